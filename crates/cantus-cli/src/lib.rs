@@ -1,0 +1,1 @@
+//! The cantus command: reads, follows and compares run journals.

@@ -1,0 +1,1 @@
+//! Finds or downloads a model's files for cantus.

@@ -1,0 +1,1 @@
+//! Uses MCP tools as cantus skills, and serves a registry over MCP.

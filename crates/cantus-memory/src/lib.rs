@@ -1,0 +1,1 @@
+//! Memory for cantus agents: a ring buffer, BM25, embeddings and both together.

@@ -1,0 +1,1 @@
+//! Models over HTTP for cantus: OpenAI, Anthropic, Gemini and compatible servers.
