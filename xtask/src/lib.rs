@@ -1,1 +1,60 @@
-//! The project's chores.
+//! Runs programs, and installs the ones that tests and benchmarks need.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
+}
+
+/// Runs a program to its end, and fails if it does. What it prints goes to the terminal.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed: {status}");
+    Ok(())
+}
+
+/// Where installed programs are kept between runs: `CANTUS_TOOLS`, or `target/tools`.
+pub fn tools() -> PathBuf {
+    env::var_os("CANTUS_TOOLS").map_or_else(|| root().join("target/tools"), PathBuf::from)
+}
+
+/// The `bin` folder of the Python environment `name`, with `packages` from PyPI installed.
+pub fn pip_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    install(name, packages, |prefix| {
+        run(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+        let mut pip = Command::new(prefix.join("bin/pip"));
+        run(pip.args(["install", "--quiet"]).args(packages).stdout(std::io::stderr()))
+    })
+}
+
+/// The `bin` folder of the environment `name`, with `packages` from conda-forge installed.
+pub fn conda_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    install(name, packages, |prefix| {
+        let mut micromamba = Command::new("micromamba");
+        micromamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+        run(micromamba.arg(prefix).args(packages).stdout(std::io::stderr()))
+            .context("this needs micromamba on the PATH")
+    })
+}
+
+fn install(name: &str, packages: &[&str], create: impl Fn(&Path) -> Result<()>) -> Result<PathBuf> {
+    let prefix = tools().join(name);
+    fs::create_dir_all(tools())?;
+    // Tests run in parallel, and may ask for the same environment.
+    let lock = fs::File::create(prefix.with_extension("lock"))?;
+    lock.lock()?;
+    let (stamp, wanted) = (prefix.join("installed.txt"), packages.join("\n"));
+    if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+        eprintln!("installing {}", packages.join(", "));
+        create(&prefix)?;
+        fs::write(stamp, wanted)?;
+    }
+    Ok(prefix.join("bin"))
+}

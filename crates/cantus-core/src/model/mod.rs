@@ -1,0 +1,176 @@
+//! The trait that language models implement, and what passes through it.
+
+mod error;
+
+use std::{fmt, ops::AddAssign, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::error::{ModelError, ModelErrorKind};
+use crate::{BoxFuture, Message, Part, Spec};
+
+/// A language model.
+pub trait Model: Send + Sync + 'static {
+    /// A name for events and spans, as `provider:model`, such as `openai:gpt-5`.
+    fn name(&self) -> &str;
+
+    /// How many tokens a request and its reply may hold together, if that is known.
+    fn context_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// Gives the model's next turn, and passes its text to `deltas` as it comes.
+    /// Dropping the future must stop the work.
+    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>>;
+}
+
+macro_rules! forward_model {
+    ($($pointer:ident),*) => {$(
+        impl<M: Model + ?Sized> Model for $pointer<M> {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn context_size(&self) -> Option<usize> {
+                (**self).context_size()
+            }
+
+            fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+                (**self).reply(request, deltas)
+            }
+        }
+    )*};
+}
+forward_model!(Arc, Box);
+
+/// All that a model sees for one turn. Cloning copies no history.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// The system prompt, or an empty string.
+    pub system: Arc<str>,
+    /// The conversation so far. It starts on a user's message, and each call has its result.
+    pub messages: Arc<Vec<Message>>,
+    /// The skills that the model may call, in an order that is fixed for the conversation.
+    pub skills: Arc<[Arc<Spec>]>,
+    /// For typed output, the object that the text of the final answer must be. The system prompt
+    /// asks for it too, so a model with no way to enforce a schema can ignore this.
+    pub output: Option<Arc<Spec>>,
+}
+
+impl Request {
+    /// A request with no system prompt and no skills.
+    pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
+        Self { messages: Arc::new(messages.into_iter().collect()), ..Self::default() }
+    }
+}
+
+/// A model's turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Text, calls and opaque data, in the order that the model sent them.
+    pub parts: Vec<Part>,
+    /// Why the model stopped.
+    pub finish: Finish,
+    /// What the turn cost, where the model said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+impl Reply {
+    /// A complete turn of unknown cost.
+    pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
+        Self { parts: parts.into_iter().collect(), finish: Finish::Complete, usage: None }
+    }
+}
+
+/// Why a model stopped. The calls of a turn run only if it is `Complete` or `Other`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// It ended its turn.
+    Complete,
+    /// It was cut off by its output limit or its context.
+    Truncated,
+    /// It, or a filter, declined, for the reason given.
+    Refused(String),
+    /// The server paused the turn, and goes on when the turn is sent back.
+    Paused,
+    /// A reason that cantus does not know, in the server's words.
+    Other(String),
+}
+
+/// Tokens spent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All tokens of the prompt, cached ones included.
+    pub input: u64,
+    /// The part of `input` that was read from a cache.
+    pub cached: u64,
+    /// All tokens generated, reasoning included.
+    pub output: u64,
+}
+
+impl Usage {
+    /// A count in which `cached` is part of `input`.
+    pub fn new(input: u64, cached: u64, output: u64) -> Self {
+        Self { input, cached, output }
+    }
+
+    /// Input and output together.
+    pub fn total(&self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.output = self.output.saturating_add(other.output);
+    }
+}
+
+/// A piece of a reply that is still being written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delta {
+    /// More of the reply's text.
+    Text(String),
+    /// More of the model's reasoning, which is no part of the answer.
+    Reasoning(String),
+}
+
+/// Where a model sends its [`Delta`]s. The default discards them.
+#[derive(Clone, Default)]
+pub struct Deltas(Option<Arc<dyn Fn(Delta) + Send + Sync>>);
+
+impl Deltas {
+    /// Passes each delta to `watch`, which must not block.
+    pub fn new(watch: impl Fn(Delta) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(watch)))
+    }
+
+    /// Sends a delta, from any thread.
+    pub fn send(&self, delta: Delta) {
+        if let Some(watch) = &self.0 {
+            watch(delta);
+        }
+    }
+
+    /// Whether anyone sees what is sent. A turn whose text was seen cannot be retried unnoticed.
+    pub fn is_watched(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl fmt::Debug for Deltas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deltas").field("is_watched", &self.is_watched()).finish()
+    }
+}

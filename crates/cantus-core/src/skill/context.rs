@@ -1,0 +1,96 @@
+use std::{any::Any, fmt, sync::Arc};
+
+use tokio_util::sync::CancellationToken;
+
+/// What a skill can know that the model never sees: the application's own values, the id of the
+/// call, and whether its result is still wanted.
+#[derive(Clone, Default)]
+pub struct Context {
+    // A run holds a handful of values, so a list beats a map.
+    values: Arc<Vec<Arc<dyn Any + Send + Sync>>>,
+    call_id: String,
+    cancel: Cancel,
+}
+
+impl Context {
+    /// A context with no values.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a value, which hides any earlier one of its type.
+    #[must_use]
+    pub fn with<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        Arc::make_mut(&mut self.values).push(Arc::new(value));
+        self
+    }
+
+    /// Ties the context to `cancel`.
+    #[must_use]
+    pub fn with_cancel(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// The application's value of type `T`.
+    ///
+    /// # Errors
+    /// If the application supplied none. The error names the type.
+    pub fn get<T: 'static>(&self) -> Result<&T, MissingValue> {
+        let newest = self.values.iter().rev().find_map(|value| value.downcast_ref());
+        newest.ok_or(MissingValue(std::any::type_name::<T>()))
+    }
+
+    /// The id of this call, which stays the same if the call is run again after a resume.
+    /// It is empty outside an agent's call.
+    pub fn call_id(&self) -> &str {
+        &self.call_id
+    }
+
+    /// Whether the call timed out, or its run was cancelled or dropped.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.0.is_cancelled()
+    }
+
+    /// Waits until [`is_cancelled`](Self::is_cancelled) is true.
+    pub async fn cancelled(&self) {
+        self.cancel.0.cancelled().await;
+    }
+
+    /// The same values for one call, which can be cancelled without cancelling its run.
+    pub(crate) fn for_call(&self, call_id: &str) -> Self {
+        let cancel = Cancel(self.cancel.0.child_token());
+        Self { values: self.values.clone(), call_id: call_id.to_owned(), cancel }
+    }
+
+    /// Cancels this context when the guard is dropped, unless it was disarmed.
+    pub(crate) fn cancel_on_drop(&self) -> tokio_util::sync::DropGuard {
+        self.cancel.0.clone().drop_guard()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("call_id", &self.call_id).finish_non_exhaustive()
+    }
+}
+
+/// A switch that cancels the runs and calls that were given a clone of it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(CancellationToken);
+
+impl Cancel {
+    /// A switch that is off.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Throws the switch, for good.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+/// A skill asked its [`Context`] for a value that the application did not supply.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the context holds no value of type `{0}`")]
+pub struct MissingValue(&'static str);

@@ -1,0 +1,127 @@
+//! The project's chores: `cargo xtask --help`.
+
+use std::{path::PathBuf, process::Command};
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use xtask::{root, run};
+
+/// The benchmarks that need no model, data set or peer, each with a limit that keeps it quick.
+const QUICK_BENCHES: [(&str, Option<usize>); 4] =
+    [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
+
+const FEATURES: [&str; 9] =
+    ["bm25", "embedding", "sqlite", "local", "openai", "anthropic", "gemini", "mcp", "protobuf"];
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs every test that needs only Rust and the smallest models.
+    Test,
+    /// Runs the tests against real servers, peers' clients and a browser, which they install.
+    E2e {
+        /// Adds every kill, the feature matrix and the 1.7B model.
+        #[arg(long)]
+        full: bool,
+    },
+    /// Writes the generated files: macro expansions, schemas and compiler messages.
+    Codegen {
+        /// Fails if one is stale, and writes nothing.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Runs a benchmark, or with no name the quick ones.
+    Bench(Bench),
+}
+
+#[derive(Args)]
+struct Bench {
+    /// A file under xtask/bench/benches, such as `loop`.
+    name: Option<String>,
+    /// The data set, for benchmarks that read one.
+    #[arg(long)]
+    data: Option<PathBuf>,
+    /// Caps the number of cases, or the size of generated data.
+    #[arg(long)]
+    limit: Option<usize>,
+    /// Installs the peers and measures them in the same run.
+    #[arg(long)]
+    peers: bool,
+    /// Prints one JSON object a line.
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test => run(&mut cargo_test()),
+        Task::E2e { full } => e2e(full),
+        Task::Codegen { check } => codegen(check),
+        Task::Bench(bench) => match &bench.name {
+            Some(name) => bench.run(name, None),
+            None => QUICK_BENCHES.iter().try_for_each(|(name, limit)| bench.run(name, *limit)),
+        },
+    }
+}
+
+fn cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).arg(subcommand);
+    // `cargo run` sets these for xtask. Build scripts watch some of them, and would run again.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
+/// Every task that tests uses this one feature set, so that nothing is built twice.
+fn cargo_test() -> Command {
+    let mut test = cargo("test");
+    test.args(["--workspace", "--all-features", "--no-fail-fast"]);
+    test
+}
+
+/// End-to-end tests are `#[ignore]`d, and those for `--full` only have `full_` in their names.
+fn e2e(full: bool) -> Result<()> {
+    let mut test = cargo_test();
+    test.args(["--tests", "--", "--ignored", "--test-threads=1"]);
+    if !full {
+        return run(test.args(["--skip", "full_"]));
+    }
+    run(test.env("CANTUS_E2E_FULL", "1"))?;
+    [""].iter().chain(&FEATURES).try_for_each(|feature| {
+        run(cargo("clippy").args(["-p", "cantus", "--features", feature, "--", "-D", "warnings"]))
+    })
+}
+
+/// Each generated file belongs to a test with `generated` in its name, which writes or checks it.
+fn codegen(check: bool) -> Result<()> {
+    let mut test = cargo_test();
+    if !check {
+        test.env("UPDATE_EXPECT", "1").env("TRYBUILD", "overwrite");
+    }
+    run(test.args(["--tests", "generated"]))
+}
+
+impl Bench {
+    fn run(&self, name: &str, default_limit: Option<usize>) -> Result<()> {
+        let mut bench = cargo("bench");
+        bench.args(["--quiet", "-p", "cantus-bench", "--bench", name]);
+        match name {
+            "librarian" | "local" | "calls" => bench.args(["--features", "local", "--"]),
+            "memory" | "recall" => bench.args(["--features", "memory", "--"]),
+            _ => bench.arg("--"),
+        };
+        if let Some(data) = &self.data {
+            bench.arg("--data").arg(std::path::absolute(data)?);
+        }
+        if let Some(limit) = self.limit.or(default_limit) {
+            bench.arg(format!("--limit={limit}"));
+        }
+        run(bench.args(self.peers.then_some("--peers")).args(self.json.then_some("--json")))
+    }
+}
