@@ -116,7 +116,7 @@ impl Part {
             let is_json = matches!(part, Part::Json(_));
             let text = match part {
                 Part::Text(text) => text,
-                Part::Json(value) => &sorted(value).to_string(),
+                Part::Json(value) => &json_text(value),
                 _ => continue,
             };
             if (is_json || after_json) && !joined.is_empty() {
@@ -136,11 +136,12 @@ impl Part {
     }
 }
 
-/// Any crate in a build can turn on serde_json's `preserve_order`; prompts must not change with it.
-fn sorted(value: &Value) -> Value {
+/// Compact JSON with sorted keys. Any crate in a build can turn on serde_json's `preserve_order`,
+/// and prompts must not change with it.
+pub(crate) fn json_text(value: &Value) -> String {
     let mut value = value.clone();
     value.sort_all_objects();
-    value
+    value.to_string()
 }
 
 impl From<Image> for Part {
