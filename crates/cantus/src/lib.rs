@@ -13,5 +13,8 @@ pub mod model {
 
 /// What an agent remembers, and how it finds it again.
 pub mod memory {
-    pub use cantus_core::memory::{Embed, Purpose};
+    pub use cantus_core::memory::{
+        Embed, Entries, Entry, Forget, Hit, Memory, MemoryError, MemoryErrorKind, MemoryExt,
+        Purpose, Query, Scope,
+    };
 }
