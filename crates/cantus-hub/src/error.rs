@@ -1,0 +1,48 @@
+use std::{io, path::PathBuf};
+
+use crate::Source;
+
+/// Why a model's file cannot be had. The message names the model, the file and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot get {file} of {model}: {cause}")]
+pub struct HubError {
+    model: String,
+    file: String,
+    cause: Cause,
+}
+
+impl HubError {
+    pub(crate) fn new(source: &Source, file: &str, cause: Cause) -> Self {
+        Self { model: source.to_string(), file: file.to_owned(), cause }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("there is no such file")]
+    NotFound,
+    #[error("there is no such folder")]
+    NoFolder,
+    #[error("the hub has no such repository or revision")]
+    NoRepository,
+    #[error("it is not cached, and HF_HUB_OFFLINE is set")]
+    Offline,
+    #[error("{0:?} is no valid name on the hub, where a model is owner/name")]
+    BadName(String),
+    #[error("the hub refused (HTTP {0}): check the name, and set HF_TOKEN for a gated model")]
+    Denied(u16),
+    #[error("the hub answered HTTP {0}")]
+    Status(u16),
+    #[error("the server named no commit, so it is no model hub: check HF_ENDPOINT")]
+    NoCommit,
+    #[error("the connection failed ({0}): check the network, or set HF_ENDPOINT to a mirror")]
+    Network(#[from] ureq::Error),
+    #[error("cannot write {0}: {1}")]
+    Disk(PathBuf, io::Error),
+}
+
+impl Cause {
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Network(_) | Self::Status(408 | 429 | 500..))
+    }
+}

@@ -1,0 +1,109 @@
+//! One repository's folder in the cache, laid out as other Hugging Face clients lay it out.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use crate::{client::Client, error::Cause, settings::Settings};
+
+pub(crate) struct Repo<'a> {
+    id: &'a str,
+    revision: &'a str,
+    folder: PathBuf,
+    settings: Settings,
+}
+
+impl<'a> Repo<'a> {
+    pub(crate) fn new(id: &'a str, settings: Settings) -> Result<Self, Cause> {
+        let (id, revision) = id.split_once('@').unwrap_or((id, "main"));
+        check_name(id)?;
+        check_name(revision)?;
+        let folder = settings.cache.join(format!("models--{}", id.replace('/', "--")));
+        Ok(Self { id, revision, folder, settings })
+    }
+
+    pub(crate) fn file(&self, name: &str) -> Result<PathBuf, Cause> {
+        check_name(name)?;
+        if let Some(known) = self.cached(name) {
+            return known;
+        }
+        if self.settings.offline {
+            return Err(Cause::Offline);
+        }
+        // The system frees the lock when its holder dies, so waiting needs no timeout.
+        let _lock = on_disk(&self.folder.join("cantus.lock"), |path| {
+            File::create(path).and_then(|file| file.lock().map(|()| file))
+        })?;
+        self.cached(name).unwrap_or_else(|| self.download(name))
+    }
+
+    /// The file or its absence, if the cache knows of either.
+    fn cached(&self, name: &str) -> Option<Result<PathBuf, Cause>> {
+        let commit = self.commit()?;
+        let path = self.path("snapshots", &commit, name);
+        if path.is_file() {
+            return Some(Ok(path));
+        }
+        self.path(".no_exist", &commit, name).is_file().then_some(Err(Cause::NotFound))
+    }
+
+    fn download(&self, name: &str) -> Result<PathBuf, Cause> {
+        let client = Client::new(&self.settings, self.id, name);
+        let commit = match self.commit() {
+            Some(commit) => commit,
+            None => {
+                let commit = client.commit_of(self.revision)?;
+                on_disk(&self.reference(), |path| fs::write(path, &commit))?;
+                commit
+            }
+        };
+        let partial = self.path(".incomplete", &commit, name);
+        match client.fetch(&commit, &partial) {
+            Err(Cause::NotFound) => {
+                on_disk(&self.path(".no_exist", &commit, name), |path| fs::write(path, ""))?;
+                Err(Cause::NotFound)
+            }
+            fetched => fetched.and_then(|()| {
+                let path = self.path("snapshots", &commit, name);
+                on_disk(&path, |path| fs::rename(&partial, path)).map(|()| path)
+            }),
+        }
+    }
+
+    fn commit(&self) -> Option<String> {
+        let recorded = fs::read_to_string(self.reference()).unwrap_or_default();
+        [self.revision, recorded.trim()].into_iter().find(|c| is_commit(c)).map(str::to_owned)
+    }
+
+    fn reference(&self) -> PathBuf {
+        self.folder.join("refs").join(self.revision)
+    }
+
+    fn path(&self, area: &str, commit: &str, name: &str) -> PathBuf {
+        self.folder.join(area).join(commit).join(name)
+    }
+}
+
+pub(crate) fn is_commit(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Names go into both a URL and a path, so they hold nothing that means something in either.
+fn check_name(name: &str) -> Result<(), Cause> {
+    let is_plain = |part: &str| {
+        !matches!(part, "" | "." | "..")
+            && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
+    };
+    if name.split('/').all(is_plain) { Ok(()) } else { Err(Cause::BadName(name.to_owned())) }
+}
+
+/// Makes the folder of `path`, and then writes there.
+pub(crate) fn on_disk<T>(
+    path: &Path,
+    write: impl FnOnce(&Path) -> io::Result<T>,
+) -> Result<T, Cause> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+    made.and_then(|()| write(path)).map_err(|error| Cause::Disk(path.to_owned(), error))
+}
