@@ -10,8 +10,19 @@ use xtask::{root, run};
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
     [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
 
-const FEATURES: [&str; 9] =
-    ["bm25", "embedding", "sqlite", "local", "openai", "anthropic", "gemini", "mcp", "protobuf"];
+const FEATURES: [&str; 11] = [
+    "bm25",
+    "embedding",
+    "sqlite",
+    "postgres",
+    "local",
+    "openai",
+    "anthropic",
+    "gemini",
+    "mcp",
+    "protobuf",
+    "temporal",
+];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -114,6 +125,7 @@ impl Bench {
         match name {
             "librarian" | "local" | "calls" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" => bench.args(["--features", "memory", "--"]),
+            "scale" => bench.args(["--features", "scale", "--"]),
             _ => bench.arg("--"),
         };
         if let Some(data) = &self.data {

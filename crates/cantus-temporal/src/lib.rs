@@ -1,0 +1,1 @@
+//! Runs cantus agents durably, as Temporal workflows.
