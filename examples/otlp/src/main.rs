@@ -1,0 +1,2 @@
+//! Exports spans.
+fn main() {}
