@@ -1,1 +1,39 @@
-//! Models over HTTP for cantus: OpenAI, Anthropic, Gemini and compatible servers.
+//! Models over HTTP: OpenAI and compatible servers, Anthropic and Gemini.
+//!
+//! Applications use these through `cantus::model`. Each provider only writes its requests and
+//! reads its replies; retries, timeouts, keys and errors are one transport that all of them share.
+//!
+//! ```
+//! use cantus_core::model::Model;
+//! use cantus_providers::OpenAi;
+//!
+//! let model = OpenAi::compatible("http://localhost:8080/v1", "smollm2").with_temperature(0.2);
+//! assert_eq!(model.name(), "openai:smollm2");
+//! ```
+
+// Each provider uses only a part of what they share.
+#![cfg_attr(
+    not(all(feature = "anthropic", feature = "gemini", feature = "openai")),
+    allow(dead_code, unused_imports, unused_macros)
+)]
+
+#[cfg(feature = "anthropic")]
+mod anthropic;
+mod client;
+#[cfg(feature = "gemini")]
+mod gemini;
+mod history;
+mod json;
+#[cfg(feature = "openai")]
+mod openai;
+mod schema;
+mod settings;
+mod transport;
+
+#[cfg(feature = "anthropic")]
+pub use self::anthropic::Anthropic;
+#[cfg(feature = "gemini")]
+pub use self::gemini::Gemini;
+#[cfg(feature = "openai")]
+pub use self::openai::{OpenAi, OpenAiEmbedder};
+pub use self::{settings::ToolChoice, transport::Credential};

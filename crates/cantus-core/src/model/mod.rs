@@ -1,13 +1,17 @@
 //! The trait that language models implement, and what passes through it.
 
 mod error;
+mod fallback;
 
 use std::{fmt, ops::AddAssign, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::error::{ModelError, ModelErrorKind};
+pub use self::{
+    error::{ModelError, ModelErrorKind},
+    fallback::Fallback,
+};
 use crate::{BoxFuture, Message, Part, Spec};
 
 /// A language model.

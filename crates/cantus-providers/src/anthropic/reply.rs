@@ -1,0 +1,162 @@
+use std::collections::BTreeMap;
+
+use cantus_core::{
+    Call, Part,
+    model::{Finish, Reply, Usage},
+};
+use serde_json::{Value, json};
+
+use super::PAUSED;
+use crate::{
+    client::Turn,
+    history::{ITEM, ON_TEXT},
+    json::{append, arguments_text, count, items, pick, text},
+    transport::{Fault, Reader},
+};
+
+/// Puts a stream's events back together into the message that would have come whole.
+pub(super) struct Blocks<'a> {
+    turn: &'a Turn<'a>,
+    /// By index: each block, and the pieces of its `input` so far.
+    blocks: BTreeMap<u64, (Value, String)>,
+    /// Holds `stop_reason` and `stop_details`.
+    stop: Value,
+    usage: Value,
+    is_over: bool,
+}
+
+impl<'a> Blocks<'a> {
+    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+        Self { turn, blocks: BTreeMap::new(), stop: Value::Null, usage: json!({}), is_over: false }
+    }
+
+    fn start(&mut self, index: u64, block: &Value) {
+        if block.is_object() {
+            self.show(block);
+            self.blocks.insert(index, (block.clone(), String::new()));
+        }
+    }
+
+    fn extend(&mut self, index: u64, delta: &Value) -> Result<(), Fault> {
+        self.show(delta);
+        let Some((block, input)) = self.blocks.get_mut(&index) else {
+            let why = "it continues a block that never started";
+            return Err(Fault::invalid(why, delta.to_string().as_bytes()));
+        };
+        match text(&delta["type"]) {
+            "text_delta" => append(&mut block["text"], text(&delta["text"])),
+            "thinking_delta" => append(&mut block["thinking"], text(&delta["thinking"])),
+            "signature_delta" => append(&mut block["signature"], text(&delta["signature"])),
+            "input_json_delta" => input.push_str(text(&delta["partial_json"])),
+            "citations_delta" => match &mut block["citations"] {
+                Value::Array(citations) => citations.push(delta["citation"].clone()),
+                none => *none = json!([delta["citation"]]),
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn show(&self, piece: &Value) {
+        match text(&piece["type"]) {
+            "text" | "text_delta" => self.turn.show_text(text(&piece["text"])),
+            "thinking" | "thinking_delta" => self.turn.show_reasoning(text(&piece["thinking"])),
+            _ => {}
+        }
+    }
+
+    /// Each count is a running total.
+    fn count(&mut self, usage: &Value) {
+        for (name, total) in usage.as_object().into_iter().flatten().filter(|it| it.1.is_u64()) {
+            self.usage[name] = total.clone();
+        }
+    }
+}
+
+impl Reader for Blocks<'_> {
+    type Output = Reply;
+
+    fn whole(&mut self, message: Value) -> Result<(), Fault> {
+        for (index, block) in (0..).zip(items(&message["content"])) {
+            self.start(index, block);
+        }
+        self.count(&message["usage"]);
+        self.stop = pick(&message, &["stop_reason", "stop_details"]);
+        Ok(())
+    }
+
+    fn event(&mut self, mut event: Value) -> Result<(), Fault> {
+        let index = count(&event["index"]);
+        match text(&event["type"]) {
+            "message_start" => return self.whole(event["message"].take()),
+            "content_block_start" => self.start(index, &event["content_block"]),
+            "content_block_delta" => return self.extend(index, &event["delta"]),
+            "message_delta" => {
+                self.count(&event["usage"]);
+                if event["delta"]["stop_reason"].is_string() {
+                    self.stop = event["delta"].take();
+                }
+            }
+            "message_stop" => self.is_over = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    fn finish(self) -> Result<Option<Reply>, Fault> {
+        let Some(reason) = self.stop["stop_reason"].as_str() else { return Ok(None) };
+        let (mut parts, mut was_cut) = (Vec::new(), false);
+        for (mut block, input) in self.blocks.into_values() {
+            if !input.trim().is_empty() {
+                block["input"] = serde_json::from_str(&input).unwrap_or_else(|error| {
+                    was_cut |= error.is_eof();
+                    input.into()
+                });
+            }
+            match text(&block["type"]) {
+                "text" if text(&block["text"]).is_empty() => {}
+                "text" => {
+                    if !items(&block["citations"]).is_empty() {
+                        parts.push(self.turn.keep(ON_TEXT, pick(&block, &["citations"])));
+                    }
+                    parts.push(Part::Text(text(&block["text"]).to_owned()));
+                }
+                "tool_use" => {
+                    let (id, name) = (text(&block["id"]), text(&block["name"]));
+                    parts.push(Part::Call(Call::new(id, name, arguments_text(&block["input"]))));
+                }
+                // Thinking that was cut off has no signature, and would be refused.
+                "thinking" if reason == "max_tokens" && text(&block["signature"]).is_empty() => {}
+                _ => parts.push(self.turn.keep(ITEM, block)),
+            }
+        }
+
+        let mut reply = Reply::new(parts);
+        reply.usage = self.usage["output_tokens"].as_u64().map(|output| {
+            let cached = count(&self.usage["cache_read_input_tokens"]);
+            let written = count(&self.usage["cache_creation_input_tokens"]);
+            let input = count(&self.usage["input_tokens"]).saturating_add(written);
+            Usage::new(input.saturating_add(cached), cached, output)
+        });
+        reply.finish = match reason {
+            "schema_enforcement_failed" => return Err(Fault::botched(reason)),
+            "refusal" => {
+                let explanation = self.stop["stop_details"]["explanation"].as_str();
+                Finish::Refused(explanation.unwrap_or(reason).to_owned())
+            }
+            "max_tokens" | "model_context_window_exceeded" => Finish::Truncated,
+            _ if was_cut => Finish::Truncated,
+            "pause_turn" => {
+                reply.parts.push(self.turn.keep(PAUSED, true.into()));
+                Finish::Paused
+            }
+            "end_turn" | "stop_sequence" | "tool_use" => Finish::Complete,
+            other => Finish::Other(other.to_owned()),
+        };
+        Ok(Some(reply))
+    }
+}

@@ -1,0 +1,134 @@
+use std::borrow::Cow;
+
+use cantus_core::{CallResult, Image, Message, Part, Role};
+use serde_json::{Value, json};
+
+use super::{Anthropic, PAUSED};
+use crate::{
+    ToolChoice,
+    client::Turn,
+    history::{self, Piece},
+    json::patch,
+    schema::{Dialect, Tool, is_plain, wire_name},
+};
+
+const DEFAULT_MAX_TOKENS: u32 = 8192;
+
+pub(super) fn body(model: &Anthropic, turn: &Turn<'_>) -> Value {
+    let mut body = json!({ "model": turn.model });
+    let cache = model.caching.then(|| json!({ "type": "ephemeral" }));
+    let choice = turn.choice.as_ref().map(|choice| match choice {
+        ToolChoice::Auto => json!({ "type": "auto" }),
+        ToolChoice::None => json!({ "type": "none" }),
+        ToolChoice::Required => json!({ "type": "any" }),
+        ToolChoice::Named(name) => json!({ "type": "tool", "name": name }),
+    });
+    let settings = json!({
+        "max_tokens": turn.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "stream": turn.streams(),
+        "temperature": turn.settings.temperature,
+        "output_config": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
+        "tool_choice": choice,
+        // The server moves this mark to the end of the history, so no message changes between turns.
+        "cache_control": cache,
+    });
+    patch(&mut body, settings);
+    body["messages"] = messages(turn).into();
+
+    let mut tools: Vec<_> = turn.tools.iter().map(|tool| declaration(tool, model.strict)).collect();
+    let mut system = text_block(&turn.request.system);
+    // A second mark, after what all conversations share, lets a new one start from the cache.
+    if let Some(last_shared) = system.as_mut().or(tools.last_mut()) {
+        patch(last_shared, json!({ "cache_control": cache }));
+    }
+    if let Some(system) = system {
+        body["system"] = json!([system]);
+    }
+    if !tools.is_empty() {
+        body["tools"] = tools.into();
+    }
+    if let Some(schema) = turn.output.as_ref().and_then(|it| it.strict(Dialect::Anthropic, true)) {
+        body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
+    }
+    body
+}
+
+fn declaration(tool: &Tool, strict: bool) -> Value {
+    let mut declaration = json!({ "name": tool.name, "description": tool.description });
+    let strict = tool.strict(Dialect::Anthropic, strict);
+    patch(&mut declaration, json!({ "strict": strict.is_some().then_some(true) }));
+    declaration["input_schema"] = strict.unwrap_or_else(|| tool.schema.clone());
+    declaration
+}
+
+fn messages(turn: &Turn<'_>) -> Vec<Value> {
+    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+    // Models refuse to go on from their own finished turn, so that gets a user's turn after it.
+    let go_on = || ("user", Vec::from_iter(text_block("Continue.")));
+    let mut awaits_user = false;
+    for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
+        let blocks: Vec<_> = pieces.into_iter().filter_map(block).collect();
+        if blocks.is_empty() {
+            continue;
+        }
+        let is_assistant = message.role == Role::Assistant;
+        turns.extend((is_assistant && awaits_user).then(go_on));
+        awaits_user = is_assistant && !is_paused(message);
+        let role = if is_assistant { "assistant" } else { "user" };
+        match turns.last_mut() {
+            Some((last, content)) if *last == role => content.extend(blocks),
+            _ => turns.push((role, blocks)),
+        }
+    }
+    turns.extend(awaits_user.then(go_on));
+    turns.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect()
+}
+
+fn is_paused(message: &Message) -> bool {
+    matches!(message.parts.last(), Some(Part::Opaque(mark)) if mark.data[PAUSED] == true)
+}
+
+fn block(piece: Piece<'_>) -> Option<Value> {
+    Some(match piece {
+        Piece::Text(text, attached) => {
+            let mut block = text_block(&text)?;
+            patch(&mut block, attached.cloned().unwrap_or_else(|| json!({})));
+            block
+        }
+        Piece::Image(image) => image_block(image),
+        Piece::Item(block) => block.clone(),
+        Piece::Call(call, _) => json!({
+            "type": "tool_use",
+            "id": call_id(&call.id),
+            "name": wire_name(&call.name),
+            "input": history::arguments(call),
+        }),
+        Piece::Result(result) => result_block(&result),
+    })
+}
+
+fn result_block(result: &CallResult) -> Value {
+    let images = history::images(&result.parts).map(image_block);
+    let content: Vec<_> = text_block(&result.text()).into_iter().chain(images).collect();
+    let mut block = json!({ "type": "tool_result", "tool_use_id": call_id(&result.id) });
+    let is_error = result.failure.map(|_| true);
+    let content =
+        if content.is_empty() { is_error.map(|_| json!("failed")) } else { Some(content.into()) };
+    patch(&mut block, json!({ "content": content, "is_error": is_error }));
+    block
+}
+
+/// Other servers make ids that this one refuses, such as `functions.search:0`.
+fn call_id(id: &str) -> Cow<'_, str> {
+    if !id.is_empty() && id.chars().all(is_plain) { id.into() } else { wire_name(id) }
+}
+
+/// The server refuses a blank block, even one that its model wrote.
+fn text_block(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
+}
+
+fn image_block(image: &Image) -> Value {
+    let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
+    json!({ "type": "image", "source": source })
+}

@@ -1,0 +1,75 @@
+//! Gemini's `generateContent`.
+
+mod reply;
+mod request;
+
+use cantus_core::{
+    BoxFuture,
+    model::{Deltas, Model, ModelError, Reply, Request},
+};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::{client::Client, settings::model_setters, transport::Service};
+
+const SERVICE: Service = Service {
+    name: "gemini",
+    base_url: Some("https://generativelanguage.googleapis.com"),
+    base_url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+    bare_host_port: None,
+    complete: |url| {
+        if !url.path().contains("/v1") {
+            url.set_path(&format!("{}/v1beta", url.path().trim_end_matches('/')));
+        }
+    },
+    domains: &[".googleapis.com"],
+    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    key_header: Some("x-goog-api-key"),
+    headers: &[],
+};
+
+/// What would take a model's name out of its segment of the path.
+const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#').add(b'%');
+
+/// A Gemini model.
+///
+/// ```
+/// use cantus_providers::Gemini;
+///
+/// let model = Gemini::new("gemini-3-flash").with_reasoning_effort("low");
+/// ```
+#[derive(Clone, Debug)]
+pub struct Gemini {
+    client: Client,
+}
+
+impl Gemini {
+    /// A model of the Gemini API, with the key in `GEMINI_API_KEY` or `GOOGLE_API_KEY`.
+    /// `GOOGLE_GEMINI_BASE_URL` moves it elsewhere.
+    pub fn new(model: impl Into<String>) -> Self {
+        Self { client: Client::new(&SERVICE, model.into().trim_start_matches("models/").into()) }
+    }
+
+    model_setters!();
+}
+
+impl Model for Gemini {
+    fn name(&self) -> &str {
+        &self.client.name
+    }
+
+    fn context_size(&self) -> Option<usize> {
+        self.client.settings.context_size
+    }
+
+    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+        Box::pin(async move {
+            // Signatures belong to one model, not to the whole server.
+            let model = utf8_percent_encode(&self.client.model, DELIMITERS);
+            let turn = self.client.turn(&format!("gemini.1/{model}"), &request, deltas)?;
+            let method =
+                if turn.streams() { "streamGenerateContent?alt=sse" } else { "generateContent" };
+            let path = format!("models/{model}:{method}");
+            turn.send(&path, request::body(&turn), || reply::Candidate::new(&turn)).await
+        })
+    }
+}

@@ -1,0 +1,128 @@
+use cantus_core::{
+    Call, Part,
+    model::{Finish, Reply, Usage},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    client::Turn,
+    history::{ITEM, ON_CALL, ON_TEXT},
+    json::{append, arguments_text, count, items, patch, pick, text},
+    transport::{Fault, Reader},
+};
+
+const SIGNATURE: &str = "thoughtSignature";
+
+/// Each event of a stream has the shape of a whole response.
+pub(super) struct Candidate<'a> {
+    turn: &'a Turn<'a>,
+    parts: Vec<Value>,
+    /// Why the model stopped, and the server's explanation.
+    stop: Option<(String, String)>,
+    was_blocked: bool,
+    usage: Option<Usage>,
+}
+
+impl<'a> Candidate<'a> {
+    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+        Self { turn, parts: Vec::new(), stop: None, was_blocked: false, usage: None }
+    }
+
+    fn add(&mut self, part: &Value) {
+        let (said, is_thought) = (text(&part["text"]), part["thought"] == true);
+        if is_thought {
+            self.turn.show_reasoning(said)
+        } else {
+            self.turn.show_text(said)
+        }
+        // A signature belongs to the part that it came on, so only unsigned texts run together.
+        let is_unsigned_text = |part: &Value| part["text"].is_string() && part[SIGNATURE].is_null();
+        let runs_on =
+            |last: &Value| is_unsigned_text(last) && (last["thought"] == true) == is_thought;
+        match self.parts.last_mut() {
+            _ if is_unsigned_text(part) && said.is_empty() => {}
+            Some(last) if is_unsigned_text(part) && runs_on(last) => {
+                append(&mut last["text"], said)
+            }
+            _ => self.parts.push(part.clone()),
+        }
+    }
+}
+
+impl Reader for Candidate<'_> {
+    type Output = Reply;
+
+    fn whole(&mut self, body: Value) -> Result<(), Fault> {
+        self.event(body)
+    }
+
+    fn event(&mut self, event: Value) -> Result<(), Fault> {
+        let usage = &event["usageMetadata"];
+        if let Some(prompt) = usage["promptTokenCount"].as_u64() {
+            let input = prompt.saturating_add(count(&usage["toolUsePromptTokenCount"]));
+            let thoughts = count(&usage["thoughtsTokenCount"]);
+            let output = count(&usage["candidatesTokenCount"]).saturating_add(thoughts);
+            self.usage = Some(Usage::new(input, count(&usage["cachedContentTokenCount"]), output));
+        }
+        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            self.stop = Some((reason.to_owned(), String::new()));
+            self.was_blocked = true;
+        }
+        let candidate = &event["candidates"][0];
+        for part in items(&candidate["content"]["parts"]) {
+            self.add(part);
+        }
+        match text(&candidate["finishReason"]) {
+            "" | "FINISH_REASON_UNSPECIFIED" => {}
+            reason => self.stop = Some((reason.into(), text(&candidate["finishMessage"]).into())),
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Option<Reply>, Fault> {
+        let Some((reason, explanation)) = self.stop else { return Ok(None) };
+        let mut parts = Vec::new();
+        for part in self.parts {
+            let (function, said) = (&part["functionCall"], text(&part["text"]));
+            let mut attached = pick(&part, &[SIGNATURE]);
+            if function.is_object() {
+                // Even with no fields, this marks the call as this model's own.
+                patch(&mut attached, json!({ "id": function["id"] }));
+                let arguments = arguments_text(&function["args"]);
+                let call = Call::new(text(&function["id"]), text(&function["name"]), arguments);
+                parts.extend([self.turn.keep(ON_CALL, attached), Part::Call(call)]);
+            } else if !said.is_empty() && part["thought"] != true {
+                parts.extend(part.get(SIGNATURE).map(|_| self.turn.keep(ON_TEXT, attached)));
+                parts.push(Part::Text(said.to_owned()));
+            } else if part.as_object().is_some_and(|fields| !fields.is_empty()) {
+                parts.push(self.turn.keep(ITEM, part));
+            }
+        }
+
+        let is_blank = parts.iter().all(|part| matches!(part, Part::Opaque(_)));
+        let mut reply = Reply::new(if is_blank { Vec::new() } else { parts });
+        reply.usage = self.usage;
+        reply.finish = match reason.as_str() {
+            _ if self.was_blocked => Finish::Refused(reason),
+            "STOP" => Finish::Complete,
+            "MAX_TOKENS" | "CONTINUATION" => Finish::Truncated,
+            "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => {
+                return Err(Fault::botched(&format!("{reason} {explanation}")));
+            }
+            "BLOCKLIST"
+            | "ESCALATION"
+            | "IMAGE_PROHIBITED_CONTENT"
+            | "IMAGE_RECITATION"
+            | "IMAGE_SAFETY"
+            | "LANGUAGE"
+            | "MODEL_ARMOR"
+            | "PROHIBITED_CONTENT"
+            | "RECITATION"
+            | "SAFETY"
+            | "SPII" => Finish::Refused(reason),
+            _ if is_blank => Finish::Refused(reason),
+            _ => Finish::Other(reason),
+        };
+        Ok(Some(reply))
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a conversation for one server.
+//!
+//! What a server wants back is stored as opaque parts, each an object with one of the keys below.
+//! Fields that belong to a text or a call go just before it, since the loop may change a call's id.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use cantus_core::{Call, CallResult, Image, Message, Part};
+use serde_json::{Map, Value};
+
+use crate::json::shorten;
+
+/// The key of a whole block or item, such as a piece of reasoning.
+pub(crate) const ITEM: &str = "item";
+/// The key of fields that belong to the text which follows.
+pub(crate) const ON_TEXT: &str = "text";
+/// The key of fields that belong to the call which follows.
+pub(crate) const ON_CALL: &str = "call";
+
+/// How much of a call's malformed arguments its result quotes.
+const QUOTED_CHARS: usize = 500;
+
+/// A part of a message, with whatever fields the server attached to it.
+pub(crate) enum Piece<'a> {
+    Text(Cow<'a, str>, Option<&'a Value>),
+    Image(&'a Image),
+    Call(&'a Call, Option<&'a Value>),
+    Result(Cow<'a, CallResult>),
+    Item(&'a Value),
+}
+
+/// Each message with its pieces. Other servers' opaque data and empty texts are left out.
+pub(crate) fn read<'a>(
+    messages: &'a [Message],
+    origin: &'a str,
+) -> impl Iterator<Item = (&'a Message, Vec<Piece<'a>>)> {
+    let mut malformed = HashMap::new();
+    messages.iter().map(move |message| {
+        let mut pieces = Vec::new();
+        let mut before = &Value::Null;
+        for part in &message.parts {
+            let attached = std::mem::replace(&mut before, &Value::Null);
+            pieces.extend(match part {
+                Part::Text(text) if text.is_empty() => None,
+                Part::Text(text) => Some(Piece::Text(text.into(), attached.get(ON_TEXT))),
+                Part::Recalled(text) => Some(Piece::Text(format!("{text}\n\n").into(), None)),
+                Part::Json(_) => {
+                    Some(Piece::Text(Part::text_of(std::slice::from_ref(part)).into(), None))
+                }
+                Part::Image(image) => Some(Piece::Image(image)),
+                Part::Call(call) => {
+                    if object(call).is_none() && !call.arguments.trim().is_empty() {
+                        malformed.insert(&call.id, call.arguments.as_str());
+                    }
+                    Some(Piece::Call(call, attached.get(ON_CALL)))
+                }
+                Part::Result(result) => {
+                    Some(Piece::Result(quoting(result, malformed.remove(&result.id))))
+                }
+                Part::Opaque(opaque) if opaque.origin == origin => {
+                    before = &opaque.data;
+                    opaque.data.get(ITEM).map(Piece::Item)
+                }
+                _ => None,
+            });
+        }
+        (message, pieces)
+    })
+}
+
+/// Malformed arguments go back as `{}`, so the result is the model's only sight of what it wrote.
+fn quoting<'a>(result: &'a CallResult, arguments: Option<&str>) -> Cow<'a, CallResult> {
+    let mut result = Cow::Borrowed(result);
+    if let Some(arguments) = arguments.filter(|arguments| !result.text().contains(arguments)) {
+        let quote = format!("\nThe arguments were: {}", shorten(arguments, QUOTED_CHARS));
+        result.to_mut().parts.push(Part::Text(quote));
+    }
+    result
+}
+
+fn object(call: &Call) -> Option<Map<String, Value>> {
+    serde_json::from_str(&call.arguments).ok()
+}
+
+/// A call's arguments as an object. Servers refuse a history that holds anything else.
+pub(crate) fn arguments(call: &Call) -> Value {
+    object(call).unwrap_or_default().into()
+}
+
+/// [`arguments`] as text: the model's own bytes where they can be, which keeps caches valid.
+pub(crate) fn arguments_text(call: &Call) -> &str {
+    if object(call).is_some() { &call.arguments } else { "{}" }
+}
+
+/// A result's text, for formats that have no flag for a failure.
+pub(crate) fn flagged_text(result: &CallResult) -> String {
+    if result.failure.is_some() { format!("Error: {}", result.text()) } else { result.text() }
+}
+
+pub(crate) fn images(parts: &[Part]) -> impl Iterator<Item = &Image> {
+    parts.iter().filter_map(|part| match part {
+        Part::Image(image) => Some(image),
+        _ => None,
+    })
+}
+
+pub(crate) fn has_image(messages: &[Message]) -> bool {
+    messages.iter().any(|message| {
+        let in_results = message.results().flat_map(|result| images(&result.parts));
+        images(&message.parts).chain(in_results).next().is_some()
+    })
+}

@@ -1,0 +1,71 @@
+//! Faults that local servers hide behind a status of 200.
+
+use cantus_core::{
+    Call, CallResult, Message, Part,
+    model::{Finish, Reply},
+};
+use serde_json::Value;
+
+use crate::{client::Turn, json::arguments_text};
+
+/// No tokenizer averages this many bytes a token on real text; English averages about 4.
+const IMPLAUSIBLE_BYTES_PER_TOKEN: u64 = 12;
+/// Servers cut at 2048 tokens or later, so a shorter prompt is whole.
+const MIN_CUT_BYTES: u64 = 4096;
+
+/// Looks for calls that the server left in the text. They become calls only if `take` is set: the
+/// text may be a quotation, or something that a user talked the model into writing.
+pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &Turn<'_>, take: bool) {
+    if turn.tools.is_empty() || reply.parts.iter().any(|part| matches!(part, Part::Call(_))) {
+        return;
+    }
+    let text = Part::text_of(&reply.parts);
+    match calls_in(&text, turn) {
+        Some(calls) if take && reply.finish == Finish::Complete => {
+            reply.parts.retain(|part| !matches!(part, Part::Text(_)));
+            reply.parts.extend(calls.into_iter().map(Part::Call));
+        }
+        None if !text.contains("<tool_call>") => {}
+        _ => tracing::warn!(
+            model = turn.model,
+            "the reply holds a call written as text, which is not run: check the server's chat \
+             template, or see `with_text_calls`"
+        ),
+    }
+}
+
+/// The calls that `text` consists of: objects or lists of them, bare, fenced or in `<tool_call>`.
+fn calls_in(text: &str, turn: &Turn<'_>) -> Option<Vec<Call>> {
+    let text = text.trim().trim_start_matches("```json").trim_matches('`');
+    let mut calls = Vec::new();
+    for block in text.split("<tool_call>").filter(|block| !block.trim().is_empty()) {
+        let written = match serde_json::from_str(block.trim().trim_end_matches("</tool_call>")) {
+            Ok(Value::Array(list)) => list,
+            one => vec![one.ok()?],
+        };
+        for call in written {
+            let name = turn.skill_name(call["name"].as_str()?)?;
+            let arguments = call.get("arguments").or(call.get("parameters"))?;
+            calls.push(Call::new("", name, arguments_text(arguments)));
+        }
+    }
+    (!calls.is_empty()).then_some(calls)
+}
+
+pub(super) fn warn_of_cut_prompt(reply: &Reply, turn: &Turn<'_>) {
+    let Some(read) = reply.usage.map(|usage| usage.input).filter(|&read| read > 0) else { return };
+    let size = |message: &Message| {
+        message.text().len()
+            + message.results().map(CallResult::text).map(|it| it.len()).sum::<usize>()
+    };
+    let sent = turn.request.system.len() + turn.request.messages.iter().map(size).sum::<usize>();
+    let sent = sent as u64;
+    if sent > MIN_CUT_BYTES && sent / IMPLAUSIBLE_BYTES_PER_TOKEN > read {
+        tracing::warn!(
+            model = turn.model,
+            bytes_sent = sent,
+            tokens_read = read,
+            "the server seems to have cut the prompt: raise its context size"
+        );
+    }
+}

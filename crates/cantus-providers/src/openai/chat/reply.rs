@@ -1,0 +1,240 @@
+use std::collections::HashMap;
+
+use cantus_core::{
+    Call, Part,
+    model::{Finish, Reply, Usage},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    client::Turn,
+    history::{ITEM, ON_CALL},
+    json::{append, arguments_text, count, items, text},
+    openai::is_cut,
+    transport::{Fault, Reader},
+};
+
+/// A whole message is read as if it were a stream's only delta.
+pub(super) struct Completion<'a> {
+    turn: &'a Turn<'a>,
+    text: String,
+    refusal: String,
+    /// The message's fields that the server wants back: its reasoning, under various names.
+    echoed: Value,
+    calls: Vec<PartialCall>,
+    by_id: HashMap<String, usize>,
+    by_index: HashMap<u64, usize>,
+    finish_reason: Option<String>,
+    usage: Option<Usage>,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    id: String,
+    name: String,
+    arguments: Value,
+    extra_content: Option<Value>,
+}
+
+impl<'a> Completion<'a> {
+    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+        Self {
+            turn,
+            text: String::new(),
+            refusal: String::new(),
+            echoed: Value::Null,
+            calls: Vec::new(),
+            by_id: HashMap::new(),
+            by_index: HashMap::new(),
+            finish_reason: None,
+            usage: None,
+        }
+    }
+
+    fn read(&mut self, body: &Value, is_whole: bool) -> Result<(), Fault> {
+        let usage = &body["usage"];
+        if let Some(input) = usage["prompt_tokens"].as_u64() {
+            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
+            let cached = cached.max(count(&usage["prompt_cache_hit_tokens"]));
+            self.usage = Some(Usage::new(input, cached, count(&usage["completion_tokens"])));
+        }
+        let Some(choice) = items(&body["choices"]).iter().find(|it| count(&it["index"]) == 0)
+        else {
+            return Ok(());
+        };
+        if let Some(fault) = Fault::in_json(choice) {
+            return Err(fault);
+        }
+        let message = &choice[if is_whole { "message" } else { "delta" }];
+        self.read_reasoning(message);
+        // Mistral sends a list of parts.
+        let content = &message["content"];
+        for piece in items(content).iter().map(|part| &part["text"]).chain([content]).map(text) {
+            self.turn.show_text(piece);
+            self.text.push_str(piece);
+        }
+        self.refusal.push_str(text(&message["refusal"]));
+        for delta in items(&message["tool_calls"]) {
+            self.read_call(delta, is_whole);
+        }
+        // A whole message has ended, whether or not it says why.
+        let reason = text(&choice["finish_reason"]);
+        if !reason.is_empty() || (is_whole && message.is_object()) {
+            self.finish_reason = Some(reason.to_owned());
+        }
+        Ok(())
+    }
+
+    fn read_reasoning(&mut self, message: &Value) {
+        let names = ["reasoning_content", "reasoning"];
+        let mut said = names.iter().map(|name| text(&message[name]));
+        self.turn.show_reasoning(said.find(|text| !text.is_empty()).unwrap_or_default());
+        for name in names {
+            if let Some(more) = message[name].as_str() {
+                append(&mut self.echoed[name], more);
+            }
+        }
+        if message["extra_content"].is_object() {
+            self.echoed["extra_content"] = message["extra_content"].clone();
+        }
+        for detail in items(&message["reasoning_details"]).iter().filter(|it| it.is_object()) {
+            add_detail(&mut self.echoed["reasoning_details"], detail);
+        }
+    }
+
+    fn read_call(&mut self, delta: &Value, is_whole: bool) {
+        let (id, index) = (text(&delta["id"]), delta["index"].as_u64());
+        let (name, arguments) = (text(&delta["function"]["name"]), &delta["function"]["arguments"]);
+        let at_index = index.and_then(|index| self.by_index.get(&index).copied());
+        let open = match index {
+            _ if is_whole => None,
+            _ if id.is_empty() && index.is_none() => self.calls.len().checked_sub(1),
+            _ if id.is_empty() => at_index,
+            // The id may come after a call's first delta, or be shared by calls at two indexes.
+            _ if at_index.is_some_and(|at| ["", id].contains(&self.calls[at].id.as_str())) => {
+                at_index
+            }
+            Some(_) if at_index.is_none() && !name.is_empty() => None,
+            _ => self.by_id.get(id).copied(),
+        };
+        let at = match open {
+            Some(at) if self.calls[at].is_repeated_by(id, name, arguments) => return,
+            Some(at) if !self.calls[at].is_followed_by(name, arguments, self.turn) => at,
+            _ => {
+                self.calls.push(PartialCall::default());
+                self.calls.len() - 1
+            }
+        };
+        self.by_index.extend(index.map(|index| (index, at)));
+        let call = &mut self.calls[at];
+        if !id.is_empty() {
+            self.by_id.insert(id.to_owned(), at);
+            call.id = id.to_owned();
+        }
+        // Some servers repeat the name in each delta, and some stream it in pieces.
+        if call.name != name {
+            call.name.push_str(name);
+        }
+        match arguments {
+            Value::Null => {}
+            Value::String(more) if more.is_empty() => {}
+            Value::String(more) => append(&mut call.arguments, more),
+            whole => call.arguments = whole.clone(),
+        }
+        if delta["extra_content"].is_object() {
+            call.extra_content = Some(delta["extra_content"].clone());
+        }
+    }
+}
+
+impl PartialCall {
+    fn has_all_arguments(&self) -> bool {
+        let is_json = |text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        let written = text(&self.arguments).trim_end();
+        self.arguments.is_object() || (written.ends_with('}') && is_json(written))
+    }
+
+    /// Whether a delta is this call over again, which must not run twice.
+    fn is_repeated_by(&self, id: &str, name: &str, arguments: &Value) -> bool {
+        let is_same = !id.is_empty() && id == self.id && name == self.name;
+        is_same && *arguments == self.arguments && self.has_all_arguments()
+    }
+
+    /// Whether a delta starts another call, although its id and index say that it continues this.
+    fn is_followed_by(&self, name: &str, arguments: &Value, turn: &Turn<'_>) -> bool {
+        if name.is_empty() || self.name.is_empty() {
+            false
+        } else if name == self.name {
+            (arguments.is_object() || !text(arguments).is_empty()) && self.has_all_arguments()
+        } else {
+            !self.arguments.is_null() || turn.skill_name(&self.name).is_some()
+        }
+    }
+}
+
+/// OpenRouter streams a block of reasoning in fragments, and wants it back whole.
+fn add_detail(details: &mut Value, fragment: &Value) {
+    let Value::Array(details) = details else {
+        *details = json!([fragment]);
+        return;
+    };
+    let continues = |last: &&mut Value| {
+        ["type", "index"].iter().all(|key| last[key] == fragment[key]) && fragment["data"].is_null()
+    };
+    let Some(last) = details.last_mut().filter(continues) else {
+        return details.push(fragment.clone());
+    };
+    for (key, value) in fragment.as_object().into_iter().flatten() {
+        match (key.as_str(), value) {
+            ("text" | "summary", Value::String(more)) => append(&mut last[key], more),
+            (_, Value::Null) => {}
+            _ if value == "" => {}
+            _ => last[key] = value.clone(),
+        }
+    }
+}
+
+impl Reader for Completion<'_> {
+    type Output = Reply;
+
+    fn whole(&mut self, body: Value) -> Result<(), Fault> {
+        self.read(&body, true)
+    }
+
+    fn event(&mut self, event: Value) -> Result<(), Fault> {
+        self.read(&event, false)
+    }
+
+    fn finish(self) -> Result<Option<Reply>, Fault> {
+        let Some(reason) = self.finish_reason else { return Ok(None) };
+        let mut parts = Vec::new();
+        if !self.echoed.is_null() {
+            parts.push(self.turn.keep(ITEM, self.echoed));
+        }
+        if !self.text.is_empty() {
+            parts.push(Part::Text(self.text));
+        }
+        let mut was_cut = false;
+        for PartialCall { id, name, arguments, extra_content } in self.calls {
+            let call = Call::new(id, name, arguments_text(&arguments));
+            was_cut |= is_cut(&call, self.turn, self.usage.map(|usage| usage.output));
+            let attached = extra_content.map(|extra| json!({ "extra_content": extra }));
+            parts.extend(attached.map(|fields| self.turn.keep(ON_CALL, fields)));
+            parts.push(Part::Call(call));
+        }
+        let mut reply = Reply::new(parts);
+        reply.usage = self.usage;
+        reply.finish = match reason.as_str() {
+            "error" | "insufficient_system_resource" => {
+                return Err(Fault::unavailable(format!("the reply broke off with `{reason}`")));
+            }
+            _ if !self.refusal.is_empty() => Finish::Refused(self.refusal),
+            "content_filter" => Finish::Refused(reason),
+            "length" | "model_length" => Finish::Truncated,
+            _ if was_cut => Finish::Truncated,
+            "" | "stop" | "tool_calls" | "function_call" => Finish::Complete,
+            _ => Finish::Other(reason),
+        };
+        Ok(Some(reply))
+    }
+}

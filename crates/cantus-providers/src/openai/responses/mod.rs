@@ -1,0 +1,13 @@
+//! Responses, used without state: each request carries the whole history, reasoning included.
+
+mod reply;
+mod request;
+
+use cantus_core::model::{ModelError, Reply};
+
+use super::OpenAi;
+use crate::client::Turn;
+
+pub(super) async fn reply(model: &OpenAi, turn: &Turn<'_>) -> Result<Reply, ModelError> {
+    turn.send("responses", request::body(model, turn), || reply::Response::new(turn)).await
+}

@@ -1,0 +1,111 @@
+use cantus_core::{CallResult, Image, Role};
+use serde_json::{Value, json};
+
+use crate::{
+    client::Turn,
+    history::{self, Piece},
+    json::patch,
+    openai::{OpenAi, data_url, declaration, tool_choice},
+    schema::{Tool, wire_name},
+};
+
+pub(super) fn body(model: &OpenAi, turn: &Turn<'_>) -> Value {
+    let mut body = json!({ "model": turn.model });
+    let system = &turn.request.system;
+    let settings = json!({
+        "store": false,
+        "include": ["reasoning.encrypted_content"],
+        "stream": turn.streams(),
+        "instructions": (!system.is_empty()).then_some(system),
+        "temperature": turn.settings.temperature,
+        "max_output_tokens": turn.settings.max_tokens,
+        "reasoning": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
+        "tool_choice": tool_choice(turn, |name| json!({ "type": "function", "name": name })),
+    });
+    patch(&mut body, settings);
+    body["input"] = input(turn).into();
+    if !turn.tools.is_empty() {
+        let function = |tool| typed("function", tool, "parameters", model.strict);
+        body["tools"] = turn.tools.iter().map(function).collect();
+    }
+    if let Some(output) = &turn.output {
+        body["text"]["format"] = typed("json_schema", output, "schema", true);
+    }
+    body
+}
+
+fn typed(kind: &str, tool: &Tool, schema_key: &str, strict: bool) -> Value {
+    let mut declaration = declaration(tool, schema_key, strict);
+    declaration["type"] = kind.into();
+    // Unlike Chat Completions, this API is strict unless it is told not to be.
+    declaration["strict"] = (declaration["strict"] == true).into();
+    declaration
+}
+
+fn input(turn: &Turn<'_>) -> Vec<Value> {
+    let mut input = Vec::new();
+    for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
+        let mut content = Vec::new();
+        for piece in pieces {
+            match piece {
+                Piece::Text(text, attached) if message.role == Role::Assistant => {
+                    input.push(assistant_text(&text, attached));
+                }
+                Piece::Text(text, _) => content.push(text_part(&text)),
+                Piece::Image(image) => content.push(image_part(image)),
+                Piece::Item(item) => input.push(item.clone()),
+                Piece::Call(call, attached) => {
+                    let mut item = json!({
+                        "type": "function_call",
+                        "call_id": call.id,
+                        "name": wire_name(&call.name),
+                        "arguments": history::arguments_text(call),
+                    });
+                    patch(&mut item, attached.cloned().unwrap_or_else(|| json!({})));
+                    input.push(item);
+                }
+                Piece::Result(result) => input.push(call_output(&result)),
+            }
+        }
+        // The server refuses reasoning that led to nothing, as in a turn that was cut off.
+        while input.pop_if(|last| last["type"] == "reasoning").is_some() {}
+        if content.is_empty() && message.role == Role::User {
+            content.push(text_part(""));
+        }
+        if !content.is_empty() {
+            input.push(json!({ "type": "message", "role": "user", "content": content }));
+        }
+    }
+    input
+}
+
+/// Text that this server wrote goes back as its own item, with the id that its reasoning needs.
+fn assistant_text(text: &str, attached: Option<&Value>) -> Value {
+    let mut item = json!({ "type": "message", "role": "assistant", "content": text });
+    if let Some(fields) = attached.filter(|fields| fields["id"].is_string()) {
+        patch(&mut item, fields.clone());
+        item["status"] = "completed".into();
+        item["content"] = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
+    }
+    item
+}
+
+fn call_output(result: &CallResult) -> Value {
+    let text = history::flagged_text(result);
+    let mut output: Vec<_> = history::images(&result.parts).map(image_part).collect();
+    let output = if output.is_empty() {
+        Value::from(text)
+    } else {
+        output.splice(..0, (!text.is_empty()).then(|| text_part(&text)));
+        output.into()
+    };
+    json!({ "type": "function_call_output", "call_id": result.id, "output": output })
+}
+
+fn text_part(text: &str) -> Value {
+    json!({ "type": "input_text", "text": text })
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+}

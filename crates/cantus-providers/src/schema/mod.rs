@@ -1,0 +1,99 @@
+//! Skills' names and schemas in the forms that providers accept.
+
+mod clean;
+mod strict;
+
+use std::borrow::Cow;
+
+use cantus_core::{
+    Spec,
+    model::{ModelError, ModelErrorKind},
+};
+use serde_json::{Map, Value};
+
+pub(crate) use self::strict::Dialect;
+
+const MAX_NAME_BYTES: usize = 64;
+
+/// A skill, or the type of an answer, as it is sent.
+pub(crate) struct Tool {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) schema: Value,
+}
+
+impl Tool {
+    pub(crate) fn new(spec: &Spec) -> Result<Self, ModelError> {
+        let schema = clean::clean(&spec.args_schema).map_err(|reason| {
+            let message = format!("the schema of `{}` cannot be sent: {reason}", spec.name);
+            ModelError::new(ModelErrorKind::InvalidRequest, message)
+        })?;
+        // Rewriting leaves nothing of a name in Chinese, say, so the description carries it.
+        let description = if spec.name.is_ascii() {
+            spec.description.clone()
+        } else {
+            format!("{}: {}", spec.name, spec.description)
+        };
+        Ok(Self { name: wire_name(&spec.name).into_owned(), description, schema })
+    }
+
+    /// The strict form of the schema, if it is `wanted` and the schema has one.
+    pub(crate) fn strict(&self, dialect: Dialect, wanted: bool) -> Option<Value> {
+        wanted.then(|| strict::strict(&self.schema, dialect)).flatten()
+    }
+}
+
+/// `name` if every provider accepts it. Otherwise a form that depends on nothing but `name`, and
+/// ends in its hash so that `a.b` and `a_b` stay apart.
+pub(crate) fn wire_name(name: &str) -> Cow<'_, str> {
+    let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    if starts_well && name.len() <= MAX_NAME_BYTES && name.chars().all(is_plain) {
+        return name.into();
+    }
+    let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193) // FNV-1a
+    });
+    let suffix = format!("_{hash:08x}");
+    let lead = name.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+    let plain = name.chars().map(|char| if is_plain(char) { char } else { '_' });
+    let stem = lead.then_some('_').into_iter().chain(plain).take(MAX_NAME_BYTES - suffix.len());
+    stem.chain(suffix.chars()).collect()
+}
+
+pub(crate) fn is_plain(char: char) -> bool {
+    char.is_ascii_alphanumeric() || matches!(char, '_' | '-')
+}
+
+/// The schemas directly inside `schema`. Going by keyword is what keeps a parameter named
+/// `format` or `type`, or the contents of a `default`, from being taken for a schema.
+fn children(schema: &mut Map<String, Value>) -> Vec<&mut Value> {
+    let mut children = Vec::new();
+    for (keyword, value) in schema {
+        match (keyword.as_str(), value) {
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs",
+                Value::Object(map),
+            ) => {
+                let mut named: Vec<_> = map.iter_mut().collect();
+                named.sort_by_key(|(name, _)| *name);
+                children.extend(named.into_iter().map(|(_, child)| child));
+            }
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => {
+                children.extend(list);
+            }
+            ("additionalProperties" | "unevaluatedProperties", child @ Value::Object(_))
+            | ("items" | "contains" | "propertyNames" | "not" | "if" | "then" | "else", child) => {
+                children.push(child);
+            }
+            _ => {}
+        }
+    }
+    children
+}
+
+fn has_type(schema: &Map<String, Value>, name: &str) -> bool {
+    match schema.get("type") {
+        Some(Value::Array(types)) => types.iter().any(|one| one == name),
+        one => one.is_some_and(|one| one == name),
+    }
+}

@@ -1,0 +1,141 @@
+//! The subsets of JSON Schema that providers enforce while they decode.
+
+use serde_json::{Map, Value, json};
+
+use super::{children, has_type};
+use crate::json::{canonical, items, text};
+
+/// OpenAI's caps. No provider enforces a larger schema.
+const MAX_PROPERTIES: usize = 5000;
+const MAX_LEVELS: usize = 10;
+const MAX_ENUM_VALUES: usize = 1000;
+
+const STRUCTURE: [&str; 12] = [
+    "$defs",
+    "$ref",
+    "additionalProperties",
+    "anyOf",
+    "const",
+    "description",
+    "enum",
+    "items",
+    "properties",
+    "required",
+    "title",
+    "type",
+];
+const INEXPRESSIBLE: [&str; 7] =
+    ["allOf", "dependentSchemas", "if", "not", "oneOf", "patternProperties", "prefixItems"];
+const FORMATS: [&str; 9] =
+    ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    /// Every property is required, so an optional one becomes nullable.
+    OpenAi,
+    /// No recursion, and next to no limits.
+    Anthropic,
+}
+
+impl Dialect {
+    fn enforces(self, keyword: &str, value: &Value) -> bool {
+        match keyword {
+            "format" => FORMATS.contains(&text(value)),
+            "minItems" => self == Self::OpenAi || value.as_u64().is_some_and(|least| least <= 1),
+            "exclusiveMaximum" | "exclusiveMinimum" | "maxItems" | "maximum" | "minimum"
+            | "multipleOf" | "pattern" => self == Self::OpenAi,
+            keyword => STRUCTURE.contains(&keyword),
+        }
+    }
+}
+
+/// The strict form of a cleaned schema. Maps, tuples and values of any type have none.
+pub(super) fn strict(schema: &Value, dialect: Dialect) -> Option<Value> {
+    let mut schema = schema.clone();
+    Tightener { dialect, properties: 0, enum_values: 0 }.visit(&mut schema, 0)?;
+    Some(schema)
+}
+
+struct Tightener {
+    dialect: Dialect,
+    properties: usize,
+    enum_values: usize,
+}
+
+impl Tightener {
+    fn visit(&mut self, schema: &mut Value, mut level: usize) -> Option<()> {
+        self.enum_values += items(&schema["enum"]).len();
+        let object = schema.as_object_mut()?;
+        if !object.contains_key("anyOf")
+            && let Some(choices) = object.remove("oneOf")
+        {
+            object.insert("anyOf".into(), choices);
+        }
+        let has_any = |keywords: &[&str]| keywords.iter().any(|key| object.contains_key(*key));
+        if has_any(&INEXPRESSIBLE) || !has_any(&["type", "anyOf", "enum", "const", "$ref"]) {
+            return None;
+        }
+        self.describe_the_rest(object);
+        let is_object = has_type(object, "object");
+        level += usize::from(is_object);
+        for child in children(object) {
+            self.visit(child, level)?;
+        }
+        if is_object {
+            self.close(object)?;
+        }
+        // Only recursion leaves a reference in a cleaned schema. OpenAI allows no key beside one.
+        if object.contains_key("$ref") {
+            (self.dialect == Dialect::OpenAi).then_some(())?;
+            object.retain(|keyword, _| keyword == "$ref");
+        }
+        let fits = self.properties <= MAX_PROPERTIES && self.enum_values <= MAX_ENUM_VALUES;
+        (fits && level <= MAX_LEVELS).then_some(())
+    }
+
+    /// Moves what the provider would refuse into the description. Skills still check it.
+    fn describe_the_rest(&self, object: &mut Map<String, Value>) {
+        let (kept, rest): (Map<_, _>, Map<_, _>) = std::mem::take(object)
+            .into_iter()
+            .partition(|(keyword, value)| self.dialect.enforces(keyword, value));
+        *object = kept;
+        if !rest.is_empty() {
+            let description = object.entry("description").or_insert(Value::Null);
+            let joined = format!("{} {}", text(description), canonical(rest.into()));
+            *description = joined.trim_start().into();
+        }
+    }
+
+    fn close(&mut self, object: &mut Map<String, Value>) -> Option<()> {
+        let others = object.insert("additionalProperties".into(), false.into());
+        if others.is_some_and(|others| others != false) || object.contains_key("anyOf") {
+            return None;
+        }
+        let required = object.get("required").cloned().unwrap_or_default();
+        let properties = object.get_mut("properties")?.as_object_mut()?;
+        self.properties += properties.len();
+        if self.dialect == Dialect::OpenAi {
+            for (name, property) in properties.iter_mut() {
+                if !items(&required).iter().any(|one| one == name) {
+                    make_nullable(property);
+                }
+            }
+            let mut names: Vec<_> = properties.keys().cloned().collect();
+            names.sort();
+            object.insert("required".into(), names.into());
+        }
+        Some(())
+    }
+}
+
+fn make_nullable(schema: &mut Value) {
+    let takes_null = |schema: &Value| schema.as_object().is_some_and(|it| has_type(it, "null"));
+    if takes_null(schema) || items(&schema["anyOf"]).iter().any(takes_null) {
+        return;
+    }
+    if schema["type"].is_string() && schema["enum"].is_null() && schema["const"].is_null() {
+        schema["type"] = json!([schema["type"], "null"]);
+    } else {
+        *schema = json!({ "anyOf": [schema.take(), { "type": "null" }] });
+    }
+}

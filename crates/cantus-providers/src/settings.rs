@@ -1,0 +1,199 @@
+//! What users set on a model. The setters are macros, so that every provider has the same ones.
+
+use serde_json::Value;
+
+/// Whether a model may, must or must not call skills.
+///
+/// A forced choice holds for the first turn after a user's message. Later turns are left to the
+/// model, or it could never answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    Auto,
+    /// It calls nothing.
+    None,
+    /// It calls at least one skill.
+    Required,
+    /// It calls the skill of this name.
+    Named(String),
+}
+
+/// `None` means that nothing is sent: providers refuse fields that their newer models have dropped.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) temperature: Option<f64>,
+    pub(crate) max_tokens: Option<u32>,
+    pub(crate) reasoning_effort: Option<String>,
+    pub(crate) tool_choice: Option<ToolChoice>,
+    pub(crate) context_size: Option<usize>,
+    pub(crate) native_output: Option<bool>,
+    pub(crate) no_streaming: bool,
+    pub(crate) no_images: bool,
+    pub(crate) patches: Vec<Value>,
+}
+
+/// The setters of a type that holds an `Endpoint` at the given field.
+macro_rules! endpoint_setters {
+    ($($field:ident).+) => {
+        /// Sends requests to this server. A query, such as Azure's `api-version`, is kept, and a
+        /// missing version path such as `/v1` is added.
+        #[must_use]
+        pub fn with_base_url(mut self, url: impl Into<String>) -> Self {
+            self.$($field).+.edit().base_url = Some(url.into());
+            self
+        }
+
+        /// Uses this key, and none from the environment.
+        #[must_use]
+        pub fn with_key(mut self, key: impl Into<String>) -> Self {
+            self.$($field).+.edit().auth = $crate::transport::Auth::Fixed($crate::Credential::key(key));
+            self
+        }
+
+        /// Takes the key from this environment variable, which must be set.
+        #[must_use]
+        pub fn with_key_from_env(mut self, variable: impl Into<String>) -> Self {
+            self.$($field).+.edit().auth = $crate::transport::Auth::Variable(variable.into());
+            self
+        }
+
+        /// Asks `fetch` for a credential before each attempt, for those that expire. It should
+        /// keep one for as long as it is valid.
+        #[must_use]
+        pub fn with_credential<F, E>(mut self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+        where
+            F: Future<Output = Result<$crate::Credential, E>> + Send + 'static,
+            E: std::fmt::Display,
+        {
+            self.$($field).+.edit().auth = $crate::transport::Auth::fetched(fetch);
+            self
+        }
+
+        /// Adds a header to each request, in place of any that cantus would send by that name.
+        #[must_use]
+        pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.$($field).+.edit().headers.push((name.into(), value.into()));
+            self
+        }
+
+        /// Goes through this HTTP or HTTPS proxy. By default the system's proxy is used, except
+        /// for loopback addresses.
+        #[must_use]
+        pub fn with_proxy(mut self, url: impl Into<String>) -> Self {
+            self.$($field).+.edit().proxy = Some(url.into());
+            self
+        }
+
+        /// How many times a request that may yet succeed is sent again. The default is 2.
+        #[must_use]
+        pub fn with_retries(mut self, retries: u32) -> Self {
+            self.$($field).+.edit().retries = retries;
+            self
+        }
+
+        /// How long connecting may take. The default is 5 seconds.
+        #[must_use]
+        pub fn with_connect_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.$($field).+.edit().connect_timeout = timeout;
+            self
+        }
+
+        /// How long the server may stay silent, pings counting as speech. The default is 10
+        /// minutes.
+        #[must_use]
+        pub fn with_idle_timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.$($field).+.edit().idle_timeout = timeout;
+            self
+        }
+
+        /// Finds now what the first request would, without sending one.
+        ///
+        /// # Errors
+        /// If the key is missing, or a URL or header is malformed.
+        pub fn check(&self) -> Result<(), cantus_core::model::ModelError> {
+            self.$($field).+.check()
+        }
+    };
+}
+
+/// The setters of a type that holds a `Client` as `client`.
+macro_rules! model_setters {
+    () => {
+        $crate::settings::endpoint_setters!(client.endpoint);
+
+        /// Sets the sampling temperature. Some reasoning models refuse any.
+        #[must_use]
+        pub fn with_temperature(mut self, temperature: f64) -> Self {
+            self.client.settings.temperature = Some(temperature);
+            self
+        }
+
+        /// Limits the tokens of each reply, reasoning included.
+        #[must_use]
+        pub fn with_max_tokens(mut self, tokens: u32) -> Self {
+            self.client.settings.max_tokens = Some(tokens);
+            self
+        }
+
+        /// Sets how hard the model thinks, in the provider's own words, such as `low` or `high`.
+        #[must_use]
+        pub fn with_reasoning_effort(mut self, effort: impl Into<String>) -> Self {
+            self.client.settings.reasoning_effort = Some(effort.into());
+            self
+        }
+
+        /// Sets whether the model may, must or must not call skills.
+        #[must_use]
+        pub fn with_tool_choice(mut self, choice: $crate::ToolChoice) -> Self {
+            self.client.settings.tool_choice = Some(choice);
+            self
+        }
+
+        /// Merges a field into each request's body. Objects merge key by key, and `null` removes
+        /// a field that cantus would send.
+        #[must_use]
+        pub fn with_body_field(
+            mut self,
+            name: impl Into<String>,
+            value: impl Into<serde_json::Value>,
+        ) -> Self {
+            self.client.settings.patches.push(serde_json::json!({ name.into(): value.into() }));
+            self
+        }
+
+        /// Tells the agent how many tokens the model holds, so that it trims history in time.
+        #[must_use]
+        pub fn with_context_size(mut self, tokens: usize) -> Self {
+            self.client.settings.context_size = Some(tokens);
+            self
+        }
+
+        /// Sets whether replies are streamed. They are by default.
+        #[must_use]
+        pub fn with_streaming(mut self, streaming: bool) -> Self {
+            self.client.settings.no_streaming = !streaming;
+            self
+        }
+
+        /// With `false`, a request that holds an image fails as unsupported and is not sent. This
+        /// is for servers that would ignore the image.
+        #[must_use]
+        pub fn with_images(mut self, accepted: bool) -> Self {
+            self.client.settings.no_images = !accepted;
+            self
+        }
+
+        /// Sets whether the server is asked to enforce the schema of typed output.
+        ///
+        /// By default it is, unless there are skills too and the server is not known to take
+        /// both: others then refuse the request, or stop calling skills.
+        #[must_use]
+        pub fn with_native_output(mut self, native: bool) -> Self {
+            self.client.settings.native_output = Some(native);
+            self
+        }
+    };
+}
+
+pub(crate) use {endpoint_setters, model_setters};

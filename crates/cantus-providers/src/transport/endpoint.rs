@@ -1,0 +1,271 @@
+//! A server's address, and the secrets that go to it and nowhere else.
+
+use std::{env, fmt, net::IpAddr, time::Duration};
+
+use cantus_core::model::{ModelError, ModelErrorKind as Kind};
+use percent_encoding::percent_decode_str;
+use reqwest::{
+    Proxy, Url,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    redirect,
+};
+use tokio::sync::OnceCell;
+
+use super::{Auth, Credential, Fault};
+use crate::json::shorten;
+
+const MAX_MESSAGE_CHARS: usize = 2000;
+/// Anything shorter is a placeholder, and hiding it would garble the message.
+const MIN_SECRET_BYTES: usize = 4;
+/// A header or a query parameter with one of these in its name holds a secret.
+const SECRET_NAMES: [&str; 8] = ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"];
+
+/// A provider's conventions.
+pub(crate) struct Service {
+    pub(crate) name: &'static str,
+    pub(crate) base_url: Option<&'static str>,
+    pub(crate) base_url_variable: Option<&'static str>,
+    /// If set, the base URL may be a bare host, which then has this port by default.
+    pub(crate) bare_host_port: Option<u16>,
+    /// Adds what users may leave out of a base URL.
+    pub(crate) complete: fn(&mut Url),
+    /// The ends of the provider's own host names. These hosts need a key; others may not.
+    pub(crate) domains: &'static [&'static str],
+    pub(crate) key_variables: &'static [&'static str],
+    /// `None` sends keys as bearer tokens.
+    pub(crate) key_header: Option<&'static str>,
+    pub(crate) headers: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub(crate) base_url: Option<String>,
+    pub(crate) auth: Auth,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) proxy: Option<String>,
+    pub(crate) retries: u32,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
+}
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    service: &'static Service,
+    pub(super) options: Options,
+    http: OnceCell<reqwest::Client>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(service: &'static Service) -> Self {
+        let base_url = service.base_url_variable.and_then(variable);
+        let options = Options {
+            base_url: base_url.or(service.base_url.map(Into::into)),
+            auth: Auth::Usual,
+            headers: Vec::new(),
+            proxy: None,
+            retries: 2,
+            connect_timeout: Duration::from_secs(5),
+            idle_timeout: Duration::from_secs(600),
+        };
+        Self { service, options, http: OnceCell::new() }
+    }
+
+    pub(crate) fn edit(&mut self) -> &mut Options {
+        self.http.take();
+        &mut self.options
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ModelError> {
+        self.base()?;
+        self.proxy()?;
+        self.headers(self.stored_credential()?.as_ref()).map(drop)
+    }
+
+    /// Whether this is the provider's own service, and not a server that imitates it.
+    pub(crate) fn is_providers_own(&self) -> bool {
+        let is_own = |host: &str| self.service.domains.iter().any(|end| host.ends_with(end));
+        self.base().is_ok_and(|url| url.host_str().is_some_and(is_own))
+    }
+
+    /// The base URL without the parts that may be secret.
+    pub(crate) fn server(&self) -> Result<String, ModelError> {
+        let url = self.base()?;
+        Ok(format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')))
+    }
+
+    fn base(&self) -> Result<Url, ModelError> {
+        let Some(text) = self.options.base_url.as_deref().map(str::trim) else {
+            let variable = self.service.base_url_variable.unwrap_or_default();
+            return Err(invalid(format!("no base URL: set {variable}")));
+        };
+        let text = match self.service.bare_host_port {
+            Some(_) if !text.contains("://") && text.contains(':') => format!("http://{text}"),
+            Some(port) if !text.contains("://") => format!("http://{text}:{port}"),
+            _ => text.to_owned(),
+        };
+        if !["http://", "https://"].iter().any(|scheme| text.to_lowercase().starts_with(scheme)) {
+            return Err(invalid("bad base URL: it must start with http:// or https://"));
+        }
+        let mut url =
+            Url::parse(&text).map_err(|error| invalid(format!("bad base URL: {error}")))?;
+        let path = url.path().trim_end_matches('/').to_owned();
+        url.set_path(&path);
+        (self.service.complete)(&mut url);
+        Ok(url)
+    }
+
+    /// The URL of `path`, which may end in a query.
+    pub(super) fn url(&self, path: &str) -> Result<Url, ModelError> {
+        let mut url = self.base()?;
+        let (path, query) = path.split_once('?').map_or((path, None), |(a, b)| (a, Some(b)));
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+        let query: Vec<_> = url.query().into_iter().chain(query).collect();
+        url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());
+        Ok(url)
+    }
+
+    pub(super) async fn credential(&self) -> Result<Option<Credential>, ModelError> {
+        let Auth::Fetched(fetch) = &self.options.auth else { return self.stored_credential() };
+        fetch().await.map(Some).map_err(|error| {
+            ModelError::new(Kind::Authentication, format!("cannot get a credential: {error}"))
+        })
+    }
+
+    fn stored_credential(&self) -> Result<Option<Credential>, ModelError> {
+        let missing = |names| ModelError::new(Kind::Authentication, format!("no key: set {names}"));
+        let key = match &self.options.auth {
+            Auth::Fetched(_) => None,
+            Auth::Fixed(credential) => return Ok(Some(credential.clone())),
+            Auth::Variable(name) => Some(variable(name).ok_or_else(|| missing(name.clone()))?),
+            Auth::Usual => {
+                let key = self.service.key_variables.iter().find_map(|name| variable(name));
+                let has_own = self.options.headers.iter().any(|(name, _)| is_secret(name));
+                if key.is_none() && !has_own && self.is_providers_own() {
+                    return Err(missing(self.service.key_variables.join(" or ")));
+                }
+                key
+            }
+        };
+        Ok(key.map(Credential::key))
+    }
+
+    pub(super) fn headers(&self, credential: Option<&Credential>) -> Result<HeaderMap, ModelError> {
+        let mut headers = HeaderMap::new();
+        let mut set = |name: &str, value: &str| {
+            let name = HeaderName::try_from(name).map_err(|_| invalid("a header's name is bad"))?;
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| invalid(format!("the `{name}` header holds a control character")))?;
+            value.set_sensitive(is_secret(name.as_str()));
+            let full = |_| invalid("there are too many headers");
+            headers.try_insert(name, value).map(drop).map_err(full)
+        };
+        set(CONTENT_TYPE.as_str(), "application/json")?;
+        self.service.headers.iter().try_for_each(|(name, value)| set(name, value))?;
+        if let Some(Credential { secret, is_bearer }) = credential {
+            match self.service.key_header {
+                Some(name) if !is_bearer => set(name, secret)?,
+                _ => set(AUTHORIZATION.as_str(), &format!("Bearer {secret}"))?,
+            }
+        }
+        self.options.headers.iter().try_for_each(|(name, value)| set(name, value))?;
+        Ok(headers)
+    }
+
+    fn proxy(&self) -> Result<Option<Proxy>, ModelError> {
+        let proxy = self.options.proxy.as_ref().map(Proxy::all).transpose();
+        proxy.map_err(|_| invalid("bad proxy URL"))
+    }
+
+    pub(super) async fn http(&self) -> Result<&reqwest::Client, ModelError> {
+        let build = async || {
+            let base = self.base()?;
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("cantus/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(self.options.connect_timeout)
+                // A redirect would carry the providers' own key headers to another host.
+                .redirect(redirect::Policy::none());
+            let builder = match self.proxy()? {
+                Some(proxy) => builder.proxy(proxy),
+                None if !is_loopback(&base) => builder,
+                None if base.scheme() == "https" => builder.no_proxy(),
+                None => builder.no_proxy().tls_certs_only([]),
+            };
+            // Building reads the system's certificates from disk.
+            let failed = || ModelError::new(Kind::Unavailable, "cannot set up an HTTP client");
+            let built = tokio::task::spawn_blocking(|| builder.build()).await;
+            built.map_err(|error| failed().with_source(error))?.map_err(|e| failed().with_source(e))
+        };
+        self.http.get_or_try_init(build).await
+    }
+
+    /// The error that callers see, with no secret in it: servers repeat keys in their messages.
+    pub(super) fn error(&self, fault: Fault, credential: Option<&Credential>) -> ModelError {
+        let mut message = fault.message;
+        for secret in self.secrets(credential) {
+            message = message.replace(&secret, "[redacted]");
+        }
+        message = shorten(&message, MAX_MESSAGE_CHARS);
+        if fault.source.is_some() {
+            message = format!("{}: {message}", self.server().unwrap_or_default());
+        } else if let (Kind::Authentication, None, [name, ..]) =
+            (fault.kind, credential, self.service.key_variables)
+        {
+            message = format!("{message} (no key was sent: set {name})");
+        }
+        let mut error = ModelError::new(fault.kind, message);
+        if let Some(status) = fault.status {
+            error = error.with_status(status);
+        }
+        if let Some(delay) = fault.retry_after {
+            error = error.with_retry_after(delay);
+        }
+        fault.source.into_iter().fold(error, ModelError::with_source)
+    }
+
+    /// Longest first, as one may hold another.
+    fn secrets(&self, credential: Option<&Credential>) -> Vec<String> {
+        let mut secrets: Vec<&str> = credential.iter().map(|it| it.secret.as_str()).collect();
+        for (_, value) in self.options.headers.iter().filter(|(name, _)| is_secret(name)) {
+            secrets.extend(value.split_whitespace().last());
+        }
+        let proxy = self.options.proxy.as_ref().and_then(|proxy| Url::parse(proxy).ok());
+        let urls: Vec<Url> = self.base().into_iter().chain(proxy).collect();
+        for url in &urls {
+            secrets.extend(url.password().or(Some(url.username())));
+            let pairs = url.query().unwrap_or_default().split('&');
+            let pairs = pairs.filter_map(|pair| pair.split_once('='));
+            secrets.extend(pairs.filter(|(name, _)| is_secret(name)).map(|(_, value)| value));
+        }
+        let mut forms: Vec<String> = (secrets.into_iter())
+            .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
+            .flat_map(|it| [it.into(), percent_decode_str(it).decode_utf8_lossy().into()])
+            .collect();
+        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
+        forms
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("server", &self.server().ok()).finish_non_exhaustive()
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn invalid(message: impl Into<String>) -> ModelError {
+    ModelError::new(Kind::InvalidRequest, message)
+}
+
+fn is_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_NAMES.iter().any(|word| name.contains(word))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost"
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+}
