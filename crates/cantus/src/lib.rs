@@ -2,7 +2,18 @@
 
 pub use cantus_core::{BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
 
-pub use cantus_core::{Cancel, Context, MissingValue, Spec};
+#[doc(hidden)]
+pub use cantus_core::__private;
+pub use cantus_core::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
+pub use cantus_core::{
+    CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
+    RegistryError, Skill, SkillBuilder, SkillError, SkillFn, Spec, get_registry, register_skill,
+};
+
+/// What most programs need: `use cantus::prelude::*`.
+pub mod prelude {
+    pub use crate::{Context, Param, Registry, Skill, get_registry, register_skill};
+}
 
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {

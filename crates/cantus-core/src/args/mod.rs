@@ -1,0 +1,43 @@
+//! From the text that a model sent to the values that a skill takes.
+//!
+//! A schema is compiled once into a [`Plan`]. Clean JSON goes straight into typed values through
+//! the [`reader`], which gives up at any doubt. Everything else is parsed leniently into a
+//! [`Json`] tree, which [`walk`] coerces into clean JSON or refuses with every fault.
+
+mod error;
+mod json;
+pub(crate) mod plan;
+mod pool;
+pub(crate) mod reader;
+mod scalar;
+mod scan;
+pub(crate) mod schema;
+mod shape;
+pub(crate) mod walk;
+
+pub use self::{
+    error::{ArgsError, Coercion, Fault, FaultKind},
+    pool::ParamPool,
+    shape::parse_param,
+};
+pub(crate) use self::{
+    error::{cut, nearest},
+    json::Json,
+    plan::Plan,
+    shape::{Shape, deserialize_clean},
+};
+
+/// The most bytes of arguments in one call.
+pub(crate) const MAX_BYTES: usize = 8 << 20;
+
+/// The deepest nesting of lists and objects. It stays under serde_json's own limit of 128.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+/// Refuses input over [`MAX_BYTES`] before any of it is read.
+pub(crate) fn check_size(bytes: usize) -> Result<(), ArgsError> {
+    if bytes > MAX_BYTES {
+        let expected = format!("at most {MAX_BYTES} bytes");
+        return Err(ArgsError::syntax(expected, format!("{bytes} bytes")));
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! The constraints on numbers, text and sizes, shared by every way that arguments come in.
+
+use regex::Regex;
+
+#[derive(Debug)]
+pub(crate) struct Integer {
+    pub(crate) min: i128,
+    /// `i128::MAX` also admits the rest of `u128`, where `min` is not negative.
+    pub(crate) max: i128,
+    pub(crate) multiple_of: Option<f64>,
+}
+
+impl Integer {
+    #[inline]
+    pub(crate) fn admits(&self, value: i128) -> bool {
+        (self.min..=self.max).contains(&value)
+            && self.multiple_of.is_none_or(|step| match step.fract() {
+                0.0 => value % step as i128 == 0,
+                _ => is_multiple(value as f64, step),
+            })
+    }
+
+    pub(crate) fn admits_digits(&self, digits: &str) -> bool {
+        match digits.parse() {
+            Ok(value) => self.admits(value),
+            Err(_) => self.min >= 0 && self.admits(i128::MAX) && digits.parse::<u128>().is_ok(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Number {
+    pub(crate) min: Option<f64>,
+    pub(crate) max: Option<f64>,
+    pub(crate) above: Option<f64>,
+    pub(crate) below: Option<f64>,
+    pub(crate) multiple_of: Option<f64>,
+    /// 32 or 64 for a float. Any other number keeps an integer's digits.
+    pub(crate) bits: Option<u8>,
+}
+
+impl Number {
+    #[inline]
+    pub(crate) fn admits(&self, value: f64) -> bool {
+        self.rounded(value).is_finite()
+            && self.min.is_none_or(|min| value >= min)
+            && self.max.is_none_or(|max| value <= max)
+            && self.above.is_none_or(|above| value > above)
+            && self.below.is_none_or(|below| value < below)
+            && self.multiple_of.is_none_or(|step| is_multiple(value, step))
+    }
+
+    /// `value` as the skill will hold it.
+    #[inline]
+    pub(crate) fn rounded(&self, value: f64) -> f64 {
+        if self.bits == Some(32) { f64::from(value as f32) } else { value }
+    }
+}
+
+/// Allows for the rounding that makes 0.3 / 0.1 fall short of 3.
+fn is_multiple(value: f64, step: f64) -> bool {
+    let steps = value / step;
+    (steps - steps.round()).abs() <= steps.abs() * 2.0 * f64::EPSILON
+}
+
+/// How many characters, items or keys there may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Count {
+    pub(crate) min: usize,
+    pub(crate) max: usize,
+}
+
+impl Count {
+    pub(crate) const ANY: Self = Self { min: 0, max: usize::MAX };
+
+    #[inline]
+    pub(crate) fn admits(self, count: usize) -> bool {
+        (self.min..=self.max).contains(&count)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Text {
+    pub(crate) length: Count,
+    pub(crate) pattern: Option<Pattern>,
+}
+
+impl Text {
+    #[inline]
+    pub(crate) fn admits(&self, text: &str) -> bool {
+        (self.length == Count::ANY || self.length.admits(text.chars().count()))
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(text))
+    }
+}
+
+/// A regular expression as JSON Schema reads it: unanchored, with `\d` and `\w` for ASCII only.
+#[derive(Debug)]
+pub(crate) struct Pattern {
+    pub(crate) source: String,
+    regex: Regex,
+}
+
+impl Pattern {
+    pub(super) fn new(source: &str) -> Result<Self, regex::Error> {
+        let mut translated = String::new();
+        let mut characters = source.chars();
+        while let Some(character) = characters.next() {
+            match (character, (character == '\\').then(|| characters.next()).flatten()) {
+                (_, Some('d')) => translated.push_str("[0-9]"),
+                (_, Some('D')) => translated.push_str("[^0-9]"),
+                (_, Some('w')) => translated.push_str("[0-9A-Za-z_]"),
+                (_, Some('W')) => translated.push_str("[^0-9A-Za-z_]"),
+                (_, escaped) => translated.extend([character].into_iter().chain(escaped)),
+            }
+        }
+        Ok(Self { source: source.to_owned(), regex: Regex::new(&translated)? })
+    }
+
+    pub(crate) fn matches(&self, text: &str) -> bool {
+        self.regex.is_match(text)
+    }
+}

@@ -1,0 +1,323 @@
+//! Reads clean JSON straight into typed values, checking it against the plan on the way.
+//!
+//! It never explains and never coerces: at anything but a plainly valid value it gives up with a
+//! [`Doubt`], and the walk takes over. Whatever it accepts, the walk accepts with the same result.
+
+use std::{borrow::Cow, collections::BTreeSet, fmt};
+
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Visitor,
+    value::{CowStrDeserializer, StrDeserializer},
+};
+
+use super::{
+    MAX_BYTES, MAX_DEPTH, Plan,
+    plan::{Integer, List, Node, NodeId, Number, Object},
+    scalar,
+    scan::Scanner,
+};
+
+/// A quick path gave up.
+#[derive(Debug, thiserror::Error)]
+#[error("the arguments need a closer look")]
+pub(crate) struct Doubt;
+
+impl de::Error for Doubt {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self
+    }
+}
+
+#[inline]
+pub(crate) fn sure(condition: bool) -> Result<(), Doubt> {
+    if condition { Ok(()) } else { Err(Doubt) }
+}
+
+/// Gives an integer to a visitor as serde_json would.
+#[inline]
+pub(crate) fn visit_integer<'de, V: Visitor<'de>>(
+    value: i128,
+    limits: &Integer,
+    visitor: V,
+) -> Result<V::Value, Doubt> {
+    sure(limits.admits(value))?;
+    match u64::try_from(value) {
+        Ok(unsigned) => visitor.visit_u64(unsigned),
+        Err(_) => visitor.visit_i64(i64::try_from(value).map_err(|_| Doubt)?),
+    }
+}
+
+pub(crate) struct Reader<'de> {
+    plan: &'de Plan,
+    scanner: Scanner<'de>,
+    depth: usize,
+}
+
+impl<'de> Reader<'de> {
+    #[inline]
+    pub(crate) fn new(plan: &'de Plan, text: &'de str) -> Result<Self, Doubt> {
+        sure(text.len() <= MAX_BYTES)?;
+        Ok(Self { plan, scanner: Scanner::new(text), depth: 0 })
+    }
+
+    /// The value that is next, which must be a `node`.
+    #[inline]
+    pub(crate) fn value(&mut self, node: NodeId) -> Next<'_, 'de> {
+        Next { node: &self.plan[node], reader: self }
+    }
+
+    /// Checks that the whole text was read, and was standard JSON.
+    #[inline]
+    pub(crate) fn finish(&mut self) -> Result<(), Doubt> {
+        sure(self.scanner.peek().is_none() && !self.scanner.repaired)
+    }
+
+    #[inline]
+    pub(crate) fn members(&mut self, object: &'de Object) -> Result<Members<'_, 'de>, Doubt> {
+        sure(object.fields.len() <= 64 && object.keys.is_none())?;
+        self.open(b'{')?;
+        Ok(Members { reader: self, object, seen: 0, count: 0, others: None, node: 0, done: false })
+    }
+
+    #[inline]
+    fn open(&mut self, bracket: u8) -> Result<(), Doubt> {
+        self.depth += 1;
+        sure(self.depth <= MAX_DEPTH && self.scanner.eat(bracket))
+    }
+
+    /// Whether another element follows the `count` so far. Takes its comma, or the `bracket`.
+    #[inline]
+    fn has_more(&mut self, count: usize, bracket: u8) -> Result<bool, Doubt> {
+        if self.scanner.eat(bracket) {
+            self.depth -= 1;
+            return Ok(false);
+        }
+        sure(count == 0 || self.scanner.eat(b',')).map(|()| true)
+    }
+
+    #[inline]
+    fn word(&mut self, word: &str) -> bool {
+        self.scanner.peek() == word.bytes().next() && self.scanner.eat_word(word)
+    }
+
+    #[inline]
+    fn string(&mut self) -> Result<Cow<'de, str>, Doubt> {
+        sure(self.scanner.eat(b'"'))?;
+        self.scanner.string(b'"').map_err(|_| Doubt)
+    }
+
+    #[inline]
+    fn number(&mut self) -> Result<&'de str, Doubt> {
+        self.scanner.peek();
+        self.scanner.number().map_err(|_| Doubt)
+    }
+
+    #[inline]
+    fn integer(&mut self) -> Result<i128, Doubt> {
+        let text = self.number()?;
+        match text.parse::<u64>() {
+            Ok(unsigned) => Ok(unsigned.into()),
+            Err(_) => text.parse::<i64>().ok().filter(|n| *n < 0).map(i128::from).ok_or(Doubt),
+        }
+    }
+
+    #[inline]
+    fn float(&mut self, limits: &Number) -> Result<f64, Doubt> {
+        let text = self.number()?;
+        let value = text.parse().map_err(|_| Doubt)?;
+        sure(limits.admits(value) && (text.len() < 8 || !scalar::is_plain_integer(text)))?;
+        match limits.bits {
+            // Rounding twice could land on the other neighbour.
+            Some(32) => text.parse::<f32>().map(f64::from).map_err(|_| Doubt),
+            Some(_) => Ok(value),
+            None => Err(Doubt),
+        }
+    }
+
+    #[inline]
+    fn choice(&mut self, members: &'de [serde_json::Value]) -> Result<&'de str, Doubt> {
+        let text = self.string()?;
+        members.iter().filter_map(|member| member.as_str()).find(|m| *m == text).ok_or(Doubt)
+    }
+}
+
+/// The next value of a [`Reader`], as serde sees it.
+pub(crate) struct Next<'a, 'de> {
+    reader: &'a mut Reader<'de>,
+    node: &'de Node,
+}
+
+impl<'de> Deserializer<'de> for Next<'_, 'de> {
+    type Error = Doubt;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        let Self { reader, mut node } = self;
+        if let Node::Optional(inner) = node {
+            if reader.word("null") {
+                return visitor.visit_unit();
+            }
+            node = &reader.plan[*inner];
+        }
+        match node {
+            Node::Bool if reader.word("true") => visitor.visit_bool(true),
+            Node::Bool if reader.word("false") => visitor.visit_bool(false),
+            Node::Integer(limits) => visit_integer(reader.integer()?, limits, visitor),
+            Node::Number(limits) => visitor.visit_f64(reader.float(limits)?),
+            Node::Text(limits) => match reader.string()? {
+                text if !limits.admits(&text) => Err(Doubt),
+                Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
+                Cow::Owned(text) => visitor.visit_string(text),
+            },
+            Node::Choice(members) => visitor.visit_str(reader.choice(members)?),
+            Node::List(list) if !list.unique => {
+                reader.open(b'[')?;
+                let mut items = Items { reader, list, count: 0, done: false };
+                let value = visitor.visit_seq(&mut items)?;
+                // A tuple's visitor stops without asking for the end.
+                sure(items.done || !items.reader.has_more(items.count, b']')?)?;
+                sure(list.count.admits(items.count)).map(|()| value)
+            }
+            Node::Object(object) => {
+                let mut members = reader.members(object)?;
+                let value = visitor.visit_map(&mut members)?;
+                sure(members.done).map(|()| value)
+            }
+            _ => Err(Doubt),
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        match self.node {
+            Node::Optional(_) if self.reader.word("null") => visitor.visit_none(),
+            Node::Optional(inner) => visitor.visit_some(self.reader.value(*inner)),
+            _ => visitor.visit_some(self),
+        }
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Doubt> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    #[inline]
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Doubt> {
+        let Node::Choice(members) = self.node else { return Err(Doubt) };
+        visitor.visit_enum(StrDeserializer::new(self.reader.choice(members)?))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        unit_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
+
+struct Items<'a, 'de> {
+    reader: &'a mut Reader<'de>,
+    list: &'de List,
+    count: usize,
+    done: bool,
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
+    type Error = Doubt;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Doubt> {
+        self.done = self.done || !self.reader.has_more(self.count, b']')?;
+        if self.done {
+            return Ok(None);
+        }
+        self.count += 1;
+        seed.deserialize(self.reader.value(self.list.element(self.count - 1))).map(Some)
+    }
+}
+
+pub(crate) enum Key<'de> {
+    Field(usize),
+    Other(Cow<'de, str>),
+}
+
+/// The members of an object that a [`Reader`] is in.
+pub(crate) struct Members<'a, 'de> {
+    reader: &'a mut Reader<'de>,
+    object: &'de Object,
+    /// A bit for each field that has come.
+    seen: u64,
+    count: usize,
+    others: Option<BTreeSet<Cow<'de, str>>>,
+    /// What the value of the latest key must be.
+    node: NodeId,
+    done: bool,
+}
+
+impl<'de> Members<'_, 'de> {
+    #[inline]
+    pub(crate) fn key(&mut self) -> Result<Option<Key<'de>>, Doubt> {
+        let Object { fields, required, count, .. } = self.object;
+        self.done = self.done || !self.reader.has_more(self.count, b'}')?;
+        if self.done {
+            return sure(self.seen & required == *required && count.admits(self.count))
+                .map(|()| None);
+        }
+        self.count += 1;
+        // Models mostly keep the declared order, so the first field yet to come is tried first.
+        let mut index = self.seen.trailing_ones() as usize;
+        if !fields.get(index).is_some_and(|field| self.reader.word(&field.label)) {
+            let key = self.reader.string()?;
+            sure(self.reader.scanner.eat(b':'))?;
+            let Some(position) = self.object.position(&key) else { return self.other(key) };
+            index = position;
+        }
+        sure(self.seen & (1 << index) == 0)?;
+        self.seen |= 1 << index;
+        self.node = fields[index].node;
+        Ok(Some(Key::Field(index)))
+    }
+
+    fn other(&mut self, key: Cow<'de, str>) -> Result<Option<Key<'de>>, Doubt> {
+        self.node = self.object.other(&key).ok_or(Doubt)?;
+        sure(self.others.get_or_insert_default().insert(key.clone()))?;
+        Ok(Some(Key::Other(key)))
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self) -> Next<'_, 'de> {
+        self.reader.value(self.node)
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Members<'_, 'de> {
+    type Error = Doubt;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Doubt> {
+        let name = match self.key()? {
+            None => return Ok(None),
+            Some(Key::Field(index)) => Cow::Borrowed(self.object.fields[index].name.as_str()),
+            Some(Key::Other(key)) => key,
+        };
+        seed.deserialize(CowStrDeserializer::new(name)).map(Some)
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Doubt> {
+        seed.deserialize(self.value())
+    }
+}

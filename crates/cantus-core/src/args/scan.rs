@@ -1,0 +1,170 @@
+//! The tokens of JSON, for both the tree parser and the reader of clean text.
+
+use std::borrow::Cow;
+
+/// What should have come at the scanner's position.
+pub(super) type Expected = &'static str;
+
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    at: usize,
+    /// Whether anything read so far was not standard JSON.
+    pub(super) repaired: bool,
+}
+
+impl<'a> Scanner<'a> {
+    #[inline]
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, at: 0, repaired: false }
+    }
+
+    /// The text that has not been read.
+    pub(super) fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    #[inline]
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    /// The next byte after any white space.
+    #[inline]
+    pub(super) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match self.byte()? {
+                b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    /// Takes `byte` if it is next after any white space.
+    #[inline]
+    pub(super) fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    /// Takes `word` if it is next.
+    #[inline]
+    pub(super) fn eat_word(&mut self, word: &str) -> bool {
+        let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        self.at += if found { word.len() } else { 0 };
+        found
+    }
+
+    #[inline]
+    fn eat_any(&mut self, bytes: &[u8]) -> bool {
+        let found = self.byte().is_some_and(|byte| bytes.contains(&byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn digits(&mut self) -> Result<(), Expected> {
+        let start = self.at;
+        while self.byte().is_some_and(|byte| byte.is_ascii_digit()) {
+            self.at += 1;
+        }
+        if self.at > start { Ok(()) } else { Err("a digit") }
+    }
+
+    /// The text of the number that is next.
+    #[inline]
+    pub(super) fn number(&mut self) -> Result<&'a str, Expected> {
+        let start = self.at;
+        self.eat_any(b"-");
+        if !self.eat_any(b"0") {
+            self.digits()?;
+        }
+        if self.eat_any(b".") {
+            self.digits()?;
+        }
+        if self.eat_any(b"eE") {
+            self.eat_any(b"+-");
+            self.digits()?;
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    /// The rest of a string whose opening `quote` was just taken.
+    #[inline]
+    pub(super) fn string(&mut self, quote: u8) -> Result<Cow<'a, str>, Expected> {
+        let plain = self.plain_run(quote);
+        if self.eat_any(&[quote]) {
+            return Ok(Cow::Borrowed(plain));
+        }
+        self.escaped_string(plain.to_owned(), quote).map(Cow::Owned)
+    }
+
+    /// Takes all up to the next quote, backslash or control character, eight bytes at a time.
+    #[inline]
+    fn plain_run(&mut self, quote: u8) -> &'a str {
+        const ONES: u64 = u64::from_le_bytes([1; 8]);
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+        let start = self.at;
+        while let Some(chunk) = self.text.as_bytes()[self.at..].first_chunk() {
+            let word = u64::from_le_bytes(*chunk);
+            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+            let stops = equal(quote) | equal(b'\\') | below(word, 0x20);
+            self.at += stops.trailing_zeros() as usize / 8;
+            if stops != 0 {
+                return &self.text[start..self.at];
+            }
+        }
+        while self.byte().is_some_and(|byte| byte != quote && byte != b'\\' && byte >= 0x20) {
+            self.at += 1;
+        }
+        &self.text[start..self.at]
+    }
+
+    fn escaped_string(&mut self, mut string: String, quote: u8) -> Result<String, Expected> {
+        loop {
+            let stop = self.byte().ok_or("a closing quote")?;
+            self.at += 1;
+            match stop {
+                _ if stop == quote => return Ok(string),
+                b'\\' => string.push(self.escape()?),
+                control => {
+                    self.repaired = true;
+                    string.push(control.into());
+                }
+            }
+            string.push_str(self.plain_run(quote));
+        }
+    }
+
+    fn escape(&mut self) -> Result<char, Expected> {
+        if self.eat_any(b"u") {
+            return self.code_point().ok_or("the hexadecimal code of a whole character");
+        }
+        let character = match self.byte() {
+            Some(byte @ (b'"' | b'\\' | b'/' | b'\'')) => byte.into(),
+            Some(b'b') => '\u{8}',
+            Some(b'f') => '\u{c}',
+            Some(b'n') => '\n',
+            Some(b'r') => '\r',
+            Some(b't') => '\t',
+            _ => return Err("a valid escape (write a backslash as \\\\)"),
+        };
+        self.repaired |= character == '\'';
+        self.at += 1;
+        Ok(character)
+    }
+
+    fn code_point(&mut self) -> Option<char> {
+        let first = self.code_unit()?;
+        char::from_u32(first.into()).or_else(|| {
+            let second = self.eat_word("\\u").then(|| self.code_unit())??;
+            char::decode_utf16([first, second]).next()?.ok()
+        })
+    }
+
+    fn code_unit(&mut self) -> Option<u16> {
+        let hex = self.rest().get(..4).filter(|hex| !hex.starts_with('+'))?;
+        self.at += 4;
+        u16::from_str_radix(hex, 16).ok()
+    }
+}

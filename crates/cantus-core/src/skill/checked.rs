@@ -1,0 +1,190 @@
+//! A call between its check and its run.
+
+use std::{fmt, panic::AssertUnwindSafe, time::Duration, time::Instant};
+
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use super::{
+    CallError, Context, Output, Skill, catch_panic, debug,
+    error::panic_message,
+    handle::{Approval, Inner, Runner},
+    slots::{Arguments, Input, Refusal},
+    threads,
+};
+use crate::args::{
+    ArgsError, Coercion,
+    walk::{Clean, Rules},
+};
+
+/// A call whose arguments have passed, ready to run.
+pub struct Checked {
+    skill: Skill,
+    arguments: Arguments,
+    /// Clean JSON, which may leave defaults out. Few callers ask for the arguments as a `Value`,
+    /// so that is made from this on demand.
+    json: String,
+    coercions: Vec<Coercion>,
+    needs_approval: bool,
+}
+
+impl Checked {
+    #[inline]
+    pub(super) fn from_json(skill: Skill, raw: &str, strict: bool) -> Result<Self, CallError> {
+        Self::new(skill, |skill| {
+            if let Some(binder) = &skill.binder {
+                match binder.bind(&skill.plan, Input::Unchecked(raw)) {
+                    Ok(arguments) => {
+                        return Ok((arguments, Clean { json: raw.into(), coercions: Vec::new() }));
+                    }
+                    Err(Refusal::Faults(error)) => return Err(error),
+                    Err(Refusal::Doubt) => {}
+                }
+            }
+            let clean = skill.plan.clean(raw, skill.rules(strict))?;
+            Ok((skill.bind_clean(&clean.json)?, clean))
+        })
+    }
+
+    #[inline]
+    fn new(
+        skill: Skill,
+        bind: impl FnOnce(&Inner) -> Result<(Arguments, Clean), ArgsError>,
+    ) -> Result<Self, CallError> {
+        if let Some(fault) = &skill.0.fault {
+            return Err(CallError::Unusable(fault.clone().into()));
+        }
+        let bound = catch_panic(|| bind(&skill.0)).map_err(CallError::Panicked);
+        let (arguments, Clean { json, coercions }) = match bound.and_then(|bound| Ok(bound?)) {
+            Ok(bound) => bound,
+            Err(error) => {
+                if skill.0.debug {
+                    debug::refused(skill.name(), &error);
+                }
+                return Err(error);
+            }
+        };
+        let mut checked = Self { skill, arguments, json, coercions, needs_approval: false };
+        checked.needs_approval = match &checked.skill.0.approval {
+            Approval::Never => false,
+            Approval::Always => true,
+            Approval::If(predicate) => {
+                catch_panic(|| predicate(&checked.arguments())).map_err(CallError::Panicked)?
+            }
+        };
+        Ok(checked)
+    }
+
+    /// The skill that will run.
+    pub fn skill(&self) -> &Skill {
+        &self.skill
+    }
+
+    /// What was read as something other than what the model wrote. At most 1,000 are kept.
+    pub fn coercions(&self) -> &[Coercion] {
+        &self.coercions
+    }
+
+    /// What the skill will get: the arguments after coercion, with the schema's defaults.
+    pub fn arguments(&self) -> Value {
+        let plan = &self.skill.0.plan;
+        let filled = plan.clean_value(plan.root, &self.json, Rules::FILLED);
+        let json = filled.as_ref().map_or(&self.json, |filled| &filled.json);
+        let mut arguments: Value = serde_json::from_str(json).unwrap_or_default();
+        arguments.sort_all_objects();
+        arguments
+    }
+
+    /// Whether someone should approve this call before it runs.
+    pub fn needs_approval(&self) -> bool {
+        self.needs_approval
+    }
+
+    /// Runs the skill, for at most its own timeout or else `default_timeout`.
+    ///
+    /// If the call times out or this future is dropped, `context` is cancelled. An async skill
+    /// then stops; a sync one runs on, on a thread that holds up nothing.
+    ///
+    /// # Errors
+    /// If the skill returns an error, panics or times out.
+    ///
+    /// # Panics
+    /// If there is a timeout, and no tokio runtime with its timer on.
+    pub async fn run(
+        self,
+        context: Context,
+        default_timeout: Option<Duration>,
+    ) -> Result<Output, CallError> {
+        let traced = self.skill.0.debug.then(|| {
+            debug::called(self.skill.name(), &self.arguments());
+            Instant::now()
+        });
+        let Self { skill, arguments, .. } = self;
+        let unfinished = context.cancel_on_drop();
+        let running = execute(&skill.0.runner, arguments, context);
+        let result = match skill.0.timeout.or(default_timeout) {
+            Some(limit) => {
+                let timed = tokio::time::timeout(limit, running).await;
+                timed.unwrap_or(Err(CallError::TimedOut(limit)))
+            }
+            None => running.await,
+        };
+        if !matches!(result, Err(CallError::TimedOut(_))) {
+            unfinished.disarm();
+        }
+        if let Some(start) = traced {
+            debug::returned(skill.name(), &result, start.elapsed());
+        }
+        result
+    }
+}
+
+async fn execute(
+    runner: &Runner,
+    arguments: Arguments,
+    context: Context,
+) -> Result<Output, CallError> {
+    let returned = match runner {
+        Runner::Blocking(function) => {
+            let function = function.clone();
+            let call = threads::run(move || catch_panic(|| function(arguments, context)));
+            call.await
+                .map_err(|error| CallError::Failed(format!("no thread to run on: {error}")))?
+        }
+        Runner::Async(function) => {
+            let call = AssertUnwindSafe(async { function(arguments, context).await });
+            call.catch_unwind().await.map_err(panic_message)
+        }
+    };
+    returned.map_err(CallError::Panicked)?.map_err(CallError::Failed)
+}
+
+impl Inner {
+    fn rules(&self, strict: bool) -> Rules {
+        Rules { coerce: !(strict || self.strict), fill: self.binder.is_none() }
+    }
+
+    fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
+        let unreadable = |why: String| ArgsError::syntax("JSON that can be read back", why);
+        let Some(binder) = &self.binder else {
+            let mut value: Value =
+                serde_json::from_str(json).map_err(|error| unreadable(error.to_string()))?;
+            value.sort_all_objects();
+            return Ok(Box::new(value));
+        };
+        let bound = match binder.bind(&self.plan, Input::Unchecked(json)) {
+            Err(Refusal::Doubt) => binder.bind(&self.plan, Input::Clean(json)),
+            bound => bound,
+        };
+        bound.map_err(|refusal| match refusal {
+            Refusal::Faults(error) => error,
+            Refusal::Doubt => unreadable(crate::args::cut(json)),
+        })
+    }
+}
+
+impl fmt::Debug for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checked").field("skill", &self.skill.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,231 @@
+//! [`Skill`]: the one type that every way of defining a skill leads to.
+
+use std::{any::Any, fmt, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    CallError, Checked, Context, Output, SkillBuilder, SkillError, Spec,
+    slots::{Arguments, Binder},
+};
+use crate::{
+    BoxFuture,
+    args::{Plan, schema::Origin, walk::Rules},
+};
+
+/// What a skill's function gives, with an error as its text.
+pub(super) type Returned = Result<Output, String>;
+
+type Function<R> = Arc<dyn Fn(Arguments, Context) -> R + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) enum Runner {
+    Blocking(Function<Returned>),
+    Async(Function<BoxFuture<'static, Returned>>),
+}
+
+#[derive(Clone)]
+pub(super) enum Approval {
+    Never,
+    Always,
+    If(Arc<dyn Fn(&Value) -> bool + Send + Sync>),
+}
+
+/// A function that a model can call, with its schema and the check on its arguments. Clones are
+/// cheap.
+///
+/// Make one with `#[skill]`, [`Skill::builder`] or [`Skill::from_schema`].
+#[derive(Clone)]
+pub struct Skill(pub(super) Arc<Inner>);
+
+#[derive(Clone)]
+pub(super) struct Inner {
+    pub(super) spec: Arc<Spec>,
+    pub(super) plan: Arc<Plan>,
+    /// Builds typed arguments. Without one, they are a `Value`.
+    pub(super) binder: Option<Arc<dyn Binder>>,
+    pub(super) runner: Runner,
+    /// `#[skill]` cannot return an error, so one waits here for registration.
+    pub(super) fault: Option<SkillError>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) approval: Approval,
+    pub(super) strict: bool,
+    pub(super) debug: bool,
+    idempotent: bool,
+    extension: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Skill {
+    /// Starts a skill from someone else's function or a closure.
+    pub fn builder(name: impl Into<String>) -> SkillBuilder {
+        SkillBuilder::new(name.into())
+    }
+
+    /// A skill whose arguments are described by a JSON Schema. `run` gets them coerced, checked,
+    /// and with defaults filled in.
+    ///
+    /// # Errors
+    /// If the schema is malformed, is not of an object, has a remote `$ref`, or gives a parameter
+    /// a default that it would refuse.
+    pub fn from_schema<F, Fut, T, E>(mut spec: Spec, run: F) -> Result<Self, SkillError>
+    where
+        F: Fn(Value, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+        T: Into<Output>,
+        E: fmt::Display,
+    {
+        let plan;
+        (plan, spec.args_schema) = compile(&spec.args_schema, Origin::Document)
+            .map_err(|reason| SkillError::new(&spec.name, reason))?;
+        let runner = Runner::Async(Arc::new(move |arguments, context| {
+            let running = run(arguments.downcast().map_or(Value::Null, |value| *value), context);
+            Box::pin(async move { running.await.map(Into::into).map_err(error_text) })
+        }));
+        Ok(Self::new(spec, plan, None, runner))
+    }
+
+    pub(super) fn new(
+        spec: Spec,
+        plan: Plan,
+        binder: Option<Arc<dyn Binder>>,
+        runner: Runner,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            spec: Arc::new(spec),
+            plan: Arc::new(plan),
+            binder,
+            runner,
+            fault: None,
+            timeout: None,
+            approval: Approval::Never,
+            strict: false,
+            debug: false,
+            idempotent: false,
+            extension: None,
+        }))
+    }
+
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut Inner)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// The name that a model calls.
+    pub fn name(&self) -> &str {
+        &self.0.spec.name
+    }
+
+    /// What a model is told about the skill.
+    pub fn spec(&self) -> &Arc<Spec> {
+        &self.0.spec
+    }
+
+    /// The spec as JSON, with `name`, `description` and `args_schema`.
+    pub fn spec_for_llm(&self) -> Value {
+        let Spec { name, description, args_schema } = &**self.spec();
+        json!({ "args_schema": args_schema, "description": description, "name": name })
+    }
+
+    /// The same skill under another name.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        self.edit(|skill| Arc::make_mut(&mut skill.spec).name = name.into())
+    }
+
+    /// The same skill with another description.
+    #[must_use]
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        self.edit(|skill| Arc::make_mut(&mut skill.spec).description = description.into())
+    }
+
+    /// Limits how long a call may take, in place of the agent's limit.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        self.edit(|skill| skill.timeout = Some(timeout))
+    }
+
+    /// The skill's own limit on a call, if it has one.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.0.timeout
+    }
+
+    /// Declares that running a call twice does no harm, so an interrupted one is run again.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        self.edit(|skill| skill.idempotent = true)
+    }
+
+    /// Whether the skill was declared [`idempotent`](Self::idempotent).
+    pub fn is_idempotent(&self) -> bool {
+        self.0.idempotent
+    }
+
+    /// Makes an agent wait for approval before each call.
+    #[must_use]
+    pub fn needs_approval(self) -> Self {
+        self.edit(|skill| skill.approval = Approval::Always)
+    }
+
+    /// Makes an agent wait for approval before each call whose coerced arguments meet `predicate`.
+    #[must_use]
+    pub fn needs_approval_if(
+        self,
+        predicate: impl Fn(&Value) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.edit(|skill| skill.approval = Approval::If(Arc::new(predicate)))
+    }
+
+    /// Turns off every coercion and repair: `"20"` for an integer is then a `type` error.
+    #[must_use]
+    pub fn strict(self) -> Self {
+        self.edit(|skill| skill.strict = true)
+    }
+
+    /// Traces each call to stderr: its arguments, its result and its time.
+    #[must_use]
+    pub fn debug(self) -> Self {
+        self.edit(|skill| skill.debug = true)
+    }
+
+    /// Coerces and checks the text that a model sent, without running the skill.
+    ///
+    /// # Errors
+    /// If the arguments are refused, or the user's own checking code panics.
+    #[inline]
+    pub fn check(&self, raw: &str) -> Result<Checked, CallError> {
+        Checked::from_json(self.clone(), raw, false)
+    }
+
+    pub(crate) fn with_extension(self, extension: Arc<dyn Any + Send + Sync>) -> Self {
+        self.edit(|skill| skill.extension = Some(extension))
+    }
+
+    pub(crate) fn extension(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.0.extension.as_deref()
+    }
+}
+
+impl fmt::Debug for Skill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Skill").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// The alternate form makes `anyhow` give the causes too.
+pub(super) fn error_text(error: impl fmt::Display) -> String {
+    format!("{error:#}")
+}
+
+/// The plan and the published schema of a skill, once its parameters' defaults have passed.
+pub(super) fn compile(document: &Value, origin: Origin) -> Result<(Plan, Value), String> {
+    let (plan, schema) = Plan::with_schema(document, origin)?;
+    for field in plan.parameters().iter().flat_map(|object| &object.fields) {
+        // Generators write `"default": null` for any optional parameter, nullable or not.
+        let default = &schema["properties"][&field.name]["default"];
+        if !default.is_null() {
+            plan.clean_value(field.node, &default.to_string(), Rules::COERCED)
+                .map_err(|error| format!("the default of `{}` is refused: {error}", field.name))?;
+        }
+    }
+    Ok((plan, schema))
+}

@@ -1,0 +1,93 @@
+use std::any::Any;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Image, Part};
+
+/// What a skill gives: a JSON value, or a list of parts such as text and images.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output(Content);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Content {
+    Value(Value),
+    Parts(Vec<Part>),
+}
+
+impl Output {
+    /// The parts of the call's result. A JSON string is text.
+    pub fn into_parts(self) -> Vec<Part> {
+        match self.0 {
+            Content::Value(Value::String(text)) => vec![Part::Text(text)],
+            Content::Value(value) => vec![Part::Json(value)],
+            Content::Parts(parts) => parts,
+        }
+    }
+
+    /// The result as JSON. Anything but a lone text or JSON part gives the list of its parts.
+    pub fn into_value(self) -> Value {
+        match self.0 {
+            Content::Value(value) => value,
+            Content::Parts(parts) => serde_json::json!(parts),
+        }
+    }
+
+    pub(super) fn serialized(value: &impl Serialize) -> Result<Self, String> {
+        let value = serde_json::to_value(value);
+        value.map(Self::from).map_err(|error| format!("the result is not valid as JSON: {error}"))
+    }
+
+    /// Serialises `value`, unless it is one of the types that have a form of their own.
+    pub(super) fn of<T: Serialize + 'static>(value: T) -> Result<Self, String> {
+        fn take<T: Into<Output> + 'static>(slot: &mut dyn Any) -> Option<Output> {
+            slot.downcast_mut::<Option<T>>()?.take().map(Into::into)
+        }
+        let mut slot = Some(value);
+        let own = [take::<String>, take::<Value>, take::<Self>, take::<Image>, take::<Vec<Part>>];
+        own.iter().find_map(|take| take(&mut slot)).map_or_else(|| Self::serialized(&slot), Ok)
+    }
+}
+
+impl Serialize for Output {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Content::Value(value) => value.serialize(serializer),
+            Content::Parts(parts) => parts.serialize(serializer),
+        }
+    }
+}
+
+impl From<Value> for Output {
+    fn from(value: Value) -> Self {
+        Self(Content::Value(value))
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Value::String(text).into()
+    }
+}
+
+impl From<&str> for Output {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Image> for Output {
+    fn from(image: Image) -> Self {
+        vec![Part::Image(image)].into()
+    }
+}
+
+impl From<Vec<Part>> for Output {
+    fn from(mut parts: Vec<Part>) -> Self {
+        match parts.as_mut_slice() {
+            [Part::Text(text)] => std::mem::take(text).into(),
+            [Part::Json(value)] => value.take().into(),
+            _ => Self(Content::Parts(parts)),
+        }
+    }
+}

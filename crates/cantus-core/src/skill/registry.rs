@@ -1,0 +1,177 @@
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use serde_json::Value;
+
+use super::{
+    CallError, Checked, Context, Output, RegistryError, Skill, SkillError, support::Registration,
+};
+
+/// A set of skills with distinct names. Clones share it, across threads too.
+#[derive(Clone, Default)]
+pub struct Registry(Arc<RwLock<Entries>>);
+
+#[derive(Default)]
+struct Entries {
+    skills: BTreeMap<String, Skill>,
+    /// The `#[skill]` functions that the global registry could not take, by name.
+    refused: BTreeMap<String, RegistryError>,
+    strict: bool,
+}
+
+impl Registry {
+    /// An empty registry that shares nothing with any other.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Checks every call through this registry and its clones as [`Skill::strict`] does.
+    #[must_use]
+    pub fn strict(self) -> Self {
+        self.write().strict = true;
+        self
+    }
+
+    /// Adds a skill.
+    ///
+    /// # Errors
+    /// If its name is taken or empty, or its definition is at fault. The registry is unchanged.
+    pub fn register(&self, skill: Skill) -> Result<(), RegistryError> {
+        if let Some(fault) = &skill.0.fault {
+            return Err(fault.clone().into());
+        }
+        let name = skill.name().to_owned();
+        if name.trim().is_empty() {
+            return Err(SkillError::new(&name, "a skill needs a name").into());
+        }
+        let mut entries = self.write();
+        if entries.skills.contains_key(&name) || entries.refused.contains_key(&name) {
+            return Err(RegistryError::Taken(name));
+        }
+        entries.skills.insert(name, skill);
+        Ok(())
+    }
+
+    /// The skill of that name.
+    pub fn get(&self, name: &str) -> Option<Skill> {
+        self.read().skills.get(name).cloned()
+    }
+
+    /// Every skill, in order of name.
+    pub fn skills(&self) -> Vec<Skill> {
+        self.read().skills.values().cloned().collect()
+    }
+
+    /// Why a `#[skill]` function is missing from the global registry, if one is: another has its
+    /// name, or its definition is at fault. A run that uses the registry fails with this.
+    pub fn conflict(&self) -> Option<RegistryError> {
+        self.read().refused.values().next().cloned()
+    }
+
+    /// Removes every skill. `#[skill]` functions do not come back to the global registry.
+    pub fn clear(&self) {
+        let mut entries = self.write();
+        entries.refused.clear();
+        let skills = std::mem::take(&mut entries.skills);
+        // Dropping a skill's state runs the user's code, which may use the registry.
+        drop(entries);
+        drop(skills);
+    }
+
+    /// Coerces and checks a call, without running it.
+    ///
+    /// # Errors
+    /// If there is no such skill, or as for [`Skill::check`].
+    pub fn check(&self, name: &str, raw: &str) -> Result<Checked, CallError> {
+        let (skill, strict) = self.find(name)?;
+        Checked::from_json(skill, raw, strict)
+    }
+
+    /// Checks and runs a call. It does not wait for approval, which is an agent's business.
+    ///
+    /// # Errors
+    /// As for [`check`](Self::check) and [`Checked::run`].
+    pub async fn call(&self, name: &str, raw: &str) -> Result<Value, CallError> {
+        self.call_with(name, raw, Context::new()).await
+    }
+
+    /// [`call`](Self::call) with the application's values.
+    ///
+    /// # Errors
+    /// As for [`call`](Self::call).
+    pub async fn call_with(
+        &self,
+        name: &str,
+        raw: &str,
+        context: Context,
+    ) -> Result<Value, CallError> {
+        let context = context.for_call(context.call_id());
+        self.check(name, raw)?.run(context, None).await.map(Output::into_value)
+    }
+
+    /// The skill, and whether this registry is strict.
+    pub(super) fn find(&self, name: &str) -> Result<(Skill, bool), CallError> {
+        let entries = self.read();
+        if let Some(skill) = entries.skills.get(name) {
+            return Ok((skill.clone(), entries.strict));
+        }
+        Err(match entries.refused.get(name) {
+            Some(error) => CallError::Unusable(error.clone()),
+            None => CallError::UnknownSkill {
+                name: name.to_owned(),
+                known: entries.skills.keys().cloned().collect(),
+            },
+        })
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Entries> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Entries> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn of_every_function() -> Self {
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for function in inventory::iter::<Registration> {
+            by_name.entry(function.name).or_default().push(function);
+        }
+        let registry = Self::new();
+        for (name, functions) in by_name {
+            let registered = match functions.as_slice() {
+                [only] => registry.register((only.skill)()),
+                several => {
+                    let mut modules: Vec<_> = several.iter().map(|f| f.module.into()).collect();
+                    modules.sort();
+                    Err(RegistryError::Duplicate { name: name.to_owned(), modules })
+                }
+            };
+            registry.write().refused.extend(registered.err().map(|error| (name.to_owned(), error)));
+        }
+        registry
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.read().skills.keys()).finish()
+    }
+}
+
+/// The process-wide registry, which starts with every `#[skill]` function in the program.
+pub fn get_registry() -> Registry {
+    static GLOBAL: LazyLock<Registry> = LazyLock::new(Registry::of_every_function);
+    GLOBAL.clone()
+}
+
+/// Adds a skill to the process-wide registry.
+///
+/// # Errors
+/// As for [`Registry::register`].
+pub fn register_skill(skill: Skill) -> Result<(), RegistryError> {
+    get_registry().register(skill)
+}
