@@ -21,16 +21,16 @@ from google.genai import types as genai
 from openai.types.chat.completion_create_params import CompletionCreateParams
 from openai.types.responses.response_create_params import ResponseCreateParams
 
-
-class GeminiRequest(pydantic.BaseModel, extra="forbid"):
-    """The SDK has a type for each field of generateContent, and none for the whole."""
-
-    contents: list[genai.Content]
-    systemInstruction: genai.Content | None = None
-    tools: list[genai.Tool] | None = None
-    toolConfig: genai.ToolConfig | None = None
-    generationConfig: genai.GenerationConfig | None = None
-
+# The SDK has a type for each field of generateContent, and none for the whole.
+GeminiRequest = pydantic.create_model(
+    "GeminiRequest",
+    __config__=pydantic.ConfigDict(extra="forbid"),
+    contents=list[genai.Content],
+    systemInstruction=(genai.Content, None),
+    tools=(list[genai.Tool], None),
+    toolConfig=(genai.ToolConfig, None),
+    generationConfig=(genai.GenerationConfig, None),
+)
 
 TYPED_DICTS: dict[str, Any] = {
     "anthropic": MessageCreateParams,
@@ -68,12 +68,18 @@ def faults(value: Any, hint: Any, path: str) -> Iterator[str]:
     elif origin is dict and isinstance(value, dict):
         for name, item in value.items():
             yield from faults(item, args[1], f"{path}.{name}")
-    elif origin in (list, collections.abc.Iterable, collections.abc.Sequence) and isinstance(
-        value, list
-    ):
+    elif origin in (
+        list,
+        collections.abc.Iterable,
+        collections.abc.Sequence,
+    ) and isinstance(value, list):
         for index, item in enumerate(value):
             yield from faults(item, args[0], f"{path}[{index}]")
-    elif hint is not object and type(value) is not hint and (hint, type(value)) != (float, int):
+    elif (
+        hint is not object
+        and type(value) is not hint
+        and (hint, type(value)) != (float, int)
+    ):
         yield f"{path}: {value!r} is not {hint}"
 
 

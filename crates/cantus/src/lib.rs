@@ -15,11 +15,23 @@ pub mod prelude {
     pub use crate::{Context, Param, Registry, Skill, get_registry, register_skill};
 }
 
+mod model_name;
+
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {
     pub use cantus_core::model::{
-        Delta, Deltas, Finish, Model, ModelError, ModelErrorKind, Reply, Request, Usage,
+        Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Reply, Request, Usage,
     };
+    #[cfg(feature = "anthropic")]
+    pub use cantus_providers::Anthropic;
+    #[cfg(feature = "gemini")]
+    pub use cantus_providers::Gemini;
+    #[cfg(feature = "openai")]
+    pub use cantus_providers::OpenAi;
+    #[cfg(any(feature = "anthropic", feature = "gemini", feature = "openai"))]
+    pub use cantus_providers::{Credential, ToolChoice};
+
+    pub use crate::model_name::from_name;
 }
 
 /// What an agent remembers, and how it finds it again.
@@ -28,4 +40,6 @@ pub mod memory {
         Embed, Entries, Entry, Forget, Hit, Memory, MemoryError, MemoryErrorKind, MemoryExt,
         Purpose, Query, Scope,
     };
+    #[cfg(feature = "openai")]
+    pub use cantus_providers::OpenAiEmbedder;
 }

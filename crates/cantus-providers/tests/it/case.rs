@@ -9,7 +9,7 @@ use std::{
 
 use cantus_core::{
     CallResult, Message, Part, Role, Spec,
-    model::{Delta, Deltas, Model, ModelError, Reply, Request},
+    model::{Delta, Deltas, Finish, Model, ModelError, Reply, Request},
 };
 use cantus_providers::{Anthropic, Gemini, OpenAi, ToolChoice};
 use serde::Deserialize;
@@ -30,8 +30,8 @@ pub(crate) struct Case {
     set: BTreeMap<String, Value>,
     system: String,
     system_repeats: Option<usize>,
-    /// The default is one message from the user.
-    messages: Option<Vec<Message>>,
+    /// The default is one message from the user. `MOCK` stands for the server's URL.
+    messages: Option<Value>,
     /// Schemas by name. The default is `search(q)` and `ping()`.
     skills: Option<BTreeMap<String, Value>>,
     output: Option<Value>,
@@ -96,7 +96,7 @@ impl Case {
         let watcher = deltas.clone();
         let watch = Deltas::new(move |delta| watcher.lock().unwrap().push(delta));
         let watch = if self.unwatched { Deltas::default() } else { watch };
-        let (result, log) = logged(model.reply(self.request(), watch)).await;
+        let (result, log) = logged(model.reply(self.request(&mock.url), watch)).await;
 
         let requests = mock.requests();
         let at = |index: usize| requests.get(index).and_then(|it| it["at_ms"].as_u64());
@@ -119,7 +119,10 @@ impl Case {
         match result {
             Ok(reply) => {
                 describe(&reply, &mut seen);
-                model.reply(self.follow(reply), Deltas::default()).await.unwrap();
+                model
+                    .reply(follow(self.request(&mock.url), reply), Deltas::default())
+                    .await
+                    .unwrap();
                 seen["next"] = mock.requests().last().unwrap()["body"].clone();
             }
             Err(error) => seen["error"] = describe_error(&error),
@@ -128,30 +131,19 @@ impl Case {
         (serde_json::from_str(&seen.to_string().replace(&mock.url, "MOCK")).unwrap(), bodies)
     }
 
-    fn request(&self) -> Request {
+    fn request(&self, url: &str) -> Request {
         let usual = || {
             let search = json!({ "type": "object", "properties": { "q": { "type": "string" } } });
             BTreeMap::from([("search".into(), search), ("ping".into(), json!({}))])
         };
         let spec = |(name, schema): (String, Value)| Arc::new(Spec::new(name, "Does it.", schema));
-        let mut request = Request::new(self.messages.clone().unwrap_or(vec!["Hi".into()]));
+        let messages = self.messages.as_ref().map(|it| it.to_string().replace("MOCK", url));
+        let messages = messages.map(|text| serde_json::from_str(&text).unwrap());
+        let mut request = Request::new(messages.unwrap_or(vec!["Hi".into()]));
         request.system = self.system.repeat(self.system_repeats.unwrap_or(1)).into();
         request.skills = self.skills.clone().unwrap_or_else(usual).into_iter().map(spec).collect();
         request.output = self.output.clone().map(|schema| spec(("Answer".into(), schema)));
         request
-    }
-
-    fn follow(&self, reply: Reply) -> Request {
-        let mut request = self.request();
-        let is_paused = reply.finish == cantus_core::model::Finish::Paused;
-        let turn = Message::new(Role::Assistant, reply.parts);
-        let done = |call| Part::Result(CallResult::ok(call, [Part::Text("done".into())]));
-        let answer = match turn.calls().next() {
-            Some(_) => Some(Message::new(Role::Skill, turn.calls().map(done))),
-            None => (!is_paused).then(|| "More".into()),
-        };
-        Arc::make_mut(&mut request.messages).extend([turn].into_iter().chain(answer));
-        serde_json::from_str(&serde_json::to_string(&request).unwrap()).unwrap()
     }
 
     /// The model, and its `Debug` output.
@@ -202,6 +194,19 @@ impl Case {
         configure!(openai, "strict" => with_strict(as_bool), "text_calls" => with_text_calls(as_bool),
             "max_tokens_field" => with_max_tokens_field(as_str))
     }
+}
+
+/// The next request, after a trip through storage.
+fn follow(mut request: Request, reply: Reply) -> Request {
+    let is_paused = reply.finish == Finish::Paused;
+    let turn = Message::new(Role::Assistant, reply.parts);
+    let done = |call| Part::Result(CallResult::ok(call, [Part::Text("done".into())]));
+    let answer = match turn.calls().next() {
+        Some(_) => Some(Message::new(Role::Skill, turn.calls().map(done))),
+        None => (!is_paused).then(|| "More".into()),
+    };
+    Arc::make_mut(&mut request.messages).extend([turn].into_iter().chain(answer));
+    serde_json::from_str(&serde_json::to_string(&request).unwrap()).unwrap()
 }
 
 fn tool_choice(name: &str) -> ToolChoice {
