@@ -12,10 +12,35 @@ pub use cantus_core::{
 
 /// What most programs need: `use cantus::prelude::*`.
 pub mod prelude {
-    pub use crate::{Context, Param, Registry, Skill, get_registry, register_skill};
+    pub use crate::{Agent, Context, Param, Registry, Skill, get_registry, register_skill};
 }
 
+<<<<<<< Updated upstream
 mod model_name;
+=======
+pub use cantus_core::{
+    Agent, AgentBuilder, Cause, CheckedCall, Conversation, Decision, Divergence, Fork, Journal,
+    JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, Replay, Resumable, Run,
+    RunBuilder, RunError, RunStream,
+};
+
+/// For programs with no async runtime.
+pub mod blocking {
+    pub use cantus_core::blocking::{iter, wait};
+}
+
+/// What happens in a run. A run is its events: all else is worked out from them.
+pub mod event {
+    pub use cantus_core::event::{
+        Event, EventKind, Limits, Observer, Recollection, Recovery, Setup,
+    };
+}
+
+/// A model for tests, which needs no key, network or weights.
+pub mod testing {
+    pub use cantus_core::testing::ScriptedModel;
+}
+>>>>>>> Stashed changes
 
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {

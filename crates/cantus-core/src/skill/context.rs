@@ -56,6 +56,12 @@ impl Context {
         self.cancel.0.cancelled().await;
     }
 
+    /// This context, with the values of `base` beneath its own.
+    pub(crate) fn over(&self, base: &Self) -> Self {
+        let values = Arc::new(base.values.iter().chain(&*self.values).cloned().collect());
+        Self { values, ..self.clone() }
+    }
+
     /// The same values for one call, which can be cancelled without cancelling its run.
     pub(crate) fn for_call(&self, call_id: &str) -> Self {
         let cancel = Cancel(self.cancel.0.child_token());

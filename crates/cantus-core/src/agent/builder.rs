@@ -1,0 +1,192 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use super::{Agent, Config, hooks::Hooks};
+use crate::{
+    CallResult, Context, Registry,
+    event::{CheckedCall, Decision, Limits, Observer, micros},
+    memory::Memory,
+    model::Model,
+};
+
+/// Sets up an [`Agent`].
+#[must_use]
+pub struct AgentBuilder(Config);
+
+impl AgentBuilder {
+    pub(super) fn new(model: Box<dyn Model>) -> Self {
+        Self(Config {
+            name: "agent".into(),
+            model,
+            registry: None,
+            system: Box::new(|_| Arc::default()),
+            memory: None,
+            context: Context::new(),
+            hooks: Hooks::default(),
+            observers: Vec::new(),
+            limits: Limits::default(),
+            max_skills: 64,
+            skill_timeout: Duration::from_secs(120),
+            trace_content: false,
+        })
+    }
+
+    /// Names the agent in events and spans.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = name.into();
+        self
+    }
+
+    /// Uses these skills, and not the global registry's.
+    pub fn registry(mut self, registry: Registry) -> Self {
+        self.0.registry = Some(registry);
+        self
+    }
+
+    /// Sets the system prompt.
+    pub fn system(mut self, prompt: impl Into<String>) -> Self {
+        let prompt = Arc::<str>::from(prompt.into());
+        self.0.system = Box::new(move |_| prompt.clone());
+        self
+    }
+
+    /// Works out the system prompt from the application's values, once at the start of each run.
+    pub fn system_from(
+        mut self,
+        prompt: impl Fn(&Context) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.0.system = Box::new(move |context| prompt(context).into());
+        self
+    }
+
+    /// Puts a value, such as a database pool, in the [`Context`] of every run.
+    pub fn with<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.0.context = self.0.context.with(value);
+        self
+    }
+
+    /// Recalls from `memory` before each run, and remembers each question with its answer, within
+    /// the run's [scope](super::RunBuilder::scope).
+    pub fn memory(mut self, memory: impl Memory) -> Self {
+        self.0.memory = Some(Box::new(memory));
+        self
+    }
+
+    /// Asks `hook` about each call whose arguments passed the check, before any call of its turn
+    /// runs. Hooks are asked in the order that they were added. One that panics stops the run.
+    pub fn before_call<F>(
+        mut self,
+        hook: impl Fn(CheckedCall, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Decision> + Send + 'static,
+    {
+        self.0.hooks.before.push(Box::new(move |call, context| Box::pin(hook(call, context))));
+        self
+    }
+
+    /// Asks `hook` about the result of each skill that ran, before it is recorded or shown.
+    pub fn after_call<F>(
+        mut self,
+        hook: impl Fn(CheckedCall, CallResult, Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Decision> + Send + 'static,
+    {
+        let boxed = move |call, result, context| Box::pin(hook(call, result, context)) as _;
+        self.0.hooks.after.push(Box::new(boxed));
+        self
+    }
+
+    /// Shows `observer` each event of this agent's runs, and of their sub-agents.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.0.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Puts messages, arguments and results in `tracing` spans, which otherwise leave them out.
+    pub fn trace_content(mut self, enabled: bool) -> Self {
+        self.0.trace_content = enabled;
+        self
+    }
+
+    /// Ends a run after this many turns of the model. The default is 20.
+    pub fn max_iterations(mut self, turns: u32) -> Self {
+        self.0.limits.iterations = turns;
+        self
+    }
+
+    /// Asks the model no more once a run has spent this many tokens, in and out, sub-agents'
+    /// included. There is no default.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.0.limits.tokens = Some(tokens);
+        self
+    }
+
+    /// Ends a run after this long, not counting pauses. There is no default.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.0.limits.time = Some(micros(time));
+        self
+    }
+
+    /// Ends a run after this many turns in a row that only repeat a recent turn's calls and get
+    /// the same results. The default is 3.
+    pub fn max_repeats(mut self, turns: u32) -> Self {
+        self.0.limits.repeats = turns;
+        self
+    }
+
+    /// Runs at most this many of a turn's calls at once. The default is 8.
+    pub fn max_concurrent_calls(mut self, calls: usize) -> Self {
+        self.0.limits.concurrency = calls;
+        self
+    }
+
+    /// Cuts a result's text to this many bytes, and tells the model so. The default is 50,000.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.0.limits.result_bytes = bytes;
+        self
+    }
+
+    /// Recalls at most about this many tokens into a run. The default is 1,000.
+    pub fn max_recall_tokens(mut self, tokens: usize) -> Self {
+        self.0.limits.recall_tokens = tokens;
+        self
+    }
+
+    /// Keeps requests within this many tokens. The default is what the model reports.
+    pub fn max_context_tokens(mut self, tokens: usize) -> Self {
+        self.0.limits.context_tokens = Some(tokens);
+        self
+    }
+
+    /// Has the model summarise the messages that no longer fit, which are otherwise just dropped.
+    pub fn summarise(mut self, enabled: bool) -> Self {
+        self.0.limits.summarise = enabled;
+        self
+    }
+
+    /// Shows the model at most this many skills. From a larger registry it is shown up to ten that
+    /// fit the first request, and two with which to search for and call the rest. The default is 64.
+    pub fn max_skills(mut self, skills: usize) -> Self {
+        self.0.max_skills = skills;
+        self
+    }
+
+    /// Gives up on a call after this long, unless its skill has a timeout of its own or is an
+    /// agent. The default is two minutes.
+    pub fn skill_timeout(mut self, timeout: Duration) -> Self {
+        self.0.skill_timeout = timeout;
+        self
+    }
+
+    /// The agent.
+    pub fn build(self) -> Agent {
+        Agent(Arc::new(self.0))
+    }
+}
+
+impl fmt::Debug for AgentBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AgentBuilder").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}

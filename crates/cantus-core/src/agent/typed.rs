@@ -1,0 +1,69 @@
+//! Answers of the user's own type, which go through the same check as a skill's arguments.
+
+use std::{convert::Infallible, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{CallError, Coercion, Skill, Spec, args::Shape};
+
+/// Providers take only an object as the root of a schema.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(description = "")]
+struct Wrapped<T> {
+    value: T,
+}
+
+/// The type that a run must answer with.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OutputType {
+    pub(crate) spec: fn() -> Result<Arc<Spec>, String>,
+    pub(crate) check: fn(&str) -> Result<Vec<Coercion>, String>,
+}
+
+impl OutputType {
+    pub(crate) fn of<T: DeserializeOwned + JsonSchema>() -> Self {
+        Self { spec: spec::<T>, check: |answer| Ok(parse::<T>(answer)?.1) }
+    }
+}
+
+fn is_object<T: JsonSchema>() -> bool {
+    let schema = schemars::schema_for!(T);
+    schema.get("properties").is_some() && schema.get("type").is_some_and(|kind| kind == "object")
+}
+
+fn spec<T: DeserializeOwned + JsonSchema>() -> Result<Arc<Spec>, String> {
+    let schema = match is_object::<T>() {
+        true => shape::<T>()?.schema().clone(),
+        false => shape::<Wrapped<T>>()?.schema().clone(),
+    };
+    Ok(Arc::new(Spec::new("answer", "The final answer.", schema)))
+}
+
+pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
+    answer: &str,
+) -> Result<(T, Vec<Coercion>), String> {
+    let parsed = match is_object::<T>() {
+        true => shape::<T>()?.parse(answer),
+        false => shape::<Wrapped<T>>()?
+            .parse(answer)
+            .map(|(wrapped, coercions)| (wrapped.value, coercions)),
+    };
+    parsed.map_err(|error| error.to_string())
+}
+
+fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {
+    Shape::new().map_err(|error| format!("`{}` cannot be an answer: {error}", T::schema_name()))
+}
+
+/// Checks an answer where only its recorded schema is at hand, and not its type.
+pub(crate) fn check_by_schema(spec: &Spec, answer: &str) -> Result<Vec<Coercion>, String> {
+    let skill =
+        Skill::from_schema(spec.clone(), async |value: Value, _| Ok::<_, Infallible>(value));
+    let checked = skill.map_err(|error| error.to_string())?.check(answer);
+    checked.map(|checked| checked.coercions().to_vec()).map_err(|error| match error {
+        CallError::Args(faults) => faults.to_string(),
+        other => other.to_string(),
+    })
+}

@@ -1,0 +1,167 @@
+//! `tracing` spans in OpenTelemetry's GenAI conventions. A field's value is worked out only if a
+//! subscriber wants its span.
+
+use serde_json::{Value, json};
+use tracing::{Span, field::Empty, info_span};
+
+use crate::{
+    Agent, Call, Message, Part, Role,
+    event::{EventKind, Outcome},
+    machine::Machine,
+    model::{Finish, ModelError, Reply, Request, Usage},
+};
+
+pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
+    let (provider, model) = provider_and_model(agent);
+    info_span!(
+        target: "cantus",
+        "invoke_agent",
+        otel.name = format!("invoke_agent {}", agent.0.name),
+        otel.status_code = Empty,
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = agent.0.name,
+        gen_ai.provider.name = provider,
+        gen_ai.request.model = model,
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        cantus.run.id = &**machine.id(),
+        cantus.run.outcome = Empty,
+        "error.type" = Empty,
+    )
+}
+
+pub(super) fn end_run(span: &Span, machine: &Machine) {
+    let Some(outcome) = machine.outcome().filter(|_| !span.is_disabled()) else { return };
+    span.record("cantus.run.outcome", variant(outcome));
+    record_usage(span, machine.usage());
+    if matches!(outcome, Outcome::Failed(_)) {
+        record_error(span, outcome);
+    }
+}
+
+pub(super) fn chat(agent: &Agent, request: &Request) -> Span {
+    let (provider, model) = provider_and_model(agent);
+    let span = info_span!(
+        target: "cantus",
+        "chat",
+        otel.name = format!("chat {model}"),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        gen_ai.operation.name = "chat",
+        gen_ai.provider.name = provider,
+        gen_ai.request.model = model,
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        gen_ai.system_instructions = Empty,
+        gen_ai.input.messages = Empty,
+        gen_ai.output.messages = Empty,
+        "error.type" = Empty,
+    );
+    if wants_content(&span, agent) {
+        let system = json!([{"type": "text", "content": request.system}]);
+        span.record("gen_ai.system_instructions", system.to_string());
+        let messages = Value::from_iter(request.messages.iter().map(message));
+        span.record("gen_ai.input.messages", messages.to_string());
+    }
+    span
+}
+
+pub(super) fn end_chat(span: &Span, agent: &Agent, reply: &Result<Reply, ModelError>) {
+    let reply = match reply {
+        Ok(reply) => reply,
+        Err(error) => return record_error(span, &error.kind()),
+    };
+    if let Some(usage) = reply.usage {
+        record_usage(span, usage);
+    }
+    if wants_content(span, agent) {
+        let turn = Message::new(Role::Assistant, reply.parts.clone());
+        let mut output = message(&turn);
+        output["finish_reason"] = json!(match reply.finish {
+            Finish::Truncated => "length",
+            Finish::Refused(_) => "content_filter",
+            _ if turn.calls().next().is_some() => "tool_call",
+            _ => "stop",
+        });
+        span.record("gen_ai.output.messages", json!([output]).to_string());
+    }
+}
+
+pub(super) fn call(agent: &Agent, call: &Call) -> Span {
+    info_span!(
+        target: "cantus",
+        "execute_tool",
+        otel.name = format!("execute_tool {}", call.name),
+        otel.status_code = Empty,
+        gen_ai.operation.name = "execute_tool",
+        "gen_ai.tool.type" = "function",
+        gen_ai.tool.name = call.name,
+        gen_ai.tool.call.id = call.id,
+        gen_ai.tool.call.arguments = agent.0.trace_content.then_some(&*call.arguments),
+        gen_ai.tool.call.result = Empty,
+        "error.type" = Empty,
+    )
+}
+
+pub(super) fn end_call(span: &Span, agent: &Agent, ended: &EventKind) {
+    let EventKind::CallEnded { result, .. } = ended else { return };
+    if let Some(failure) = &result.failure {
+        record_error(span, failure);
+    }
+    if wants_content(span, agent) {
+        span.record("gen_ai.tool.call.result", result.text());
+    }
+}
+
+fn provider_and_model(agent: &Agent) -> (&str, &str) {
+    let name = agent.0.model.name();
+    match name.split_once(':') {
+        Some(("gemini", model)) => ("gcp.gemini", model),
+        both => both.unwrap_or((name, name)),
+    }
+}
+
+fn wants_content(span: &Span, agent: &Agent) -> bool {
+    agent.0.trace_content && !span.is_disabled()
+}
+
+/// As signed numbers, since OpenTelemetry has no others and would turn them into text.
+fn record_usage(span: &Span, usage: Usage) {
+    let signed = |count| i64::try_from(count).unwrap_or(i64::MAX);
+    span.record("gen_ai.usage.input_tokens", signed(usage.input));
+    span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached));
+    span.record("gen_ai.usage.output_tokens", signed(usage.output));
+}
+
+fn record_error(span: &Span, kind: &impl serde::Serialize) {
+    span.record("otel.status_code", "ERROR").record("error.type", variant(kind));
+}
+
+/// The name of an enum's variant, without what it holds, which may be content.
+fn variant(value: &impl serde::Serialize) -> Option<String> {
+    match serde_json::to_value(value).ok()? {
+        Value::Object(tagged) => tagged.keys().next().cloned(),
+        name => name.as_str().map(str::to_owned),
+    }
+}
+
+fn message(message: &Message) -> Value {
+    let role = match message.role {
+        Role::User => "user",
+        Role::Assistant => "assistant",
+        Role::Skill => "tool",
+    };
+    let part = |part: &Part| match part {
+        Part::Text(text) | Part::Recalled(text) => Some(json!({"type": "text", "content": text})),
+        Part::Call(call) => Some(
+            json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}),
+        ),
+        Part::Result(result) => {
+            Some(json!({"type": "tool_call_response", "id": result.id, "response": result.text()}))
+        }
+        Part::Json(_) | Part::Image(_) | Part::Opaque(_) => None,
+    };
+    json!({"role": role, "parts": Value::from_iter(message.parts.iter().filter_map(part))})
+}

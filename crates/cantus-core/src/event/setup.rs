@@ -1,0 +1,85 @@
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Message, Spec};
+
+/// All that a run starts from, apart from the application's own values, which are never stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The agent's name.
+    pub agent: String,
+    /// The model's name.
+    pub model: String,
+    /// For a sub-agent, the id of the call that it answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// For a fork, the id of the run that it left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
+    /// The system prompt.
+    pub system: Arc<str>,
+    /// The skills that the model is shown.
+    pub skills: Arc<[Arc<Spec>]>,
+    /// Whether the agent has more skills than these, which the model can search for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_more_skills: bool,
+    /// For typed output, the object that the answer must be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Arc<Spec>>,
+    /// The conversation before this run.
+    pub history: Arc<Vec<Message>>,
+    /// The user's message.
+    pub input: Message,
+    /// Whose memories the run may touch.
+    pub scope: String,
+    /// Whether the run recalls and remembers.
+    pub memory: bool,
+    /// When the run must stop.
+    pub limits: Limits,
+}
+
+/// The bounds of a run. [`AgentBuilder`](crate::AgentBuilder) sets them, and tells their defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Turns of the model.
+    pub iterations: u32,
+    /// Tokens in and out, sub-agents' included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// Microseconds of running, which leaves out pauses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<u64>,
+    /// Turns in a row that only repeat a recent one.
+    pub repeats: u32,
+    /// Calls that run at once.
+    pub concurrency: usize,
+    /// Bytes of text in one result.
+    pub result_bytes: usize,
+    /// Tokens of recalled memory.
+    pub recall_tokens: usize,
+    /// Tokens in one request and its reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<usize>,
+    /// Whether messages that leave the history are summarised.
+    pub summarise: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            iterations: 20,
+            tokens: None,
+            time: None,
+            repeats: 3,
+            concurrency: 8,
+            result_bytes: 50_000,
+            recall_tokens: 1_000,
+            context_tokens: None,
+            summarise: false,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Finds every text in an event that came from a user, a model or a skill. Ids, names and
+//! schemas are left alone, since a resume needs them whole.
+
+use std::{
+    io, mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::Redact;
+use crate::{
+    Coercion, Part,
+    event::{Decision, EventKind, Outcome},
+    model::Finish,
+};
+
+pub(super) fn event(kind: &mut EventKind, redact: &Redact) -> io::Result<()> {
+    catch_unwind(AssertUnwindSafe(|| Redactor(redact).event(kind)))
+        .map_err(|_| io::Error::other("the redaction hook panicked"))
+}
+
+struct Redactor<'a>(&'a Redact);
+
+impl Redactor<'_> {
+    fn event(&self, kind: &mut EventKind) {
+        match kind {
+            EventKind::Started(setup) => {
+                let setup = Arc::make_mut(setup);
+                setup.system = self.0(&setup.system).into();
+                self.texts([&mut setup.scope]);
+                for message in
+                    Arc::make_mut(&mut setup.history).iter_mut().chain([&mut setup.input])
+                {
+                    self.parts(&mut message.parts);
+                }
+            }
+            EventKind::Recalled { memories } => {
+                self.texts(memories.iter_mut().map(|memory| &mut memory.text));
+            }
+            EventKind::Compacted { summary, .. } => self.texts(summary),
+            EventKind::Overflowed { message } => self.texts([message]),
+            EventKind::Replied(reply) => {
+                self.parts(&mut reply.parts);
+                if let Finish::Refused(reason) | Finish::Other(reason) = &mut reply.finish {
+                    self.texts([reason]);
+                }
+            }
+            EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
+                self.texts(rewritten.iter_mut().map(|call| &mut call.arguments));
+                self.coercions(coercions);
+                arguments.iter_mut().for_each(|arguments| self.json(arguments));
+            }
+            EventKind::Decided { decision, .. } => match decision {
+                Decision::Allow => {}
+                Decision::Change(arguments) => self.json(arguments),
+                Decision::Deny(reason) | Decision::Stop(reason) => self.texts([reason]),
+            },
+            EventKind::CallEnded { result, stop, .. } => {
+                self.parts(&mut result.parts);
+                self.texts(stop);
+            }
+            EventKind::AnswerChecked { coercions, error } => {
+                self.coercions(coercions);
+                self.texts(error);
+            }
+            EventKind::Stopping { outcome } | EventKind::Ended { outcome } => {
+                use Outcome::{Failed, InvalidOutput, Refused, Stopped};
+                if let Stopped(text) | Refused(text) | InvalidOutput(text) | Failed(text) = outcome
+                {
+                    self.texts([text]);
+                }
+            }
+            EventKind::Resumed { .. }
+            | EventKind::Asked { .. }
+            | EventKind::Delta(_)
+            | EventKind::CallStarted { .. }
+            | EventKind::CallPaused { .. }
+            | EventKind::Remembered {} => {}
+        }
+    }
+
+    fn coercions(&self, coercions: &mut [Coercion]) {
+        for Coercion { path, from, to, .. } in coercions {
+            self.texts([path, from, to]);
+        }
+    }
+
+    fn parts(&self, parts: &mut [Part]) {
+        for part in parts {
+            match part {
+                Part::Text(text) | Part::Recalled(text) => self.texts([text]),
+                Part::Json(value) => self.json(value),
+                Part::Call(call) => self.texts([&mut call.arguments]),
+                Part::Result(result) => self.parts(&mut result.parts),
+                Part::Opaque(opaque) => self.json(&mut opaque.data),
+                Part::Image(_) => {}
+            }
+        }
+    }
+
+    fn json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.texts([text]),
+            Value::Number(number) => {
+                let digits = number.to_string();
+                let redacted = self.0(&digits);
+                if redacted != digits {
+                    *value = redacted.into();
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(map) => {
+                for (key, mut value) in mem::take(map) {
+                    self.json(&mut value);
+                    map.insert(self.0(&key), value);
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
+        texts.into_iter().for_each(|text| *text = self.0(text));
+    }
+}

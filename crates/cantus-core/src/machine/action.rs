@@ -1,0 +1,74 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Call,
+    event::{EventKind, Recovery},
+    model::Request,
+};
+
+/// What the [`Machine`](super::Machine) wants of its driver.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// Record this. When it is `Stopping`, drop the calls that are under way.
+    Record(EventKind),
+    /// Record the action's [`opening`](Action::opening), perform it, and record what it gives.
+    /// For [`Action::Run`] do not wait: ask again, since calls run side by side.
+    Perform(Action),
+    /// Wait for a call that is under way, and record what it gives.
+    Wait,
+    /// Nothing: the run has ended or paused.
+    Done,
+}
+
+/// Work that touches the world or the application's code. Each action gives exactly one event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Search memory for the user's message.
+    Recall,
+    /// Have the model summarise the messages that are about to leave the history.
+    Summarise {
+        /// How many leave.
+        dropped: usize,
+        /// What to send.
+        request: Request,
+    },
+    /// Get the model's next turn.
+    Ask {
+        /// Counts the model's turns, from 1.
+        step: u32,
+        /// What to send.
+        request: Request,
+        /// Whether a history that proves too long can be compacted and sent again.
+        can_shorten: bool,
+    },
+    /// Check a call's arguments, and ask the hooks.
+    Check {
+        /// The call.
+        call: Call,
+        /// Whether a person wrote these arguments, so that nobody need be asked again.
+        approved: bool,
+    },
+    /// Run a skill.
+    Run {
+        /// The call, as the check left it.
+        call: Call,
+        /// Whether it may be started a second time.
+        recovery: Recovery,
+    },
+    /// Read this answer as the type that was asked for.
+    CheckAnswer(String),
+    /// Remember the user's message with this answer.
+    Remember(String),
+}
+
+impl Action {
+    /// What to record before the action is performed.
+    pub fn opening(&self) -> Option<EventKind> {
+        match self {
+            Self::Ask { step, .. } => Some(EventKind::Asked { step: *step }),
+            Self::Run { call, .. } => Some(EventKind::CallStarted { id: call.id.clone() }),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! The agent loop, as a state machine that does no I/O and reads no clock.
+//!
+//! A driver asks [`Machine::next`] what to do, does it, and gives what happened to
+//! [`Machine::record`]. Events alone change the machine, so folding a run's events with
+//! [`Machine::apply`] rebuilds it at any point.
+
+mod action;
+mod history;
+pub(crate) mod prompts;
+pub(crate) mod size;
+mod tree;
+mod turn;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::history::{drop_opaque, fingerprint};
+pub use self::{
+    action::{Action, Next},
+    prompts::interrupted,
+    tree::{Tree, sub_agent_id},
+};
+use self::{history::History, turn::Turn};
+use crate::{
+    CheckedCall, Decision, Message, Role,
+    event::{Event, EventKind, Limits, Outcome, Setup},
+    model::{Finish, Reply, Request, Usage},
+};
+
+/// How many answers may miss the type that was asked for before the run gives up.
+const MAX_WRONG_ANSWERS: u32 = 3;
+
+/// The state of one run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    run: Arc<str>,
+    parent: Option<Arc<str>>,
+    setup: Arc<Setup>,
+    limits: Limits,
+    history: History,
+    phase: Phase,
+    steps: u32,
+    usage: Usage,
+    repeats: u32,
+    wrong_answers: u32,
+    /// Microseconds of running, up to `last_time`.
+    elapsed: u64,
+    last_time: u64,
+    /// How the run will end once its open calls have results.
+    stopping: Option<Outcome>,
+    ended: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Phase {
+    Recalling,
+    Asking { overflowed: bool },
+    Calling(Turn),
+    CheckingAnswer,
+    Remembering(String),
+    Answered(String),
+}
+
+const ASKING: Phase = Phase::Asking { overflowed: false };
+
+/// An event cannot follow the ones before it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("this event cannot follow the ones before it: {0}")]
+pub struct OutOfOrder(pub(crate) &'static str);
+
+impl Machine {
+    /// The machine after a run's first event.
+    ///
+    /// # Errors
+    /// If that is not `Started`.
+    pub fn new(started: &Event) -> Result<Self, OutOfOrder> {
+        let EventKind::Started(setup) = &started.kind else {
+            return Err(OutOfOrder("its run has not started"));
+        };
+        Ok(Self {
+            run: started.run.clone(),
+            parent: started.parent.clone(),
+            setup: setup.clone(),
+            limits: setup.limits,
+            history: History::new(setup),
+            phase: if setup.memory { Phase::Recalling } else { ASKING },
+            steps: 0,
+            usage: Usage::default(),
+            repeats: 0,
+            wrong_answers: 0,
+            elapsed: 0,
+            last_time: started.time,
+            stopping: None,
+            ended: None,
+        })
+    }
+
+    /// What the driver must do at the time `now`, in microseconds since the Unix epoch.
+    pub fn next(&self, now: u64) -> Next {
+        let end = |outcome| Next::Record(EventKind::Ended { outcome });
+        if self.ended.is_some() {
+            return Next::Done;
+        }
+        if let Some(outcome) = &self.stopping {
+            let Phase::Calling(turn) = &self.phase else { return end(outcome.clone()) };
+            // A hook's stop is orderly: calls that are under way may finish.
+            if !(matches!(outcome, Outcome::Stopped(_)) && turn.is_running()) {
+                return turn.abandon(outcome);
+            }
+        }
+        if self.deadline().is_some_and(|deadline| now >= deadline) {
+            return Next::Record(Self::stop(Outcome::OutOfTime));
+        }
+        match &self.phase {
+            Phase::Recalling => Next::Perform(Action::Recall),
+            Phase::Asking { overflowed } => match self.limit_reached() {
+                Some(outcome) => end(outcome),
+                None => self.compact(*overflowed).unwrap_or_else(|| self.ask()),
+            },
+            Phase::Calling(_) if self.stopping.is_some() => Next::Wait,
+            Phase::Calling(turn) => turn.next(self.limits.concurrency),
+            Phase::CheckingAnswer => Next::Perform(Action::CheckAnswer(self.history.answer())),
+            Phase::Remembering(answer) => Next::Perform(Action::Remember(answer.clone())),
+            Phase::Answered(_) => end(Outcome::Answered),
+        }
+    }
+
+    /// When the driver must give up waiting and ask [`next`](Self::next) again.
+    pub fn deadline(&self) -> Option<u64> {
+        let left = self.limits.time?.saturating_sub(self.elapsed);
+        self.answer().is_none().then(|| self.last_time.saturating_add(left))
+    }
+
+    /// What to record when the run is cancelled or its driver meets a failure.
+    pub fn stop(outcome: Outcome) -> EventKind {
+        EventKind::Stopping { outcome }
+    }
+
+    /// Makes an event of what happened at `time`, and applies it.
+    ///
+    /// # Errors
+    /// If it answers nothing that the machine asked for.
+    pub fn record(&mut self, mut kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
+        if let EventKind::Replied(reply) = &mut kind {
+            self.history.give_unique_ids(&self.run, reply);
+        }
+        let event = Event { run: self.run.clone(), parent: self.parent.clone(), time, kind };
+        self.apply(&event)?;
+        Ok(event)
+    }
+
+    /// Takes in the next event of this run.
+    ///
+    /// # Errors
+    /// If it cannot follow the ones before it.
+    pub fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
+        let is_between_sittings =
+            matches!(event.kind, EventKind::Resumed { .. } | EventKind::Decided { .. });
+        if !is_between_sittings {
+            if self.ended.is_some() {
+                return Err(OutOfOrder("the run had ended"));
+            }
+            self.elapsed = self.elapsed.saturating_add(event.time.saturating_sub(self.last_time));
+        }
+        self.last_time = event.time;
+        self.advance(&event.kind)
+    }
+
+    fn advance(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
+        match (kind, &mut self.phase) {
+            (EventKind::Resumed { limits, .. }, phase) => {
+                if self.ended.take().is_some_and(|outcome| !outcome.is_resumable()) {
+                    return Err(OutOfOrder("the run had ended for good"));
+                }
+                self.stopping.take_if(|outcome| outcome.is_resumable());
+                self.limits = *limits;
+                if let Phase::Calling(turn) = phase {
+                    turn.resume();
+                }
+            }
+            (EventKind::Recalled { memories }, Phase::Recalling) => {
+                self.history.add_recalled(memories);
+                self.phase = ASKING;
+            }
+            (EventKind::Compacted { dropped, summary, usage }, Phase::Asking { .. }) => {
+                self.history.compact(*dropped, summary.as_deref())?;
+                self.usage += usage.unwrap_or_default();
+                self.phase = ASKING;
+            }
+            (EventKind::Asked { .. } | EventKind::Delta(_), Phase::Asking { .. }) => {}
+            (EventKind::Overflowed { .. }, Phase::Asking { overflowed }) => *overflowed = true,
+            (EventKind::Replied(reply), Phase::Asking { .. }) => self.take_reply(reply),
+            (EventKind::AnswerChecked { error, .. }, Phase::CheckingAnswer) => match error {
+                None => self.accept_answer(),
+                Some(error) => self.reject_answer(error),
+            },
+            (EventKind::Remembered {}, Phase::Remembering(answer)) => {
+                self.phase = Phase::Answered(std::mem::take(answer))
+            }
+            (EventKind::Stopping { outcome }, _) => self.stopping = Some(outcome.clone()),
+            (EventKind::Ended { outcome }, _) => {
+                self.stopping = None;
+                self.ended = Some(outcome.clone());
+            }
+            (kind, Phase::Calling(turn)) => {
+                turn.apply(kind)?;
+                self.after_call_event(kind);
+            }
+            _ => return Err(OutOfOrder("the run was not waiting for it")),
+        }
+        Ok(())
+    }
+
+    fn limit_reached(&self) -> Option<Outcome> {
+        if self.repeats >= self.limits.repeats.max(1) {
+            Some(Outcome::Repeating)
+        } else if self.steps >= self.limits.iterations {
+            Some(Outcome::OutOfIterations)
+        } else if self.limits.tokens.is_some_and(|tokens| self.usage.total() >= tokens) {
+            Some(Outcome::OutOfTokens)
+        } else {
+            None
+        }
+    }
+
+    fn compact(&self, overflowed: bool) -> Option<Next> {
+        let tokens = self.history.tokens();
+        // A quarter of the context is left for the reply and for the estimate's error. Cutting to
+        // half makes compactions rare, since each one spoils the provider's prompt cache.
+        let target = match self.limits.context_tokens {
+            _ if overflowed => tokens / 2,
+            Some(context) if tokens > context - context / 4 => context / 2,
+            _ => return None,
+        };
+        let dropped = self.history.cut_point(target)?;
+        Some(if self.limits.summarise {
+            let request = prompts::summary_request(self.history.dropped_by(dropped), target);
+            Next::Perform(Action::Summarise { dropped, request })
+        } else {
+            Next::Record(EventKind::Compacted { dropped, summary: None, usage: None })
+        })
+    }
+
+    fn ask(&self) -> Next {
+        let request = Request {
+            system: self.setup.system.clone(),
+            messages: self.history.messages().clone(),
+            skills: self.setup.skills.clone(),
+            output: self.setup.output.clone(),
+        };
+        let step = self.steps + 1;
+        Next::Perform(Action::Ask { step, request, can_shorten: self.history.can_shorten() })
+    }
+
+    fn take_reply(&mut self, reply: &Reply) {
+        self.steps += 1;
+        self.usage += reply.usage.unwrap_or_default();
+        let message = Message::new(Role::Assistant, reply.parts.iter().cloned());
+        let turn = Turn::of(&message);
+        let is_empty = turn.is_none() && message.text().trim().is_empty();
+        let goes_on = reply.finish == Finish::Paused && !reply.parts.is_empty();
+        if goes_on || !is_empty {
+            self.history.push(message);
+        }
+        self.phase = turn.map_or(ASKING, Phase::Calling);
+        match &reply.finish {
+            Finish::Truncated => self.stopping = Some(Outcome::Truncated),
+            Finish::Refused(reason) => self.stopping = Some(Outcome::Refused(reason.clone())),
+            _ if goes_on || matches!(self.phase, Phase::Calling(_)) => {}
+            _ if is_empty => self.stopping = Some(Outcome::Empty),
+            _ if self.setup.output.is_some() => self.phase = Phase::CheckingAnswer,
+            _ => self.accept_answer(),
+        }
+    }
+
+    fn accept_answer(&mut self) {
+        let phase = if self.setup.memory { Phase::Remembering } else { Phase::Answered };
+        self.phase = phase(self.history.answer());
+    }
+
+    fn reject_answer(&mut self, error: &str) {
+        self.phase = ASKING;
+        self.wrong_answers += 1;
+        if self.wrong_answers < MAX_WRONG_ANSWERS {
+            self.history.push(prompts::mend_answer(error));
+        } else {
+            self.stopping = Some(Outcome::InvalidOutput(error.to_owned()));
+        }
+    }
+
+    fn after_call_event(&mut self, kind: &EventKind) {
+        if let EventKind::CallEnded { usage: Some(usage), .. } = kind {
+            self.usage += *usage;
+        }
+        if let EventKind::CallEnded { stop: Some(reason), .. }
+        | EventKind::Decided { decision: Decision::Stop(reason), .. } = kind
+        {
+            self.stopping.get_or_insert_with(|| Outcome::Stopped(reason.clone()));
+        }
+        if let Phase::Calling(turn) = &mut self.phase
+            && let Some(results) = turn.take_results()
+        {
+            self.history.push(results);
+            self.repeats = if self.history.repeats_recent_turn() { self.repeats + 1 } else { 0 };
+            self.phase = ASKING;
+        }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &Arc<str> {
+        &self.run
+    }
+
+    /// For a sub-agent, the id of the run that called it.
+    pub fn parent(&self) -> Option<&Arc<str>> {
+        self.parent.as_ref()
+    }
+
+    /// What the run started from.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
+    }
+
+    /// The limits that hold now.
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// How the run ended, if it has.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.ended.as_ref()
+    }
+
+    fn pending(&self) -> Vec<CheckedCall> {
+        match &self.phase {
+            Phase::Calling(turn) => turn.pending().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn answer(&self) -> Option<&str> {
+        match &self.phase {
+            Phase::Remembering(answer) | Phase::Answered(answer) => Some(answer),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// The history as a provider accepts it: each call has a result, even in an open turn.
+    pub(crate) fn messages(&self) -> Arc<Vec<Message>> {
+        let mut messages = self.history.messages().clone();
+        if let Phase::Calling(turn) = &self.phase {
+            Arc::make_mut(&mut messages).push(turn.results_so_far());
+        }
+        messages
+    }
+}

@@ -1,0 +1,201 @@
+//! The calls of one turn, from the model's reply until each has its result.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Action, Next, OutOfOrder, prompts};
+use crate::{
+    Call, CallResult, CheckedCall, Decision, Failure, Message, Part, Role,
+    event::{EventKind, Outcome, Recovery},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Turn(Vec<Slot>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Slot {
+    /// The name that the model called, which its result must carry.
+    asked: String,
+    /// What runs, which a hook or a person may have changed.
+    call: Call,
+    state: State,
+    recovery: Recovery,
+    has_started: bool,
+    /// The arguments that a person gave in place of the model's.
+    edited: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum State {
+    Unchecked,
+    NeedsApproval(Value),
+    Ready,
+    Running,
+    SubAgentPaused,
+    /// The machine knows the result, and has yet to record it.
+    Settled(CallResult),
+    Done(CallResult),
+}
+
+impl Turn {
+    /// The calls of `message`, if it has any.
+    pub(super) fn of(message: &Message) -> Option<Self> {
+        let slots = message.calls().map(|call| Slot {
+            asked: call.name.clone(),
+            call: call.clone(),
+            state: State::Unchecked,
+            recovery: Recovery::Report,
+            has_started: false,
+            edited: None,
+        });
+        Some(Self(slots.collect())).filter(|turn| !turn.0.is_empty())
+    }
+
+    /// Every call is checked before any runs, so that a hook can stop the turn as a whole.
+    pub(super) fn next(&self, concurrency: usize) -> Next {
+        let (mut running, mut ready) = (0, None);
+        for slot in &self.0 {
+            match &slot.state {
+                State::Settled(result) => {
+                    return Next::Record(EventKind::call_ended(result.clone()));
+                }
+                State::Unchecked => {
+                    let approved = slot.edited.is_some();
+                    return Next::Perform(Action::Check { call: slot.call.clone(), approved });
+                }
+                State::Ready => ready = ready.or(Some(slot)),
+                State::Running => running += 1,
+                State::NeedsApproval(_) | State::SubAgentPaused | State::Done(_) => {}
+            }
+        }
+        match ready {
+            Some(slot) if running < concurrency.max(1) => {
+                Next::Perform(Action::Run { call: slot.call.clone(), recovery: slot.recovery })
+            }
+            _ if running > 0 => Next::Wait,
+            _ => Next::Record(EventKind::Ended { outcome: Outcome::Paused }),
+        }
+    }
+
+    /// Gives the first open call the result that says why it has no other.
+    pub(super) fn abandon(&self, outcome: &Outcome) -> Next {
+        let open = self.0.iter().find(|slot| !matches!(slot.state, State::Done(_)));
+        Next::Record(match open {
+            Some(slot) => EventKind::call_ended(slot.result_if_ended(outcome)),
+            None => EventKind::Ended { outcome: outcome.clone() },
+        })
+    }
+
+    pub(super) fn apply(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
+        let (EventKind::CallChecked { id, .. }
+        | EventKind::Decided { id, .. }
+        | EventKind::CallStarted { id }
+        | EventKind::CallPaused { id }
+        | EventKind::CallEnded { result: CallResult { id, .. }, .. }) = kind
+        else {
+            return Err(OutOfOrder("calls were waiting for their results"));
+        };
+        let slot = self.0.iter_mut().find(|slot| slot.call.id == *id);
+        slot.ok_or(OutOfOrder("the turn has no such call"))?.apply(kind)
+    }
+
+    /// Sorts out the calls whose driver went away.
+    pub(super) fn resume(&mut self) {
+        for slot in &mut self.0 {
+            slot.state = match (&slot.state, slot.recovery) {
+                (State::Running, Recovery::Report) => {
+                    State::Settled(prompts::interrupted(&slot.call))
+                }
+                (State::Running | State::SubAgentPaused, _) => State::Ready,
+                _ => continue,
+            };
+        }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.0.iter().any(|slot| matches!(slot.state, State::Running))
+    }
+
+    pub(super) fn pending(&self) -> impl Iterator<Item = CheckedCall> {
+        self.0.iter().filter_map(|slot| match &slot.state {
+            State::NeedsApproval(arguments) => {
+                Some(CheckedCall::new(&slot.call, arguments.clone()))
+            }
+            _ => None,
+        })
+    }
+
+    /// The results in call order, once all are in.
+    pub(super) fn take_results(&mut self) -> Option<Message> {
+        let is_complete = self.0.iter().all(|slot| matches!(slot.state, State::Done(_)));
+        is_complete.then(|| Message::new(Role::Skill, self.0.drain(..).map(Slot::into_part)))
+    }
+
+    pub(super) fn results_so_far(&self) -> Message {
+        Message::new(Role::Skill, self.0.iter().cloned().map(Slot::into_part))
+    }
+}
+
+impl Slot {
+    fn apply(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
+        self.state = match (kind, &self.state) {
+            (_, State::Done(_)) => return Err(OutOfOrder("the call already had its result")),
+            (EventKind::CallEnded { result, .. }, _) => State::Done(result.clone()),
+            (
+                EventKind::CallChecked { rewritten, arguments, needs_approval, recovery, .. },
+                State::Unchecked,
+            ) => {
+                if let Some(rewritten) = rewritten {
+                    self.call = Call { id: self.call.id.clone(), ..rewritten.clone() };
+                }
+                self.recovery = *recovery;
+                match needs_approval {
+                    true => State::NeedsApproval(arguments.clone().unwrap_or_default()),
+                    false => State::Ready,
+                }
+            }
+            (EventKind::Decided { decision, .. }, State::NeedsApproval(_)) => self.decide(decision),
+            (EventKind::CallStarted { .. }, State::Ready) => {
+                self.has_started = true;
+                State::Running
+            }
+            (EventKind::CallPaused { .. }, State::Running) => State::SubAgentPaused,
+            _ => return Err(OutOfOrder("the call was not waiting for it")),
+        };
+        Ok(())
+    }
+
+    fn decide(&mut self, decision: &Decision) -> State {
+        match decision {
+            Decision::Allow => State::Ready,
+            Decision::Change(arguments) => {
+                self.call.arguments = crate::message::json_text(arguments);
+                self.edited = Some(self.call.arguments.clone());
+                State::Unchecked
+            }
+            Decision::Deny(reason) | Decision::Stop(reason) => {
+                State::Settled(prompts::denied(&self.call, reason))
+            }
+        }
+    }
+
+    fn result_if_ended(&self, outcome: &Outcome) -> CallResult {
+        match &self.state {
+            State::Settled(result) | State::Done(result) => result.clone(),
+            _ if self.has_started => prompts::interrupted(&self.call),
+            _ => CallResult::failed(&self.call, Failure::NotRun, prompts::not_run(outcome)),
+        }
+    }
+
+    fn into_part(self) -> Part {
+        let mut result = match self.state {
+            State::Done(result) => result,
+            _ => self.result_if_ended(&Outcome::Paused),
+        };
+        result.name = self.asked;
+        if let Some(arguments) = &self.edited {
+            result.parts.insert(0, prompts::edited(arguments));
+        }
+        Part::Result(result)
+    }
+}

@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Message, Part, Role, Spec,
+    event::Setup,
+    machine::{drop_opaque, fingerprint, prompts},
+    message::json_text,
+    version::Version,
+};
+
+/// The history that one run hands to the next. It serialises, with a format version, so it can
+/// live in your own database. Cloning copies no messages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    version: Version<1>,
+    messages: Arc<Vec<Message>>,
+    /// Where there are too many skills to show, the ones chosen in the first run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    skills: Option<Vec<String>>,
+    /// The system prompt and skills that the messages' opaque parts were made under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signed_under: Option<String>,
+}
+
+impl Conversation {
+    /// A conversation with no messages.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The messages, oldest first.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// `messages`, as they were made under `setup`.
+    pub(crate) fn of_setup(setup: &Setup, messages: Arc<Vec<Message>>) -> Self {
+        let names = || setup.skills.iter().map(|spec| spec.name.clone()).collect();
+        Self {
+            version: Version,
+            skills: setup.has_more_skills.then(names),
+            signed_under: has_opaque(&messages).then(|| signature(&setup.system, &setup.skills)),
+            messages,
+        }
+    }
+
+    pub(crate) fn chosen_skills(&self) -> Option<&[String]> {
+        self.skills.as_deref()
+    }
+
+    /// The messages as a provider accepts them under this system prompt and these skills.
+    pub(crate) fn into_history(self, system: &str, skills: &[Arc<Spec>]) -> Arc<Vec<Message>> {
+        let mut messages = self.messages;
+        if has_opaque(&messages) && self.signed_under != Some(signature(system, skills)) {
+            Arc::make_mut(&mut messages)
+                .iter_mut()
+                .for_each(|message| drop_opaque(&mut message.parts));
+        }
+        if is_paired(&messages) { messages } else { Arc::new(paired(&messages)) }
+    }
+}
+
+/// A conversation of messages from elsewhere. A call that has no result gets one that says so,
+/// and a result that has no call becomes a user's text.
+impl FromIterator<Message> for Conversation {
+    fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
+        Self { messages: Arc::new(paired(&Vec::from_iter(messages))), ..Self::default() }
+    }
+}
+
+fn has_opaque(messages: &[Message]) -> bool {
+    messages.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Opaque(_)))
+}
+
+fn signature(system: &str, skills: &[Arc<Spec>]) -> String {
+    let prompt = json_text(&serde_json::json!([system, skills]));
+    format!("{:016x}", fingerprint(prompt.bytes()))
+}
+
+fn is_paired(messages: &[Message]) -> bool {
+    (0..=messages.len()).all(|at| {
+        let calls = messages[..at].last().into_iter().flat_map(Message::calls);
+        let results = messages.get(at).into_iter().flat_map(Message::results);
+        calls.map(|call| &call.id).eq(results.map(|result| &result.id))
+    })
+}
+
+/// Puts each call's result directly after its turn, in call order.
+fn paired(messages: &[Message]) -> Vec<Message> {
+    let mut repaired = Vec::new();
+    for turn in messages.chunk_by(|_, next| next.role == Role::Skill) {
+        let mut results: Vec<_> = turn.iter().flat_map(Message::results).collect();
+        let answers: Vec<_> = (turn[0].calls())
+            .map(|call| match results.iter().position(|result| result.id == call.id) {
+                Some(at) => Part::Result(results.remove(at).clone()),
+                None => Part::Result(prompts::interrupted(call)),
+            })
+            .collect();
+        repaired.extend((turn[0].role != Role::Skill).then(|| turn[0].clone()));
+        repaired.extend((!answers.is_empty()).then(|| Message::new(Role::Skill, answers)));
+        repaired.extend(results.into_iter().map(prompts::stray_result));
+    }
+    repaired
+}

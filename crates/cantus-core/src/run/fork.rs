@@ -1,0 +1,93 @@
+use std::sync::Arc;
+
+use super::Cause;
+use crate::{
+    CallResult, Output,
+    event::{Event, EventKind, Setup},
+    machine::drop_opaque,
+};
+
+/// A [copy of a run](crate::Run::fork) up to one of its steps. The agent that
+/// [resumes](crate::Agent::resume) it brings its own model, system prompt, skills and limits,
+/// and the run gets a new id.
+#[derive(Clone, Debug)]
+pub struct Fork {
+    events: Vec<Event>,
+    step: u32,
+    results: Vec<(String, Vec<crate::Part>)>,
+}
+
+impl Fork {
+    pub(super) fn new(events: Vec<Event>, step: u32) -> Self {
+        Self { events, step, results: Vec::new() }
+    }
+
+    /// Shows the model `output` as what the call `id`, of an earlier step, gave.
+    #[must_use]
+    pub fn with_result(mut self, id: impl Into<String>, output: impl Into<Output>) -> Self {
+        self.results.push((id.into(), output.into().into_parts()));
+        self
+    }
+
+    /// The events of the new run `id`, which starts from what `renew` makes of the old setup.
+    pub(crate) fn into_events(
+        self,
+        id: &str,
+        renew: impl FnOnce(&Setup) -> Result<Setup, Cause>,
+    ) -> Result<Vec<Event>, Cause> {
+        let Self { mut events, step, results } = self;
+        let asked =
+            |event: &Event| event.parent.is_none() && event.kind == EventKind::Asked { step };
+        let end = events.iter().position(asked);
+        events.truncate(end.ok_or_else(|| Cause::Invalid(format!("the run has no step {step}")))?);
+
+        let mut is_edited = !results.is_empty();
+        for (call, parts) in results {
+            let result = events.iter_mut().find_map(|event| result_of(event, &call));
+            let missing = || Cause::Invalid(format!("no call `{call}` ended before step {step}"));
+            let result = result.ok_or_else(missing)?;
+            (result.parts, result.failure) = (parts, None);
+        }
+
+        let Some(Event { run, kind: EventKind::Started(setup), .. }) = events.first_mut() else {
+            return Err(Cause::invalid("the run has not started"));
+        };
+        let (old_id, renewed) = (run.clone(), renew(setup)?);
+        is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
+        let forked_from = Some(old_id.to_string());
+        *setup = Arc::new(Setup { forked_from, memory: setup.memory, ..renewed });
+
+        let rename = |run: &mut Arc<str>| *run = run.replacen(&*old_id, id, 1).into();
+        for event in &mut events {
+            rename(&mut event.run);
+            event.parent.iter_mut().for_each(rename);
+            if is_edited && event.parent.is_none() {
+                unsign(&mut event.kind);
+            }
+        }
+        Ok(events)
+    }
+}
+
+fn result_of<'a>(event: &'a mut Event, call: &str) -> Option<&'a mut CallResult> {
+    match &mut event.kind {
+        EventKind::CallEnded { result, replaced, .. }
+            if event.parent.is_none() && result.id == call =>
+        {
+            *replaced = true;
+            Some(result)
+        }
+        _ => None,
+    }
+}
+
+fn unsign(kind: &mut EventKind) {
+    match kind {
+        EventKind::Started(setup) => {
+            let history = Arc::make_mut(&mut Arc::make_mut(setup).history);
+            history.iter_mut().for_each(|message| drop_opaque(&mut message.parts));
+        }
+        EventKind::Replied(reply) => drop_opaque(&mut reply.parts),
+        _ => {}
+    }
+}

@@ -1,0 +1,126 @@
+//! What a run leaves behind.
+
+mod conversation;
+mod error;
+mod fork;
+
+use std::{borrow::Cow, fmt};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+
+pub use self::{
+    conversation::Conversation,
+    error::{Cause, OutputError, RunError},
+    fork::Fork,
+};
+use crate::{
+    agent::typed,
+    event::{CheckedCall, Event, Outcome},
+    machine::{Machine, Tree},
+    model::Usage,
+    version::Version,
+};
+
+/// A run that has ended or paused: its events, and what follows from them.
+///
+/// It serialises, with a format version, so a paused run can wait in your own database and be
+/// [resumed](crate::Agent::resume) by another process.
+#[derive(Clone)]
+pub struct Run {
+    events: Vec<Event>,
+    machine: Box<Machine>,
+}
+
+impl Run {
+    /// `machine` must be what `events` fold into.
+    pub(crate) fn new(events: Vec<Event>, machine: Machine) -> Self {
+        Self { events, machine: Box::new(machine) }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        self.machine.id()
+    }
+
+    /// The model's final text, if it gave one.
+    pub fn answer(&self) -> Option<&str> {
+        self.machine.answer()
+    }
+
+    /// The answer of a run that was told to [`answer_as`](crate::RunBuilder::answer_as) a `T`.
+    ///
+    /// # Errors
+    /// If the run has no answer, or was not asked for this type.
+    pub fn output<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, OutputError> {
+        let answer = self.answer().ok_or_else(|| OutputError::NoAnswer(self.outcome().clone()))?;
+        let (output, _) = typed::parse(answer).map_err(OutputError::OtherType)?;
+        Ok(output)
+    }
+
+    /// Why the run ended.
+    pub fn outcome(&self) -> &Outcome {
+        self.machine.outcome().unwrap_or(&Outcome::Unfinished)
+    }
+
+    /// Every event, sub-agents' included, in the order that they happened.
+    pub fn stream(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The tokens spent, sub-agents' included, as far as the models told.
+    pub fn usage(&self) -> Usage {
+        self.machine.usage()
+    }
+
+    /// The calls that wait for a [decision](crate::RunBuilder::decide).
+    pub fn pending(&self) -> Vec<CheckedCall> {
+        Tree::of(&self.events).map(|tree| tree.pending()).unwrap_or_default()
+    }
+
+    /// The history with this run in it, for the [next run](crate::RunBuilder::conversation).
+    pub fn conversation(&self) -> Conversation {
+        Conversation::of_setup(self.machine.setup(), self.machine.messages())
+    }
+
+    /// A copy of this run as it stood just before the model's turn `step`, counted from 1.
+    /// Give it to [`Agent::resume`](crate::Agent::resume).
+    pub fn fork(&self, step: u32) -> Fork {
+        Fork::new(self.events.clone(), step)
+    }
+
+    pub(crate) fn into_events(self) -> Vec<Event> {
+        self.events
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("id", &self.id())
+            .field("outcome", self.outcome())
+            .field("answer", &self.answer())
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "Run")]
+struct Stored<'a> {
+    version: Version<{ crate::journal::VERSION }>,
+    events: Cow<'a, [Event]>,
+}
+
+impl Serialize for Run {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Stored { version: Version, events: Cow::Borrowed(&self.events) }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Run {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let events = Stored::deserialize(deserializer)?.events.into_owned();
+        let tree = Tree::of(&events).map_err(serde::de::Error::custom)?;
+        Ok(Self::new(events, tree.root))
+    }
+}
