@@ -68,3 +68,9 @@ pub mod memory {
     #[cfg(feature = "openai")]
     pub use cantus_providers::OpenAiEmbedder;
 }
+
+/// The Model Context Protocol: a server's tools as skills, and a registry as a server.
+#[cfg(feature = "mcp")]
+pub mod mcp {
+    pub use cantus_mcp::{Client, Connection, HttpServer, McpError, McpErrorKind, Server};
+}

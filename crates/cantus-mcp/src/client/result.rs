@@ -1,0 +1,83 @@
+//! A tool's result as parts. What a model cannot take is named, so nothing vanishes unnoticed.
+
+use cantus_core::{Image, Part};
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::{Value, json};
+
+/// The types that every provider takes. Another would make it refuse the whole conversation.
+const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
+
+/// The parts of a success, or the text of a failure.
+pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
+    let mut parts: Vec<_> = result.content.into_iter().map(part).collect();
+    if let Some(structured) = result.structured_content {
+        // Servers repeat their structured result as text, which a model need not read twice.
+        if says(&parts, &structured) {
+            parts = vec![Part::Json(structured)];
+        } else if let Some(value) = wrapped(&structured).filter(|value| says(&parts, value)) {
+            parts = vec![Part::Json(value.clone())];
+        } else {
+            parts.push(Part::Json(structured));
+        }
+    }
+    // Adjacent texts run on, and a server's blocks are separate.
+    for index in 1..parts.len() {
+        if let [Part::Text(before), Part::Text(_)] = &mut parts[index - 1..=index] {
+            before.push('\n');
+        }
+    }
+    if result.is_error != Some(true) {
+        return Ok(parts);
+    }
+    let images = parts.iter().filter(|part| matches!(part, Part::Image(_)));
+    let text = Part::text_of(&parts) + &"\n[An image is not shown.]".repeat(images.count());
+    Err(if text.is_empty() { "the tool failed, and gave no reason".into() } else { text })
+}
+
+/// The Python SDK sends a result that is no object as `{"result": …}`.
+fn wrapped(structured: &Value) -> Option<&Value> {
+    structured.as_object().filter(|fields| fields.len() == 1)?.get("result")
+}
+
+/// Whether `parts` is `value` as one text, or as a text for each of its items.
+fn says(parts: &[Part], value: &Value) -> bool {
+    let is = |part: &Part, value: &Value| match part {
+        Part::Text(text) => {
+            value == text || serde_json::from_str(text).is_ok_and(|it: Value| it == *value)
+        }
+        _ => false,
+    };
+    match (parts, value) {
+        ([only], _) if is(only, value) => true,
+        (_, Value::Array(items)) => {
+            items.len() == parts.len() && parts.iter().zip(items).all(|(part, item)| is(part, item))
+        }
+        _ => false,
+    }
+}
+
+fn part(block: ContentBlock) -> Part {
+    match block {
+        ContentBlock::Text(text) => Part::Text(text.text),
+        ContentBlock::Image(image) => binary("An image", image.mime_type, image.data),
+        ContentBlock::Audio(audio) => binary("Audio", audio.mime_type, audio.data),
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { uri, text, .. } => {
+                Part::Text(format!("{uri}:\n{text}"))
+            }
+            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
+                binary(&uri, mime_type.unwrap_or_else(|| "of no stated type".into()), blob)
+            }
+            other => Part::Json(json!(other)),
+        },
+        link_or_newer => Part::Json(json!(link_or_newer)),
+    }
+}
+
+fn binary(what: &str, media_type: String, base64: String) -> Part {
+    if IMAGE_TYPES.contains(&media_type.as_str()) {
+        return Image::from_base64(media_type, base64).into();
+    }
+    let bytes = base64.trim_end_matches('=').len() * 3 / 4;
+    Part::Text(format!("[{what} ({media_type}, {bytes} bytes) cannot be shown.]"))
+}

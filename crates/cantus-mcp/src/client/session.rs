@@ -1,0 +1,168 @@
+//! The requests that a client makes.
+
+use std::{borrow::Cow, collections::HashSet, time::Duration};
+
+use rmcp::{
+    Peer, RoleClient, ServiceError,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ClientCapabilities, ClientConfig,
+        Implementation, PaginatedRequestParams, ProtocolVersion, Tool,
+    },
+    service::{
+        ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
+    },
+};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::target::{Address, Target};
+use crate::{McpError, McpErrorKind as Kind};
+
+const MAX_PAGES: usize = 1000;
+/// The wait before asking again, when a server only wants its state sent back.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+type Service = RunningService<RoleClient, ClientConfig>;
+
+pub(super) struct Session {
+    target: Target,
+    peer: Peer<RoleClient>,
+    service: Mutex<Service>,
+}
+
+impl Session {
+    pub(super) async fn open(target: Target) -> Result<Self, McpError> {
+        let legacy = ProtocolVersion::V_2025_11_25;
+        let probe = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(legacy.clone()),
+        };
+        let mut started = start(&target, probe, legacy.clone()).await?;
+        // Older servers exit on the probe, or answer it in ways that rmcp gives up on.
+        let older = match &started {
+            Err(ClientInitializeError::NoCompatibleProtocolVersion {
+                server_supported, ..
+            }) => {
+                let known = ProtocolVersion::KNOWN_VERSIONS.iter();
+                let shared =
+                    known.filter(|it| it.has_initialize() && server_supported.contains(it));
+                shared.max_by_key(|version| version.as_str()).cloned()
+            }
+            Err(error) if !error.is_authorization_required() => Some(legacy),
+            _ => None,
+        };
+        if let Some(version) = older {
+            started = start(&target, ClientLifecycleMode::Initialize, version).await?;
+        }
+        let service = started.map_err(|error| startup_error(&target, &error))?;
+        Ok(Self { target, peer: service.peer().clone(), service: Mutex::new(service) })
+    }
+
+    pub(super) fn instructions(&self) -> Option<String> {
+        self.peer.peer_info()?.instructions.clone()
+    }
+
+    pub(super) async fn list_tools(&self) -> Result<Vec<Tool>, McpError> {
+        let (mut tools, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
+        for _ in 0..MAX_PAGES {
+            let request = PaginatedRequestParams::default().with_cursor(cursor);
+            let page = self.peer.list_tools(Some(request)).await.map_err(|it| self.error(&it))?;
+            tools.extend(page.tools);
+            // An empty cursor is a cursor like any other.
+            cursor = page.next_cursor;
+            match &cursor {
+                None => return Ok(tools),
+                Some(next) if seen.insert(next.clone()) => {}
+                Some(_) => return Err(self.broke("its list of tools repeats a page")),
+            }
+        }
+        Err(self.broke(&format!("its list of tools has over {MAX_PAGES} pages")))
+    }
+
+    /// Dropping the future, as a timeout does, cancels the request at the server.
+    pub(super) async fn call(
+        &self,
+        name: Cow<'static, str>,
+        arguments: Value,
+    ) -> Result<CallToolResult, String> {
+        let mut request = CallToolRequestParams::new(name);
+        request.arguments = if let Value::Object(object) = arguments { Some(object) } else { None };
+        loop {
+            let response = self.peer.call_tool_once(request.clone()).await;
+            match response.map_err(|error| self.error(&error).to_string())? {
+                CallToolResponse::Complete(result) => return Ok(result),
+                CallToolResponse::InputRequired(more)
+                    if more.request_state.is_some()
+                        && more.input_requests.as_ref().is_none_or(|asks| asks.is_empty()) =>
+                {
+                    request.request_state = more.request_state;
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                _ => {
+                    return Err(
+                        "the tool did not finish: it needs input that cannot be given".into()
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        if let Err(error) = self.service.lock().await.close().await {
+            tracing::warn!(%error, "an MCP connection did not close cleanly");
+        }
+    }
+
+    fn error(&self, error: &ServiceError) -> McpError {
+        match error {
+            ServiceError::McpError(error) => {
+                self.broke(&format!("{} (code {})", error.message, error.code.0))
+            }
+            ServiceError::TransportClosed => {
+                self.target.error(Kind::Unavailable, "the connection is closed")
+            }
+            ServiceError::TransportSend(cause) => {
+                self.target.failure(Kind::Unavailable, &*cause.error)
+            }
+            other => self.target.failure(Kind::Protocol, other),
+        }
+    }
+
+    fn broke(&self, why: &str) -> McpError {
+        self.target.error(Kind::Protocol, why)
+    }
+}
+
+/// The outer error is one that a second try would meet again.
+async fn start(
+    target: &Target,
+    mode: ClientLifecycleMode,
+    version: ProtocolVersion,
+) -> Result<Result<Service, ClientInitializeError>, McpError> {
+    let identity = Implementation::new("cantus", env!("CARGO_PKG_VERSION"));
+    let client =
+        ClientConfig::new(ClientCapabilities::default(), identity).with_protocol_version(version);
+    Ok(match &target.address {
+        Address::Program(program, args) => {
+            serve_client_with_lifecycle(client, target.spawn(program, args)?, mode).await
+        }
+        Address::Url(url) => {
+            serve_client_with_lifecycle(client, target.reach(url).await?, mode).await
+        }
+    })
+}
+
+fn startup_error(target: &Target, error: &ClientInitializeError) -> McpError {
+    match error {
+        _ if error.is_authorization_required() => {
+            target.error(Kind::Authentication, "it needs a valid token")
+        }
+        ClientInitializeError::ConnectionClosed(_) => {
+            target.error(Kind::Unavailable, "it exited or hung up before it answered")
+        }
+        ClientInitializeError::TransportError { error, .. } => {
+            target.failure(Kind::Unavailable, &*error.error)
+        }
+        other => target.failure(Kind::Protocol, other),
+    }
+}

@@ -1,0 +1,105 @@
+//! Answers `tools/list` and `tools/call`.
+
+use std::{pin::pin, sync::Arc};
+
+use cantus_core::{CallError, Cancel, Checked, Part, Skill};
+use futures_util::future::{Either, select};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations,
+    },
+    service::RequestContext,
+};
+use serde_json::Value;
+
+use super::Server;
+
+#[derive(Clone)]
+pub(super) struct Handler(pub(super) Arc<Server>);
+
+impl Handler {
+    async fn run(&self, checked: Checked) -> CallToolResult {
+        if checked.needs_approval() {
+            let Some(approve) = &self.0.approver else {
+                return failed(
+                    "this call needs approval, and this server has no way to ask for it",
+                );
+            };
+            if !approve(checked.skill().name().to_owned(), checked.arguments()).await {
+                return failed("this call was not approved");
+            }
+        }
+        // A timeout cancels the context, which must not reach the other calls.
+        let context = self.0.context.clone().with_cancel(Cancel::new());
+        match checked.run(context, Some(self.0.timeout)).await {
+            Ok(output) => succeeded(output.into_parts()),
+            Err(error) => failed(error),
+        }
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(&self.0.name, &self.0.version));
+        info.instructions = self.0.instructions.clone();
+        info
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.0.registry.skills().iter().map(tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
+        let result = match self.0.registry.check(&request.name, &arguments) {
+            Ok(checked) => {
+                match select(pin!(self.run(checked)), pin!(context.ct.cancelled())).await {
+                    Either::Left((result, _)) => result,
+                    Either::Right(_) => failed("the call was cancelled"),
+                }
+            }
+            Err(unknown @ CallError::UnknownSkill { .. }) => {
+                return Err(ErrorData::invalid_params(unknown.to_string(), None));
+            }
+            Err(error) => failed(error),
+        };
+        Ok(CallToolResponse::Complete(result))
+    }
+}
+
+fn tool(skill: &Skill) -> Tool {
+    let spec = skill.spec();
+    let schema = spec.args_schema.as_object().cloned().unwrap_or_default();
+    let mut tool = Tool::new(spec.name.clone(), spec.description.clone(), schema);
+    tool.annotations = skill.is_idempotent().then(|| ToolAnnotations::new().idempotent(true));
+    tool
+}
+
+fn succeeded(parts: Vec<Part>) -> CallToolResult {
+    let block = |part: &Part| match part {
+        Part::Image(image) => ContentBlock::image(&image.base64, &image.media_type),
+        other => ContentBlock::text(Part::text_of(std::slice::from_ref(other))),
+    };
+    let mut result = CallToolResult::success(parts.iter().map(block).collect());
+    // rmcp leaves out what is no object for the revisions that allow only objects.
+    if let Ok([Part::Json(value)]) = <[Part; 1]>::try_from(parts) {
+        result.structured_content = Some(value);
+    }
+    result
+}
+
+fn failed(why: impl ToString) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(why.to_string())])
+}
