@@ -1,5 +1,7 @@
 //! A framework for LLM agents.
 
+mod model_name;
+
 pub use cantus_core::{BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
 
 #[doc(hidden)]
@@ -15,9 +17,6 @@ pub mod prelude {
     pub use crate::{Agent, Context, Param, Registry, Skill, get_registry, register_skill};
 }
 
-<<<<<<< Updated upstream
-mod model_name;
-=======
 pub use cantus_core::{
     Agent, AgentBuilder, Cause, CheckedCall, Conversation, Decision, Divergence, Fork, Journal,
     JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, Replay, Resumable, Run,
@@ -40,7 +39,6 @@ pub mod event {
 pub mod testing {
     pub use cantus_core::testing::ScriptedModel;
 }
->>>>>>> Stashed changes
 
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {
