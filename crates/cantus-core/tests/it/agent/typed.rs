@@ -1,0 +1,53 @@
+use std::net::Ipv4Addr;
+
+use cantus_core::{Outcome, OutputError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::*;
+
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
+struct Book {
+    title: String,
+    year: u16,
+}
+
+#[tokio::test]
+async fn an_answer_is_coerced_and_a_wrong_one_goes_back_to_be_mended() {
+    let model = ScriptedModel::new()
+        .say(r#"{"title":"三體"}"#)
+        .say("```json\n{\"title\":\"三體\",\"year\":\"2008\"}\n```");
+    let run = agent(&model, []).run("Name a book").answer_as::<Book>().await.unwrap();
+
+    assert_eq!(run.output::<Book>().unwrap(), Book { title: "三體".into(), year: 2008 });
+    let requests = model.requests();
+    assert!(requests[0].system.contains("year") && requests[0].output.is_some());
+    assert!(requests[1].messages[2].text().contains("year"));
+    assert!(matches!(run.output::<Vec<u8>>(), Err(OutputError::OtherType(_))));
+}
+
+#[tokio::test]
+async fn a_type_that_is_no_object_is_wrapped_and_its_own_errors_go_back() {
+    let model =
+        ScriptedModel::new().say(r#"{"value":["1.2.3"]}"#).say(r#"{"value":["192.0.2.1"]}"#);
+    let run = agent(&model, []).run("List them").answer_as::<Vec<Ipv4Addr>>().await.unwrap();
+    assert_eq!(run.output::<Vec<Ipv4Addr>>().unwrap(), [Ipv4Addr::new(192, 0, 2, 1)]);
+    assert_eq!(model.requests()[0].output.as_ref().unwrap().args_schema["type"], "object");
+}
+
+#[tokio::test]
+async fn a_model_that_keeps_missing_the_type_ends_the_run() {
+    let model = ScriptedModel::new().otherwise(|_| say("Dune, I think."));
+    let run = agent(&model, []).run("Name a book").answer_as::<Book>().await.unwrap();
+    assert!(matches!(run.output::<Book>(), Err(OutputError::NoAnswer(Outcome::InvalidOutput(_)))));
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn a_resumed_run_holds_the_answer_to_its_recorded_schema() {
+    let model = ScriptedModel::new().say("{}").say("{}").say(r#"{"title":"Dune","year":1965}"#);
+    let agent = agent(&model, []);
+    let run = agent.run("Name a book").answer_as::<Book>().max_iterations(1).await.unwrap();
+    let run = agent.resume(stored(run.stream())).max_iterations(5).await.unwrap();
+    assert_eq!(run.output::<Book>().unwrap().year, 1965);
+}

@@ -1,0 +1,3 @@
+//! Tests of the public API, a module a topic.
+
+mod agent;
