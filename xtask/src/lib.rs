@@ -1,5 +1,7 @@
 //! Runs programs, and installs the ones that tests and benchmarks need.
 
+pub mod postgres;
+
 use std::{
     env, fs,
     path::{Path, PathBuf},

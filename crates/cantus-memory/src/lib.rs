@@ -1,1 +1,56 @@
 //! Memory for cantus agents: a ring buffer, BM25, embeddings and both together.
+//!
+//! ```
+//! use cantus_core::memory::MemoryExt;
+//! use cantus_memory::ShortTermMemory;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), cantus_core::memory::MemoryError> {
+//! let memory = ShortTermMemory::new(20);
+//! memory.remember("我對花生過敏").await?;
+//! assert_eq!(memory.recall("dinner").await?[0].text(), "我對花生過敏");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The kinds that search are one engine with different parts. The engine encodes what is new and
+//! reranks; its store, in this process or on Postgres, keeps the entries and scores them; and one
+//! ranking serves every store, so that they all recall alike.
+
+mod encoder;
+mod engine;
+#[cfg(feature = "bm25")]
+mod keywords;
+mod kinds;
+#[cfg(feature = "embedding")]
+mod model;
+mod rank;
+mod short_term;
+mod simd;
+mod slots;
+mod store;
+mod vectors;
+
+use cantus_core::memory::{MemoryError, MemoryErrorKind};
+
+#[cfg(feature = "bm25")]
+pub use self::kinds::{Bm25Memory, HybridMemory};
+#[cfg(feature = "embedding")]
+pub use self::model::{Embedder, Reranker};
+pub use self::{encoder::Progress, kinds::EmbeddingMemory, short_term::ShortTermMemory};
+
+type Result<T, E = MemoryError> = std::result::Result<T, E>;
+
+/// Does `work` off the async runtime. Once begun, it ends even if the caller stops waiting.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| {
+        MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
+    })?
+}
+
+/// Takes a lock whether or not it is poisoned. No user's code runs under our locks.
+fn held<G>(lock: std::sync::LockResult<G>) -> G {
+    lock.unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -63,6 +63,11 @@ pub mod memory {
         Embed, Entries, Entry, Forget, Hit, Memory, MemoryError, MemoryErrorKind, MemoryExt,
         Purpose, Query, Scope,
     };
+    #[cfg(feature = "bm25")]
+    pub use cantus_memory::{Bm25Memory, HybridMemory};
+    #[cfg(feature = "embedding")]
+    pub use cantus_memory::{Embedder, Reranker};
+    pub use cantus_memory::{EmbeddingMemory, Progress, ShortTermMemory};
     #[cfg(feature = "openai")]
     pub use cantus_providers::OpenAiEmbedder;
 }

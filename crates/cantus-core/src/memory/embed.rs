@@ -1,6 +1,15 @@
-use std::error::Error;
+use std::{error::Error, sync::Arc};
 
 use crate::BoxFuture;
+
+/// Some 300 tokens of English or 400 of Chinese, which nearly every embedding model takes.
+const CHUNK_BYTES: usize = 1200;
+/// How much of a chunk the next one repeats, so that a phrase on the cut is whole in one of them.
+const OVERLAP_BYTES: usize = 120;
+/// The most chunks in one call to [`Embed::embed`].
+const BATCH: usize = 32;
+
+type Embedding<'a, T> = BoxFuture<'a, Result<Vec<T>, Box<dyn Error + Send + Sync>>>;
 
 /// Turns texts into vectors whose closeness follows their meaning.
 pub trait Embed: Send + Sync + 'static {
@@ -8,11 +17,42 @@ pub trait Embed: Send + Sync + 'static {
     fn name(&self) -> &str;
 
     /// Gives one vector for each text, all of one length.
-    fn embed(
-        &self,
-        texts: Vec<String>,
-        purpose: Purpose,
-    ) -> BoxFuture<'_, Result<Vec<Vec<f32>>, Box<dyn Error + Send + Sync>>>;
+    fn embed(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<f32>>;
+
+    /// Gives, for each text, a vector for each of its chunks. Memories call this, so that no part
+    /// of a long text is lost. Override it to cut by the model's own tokens; as provided, it cuts
+    /// overlapping chunks of 1,200 bytes, and gives a blank text none.
+    fn embed_chunks(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<Vec<f32>>> {
+        Box::pin(async move {
+            let chunks: Vec<Vec<&str>> = texts.iter().map(|text| chunks(text)).collect();
+            let mut vectors = Vec::new();
+            for batch in chunks.concat().chunks(BATCH) {
+                let texts = batch.iter().map(|&chunk| chunk.to_owned()).collect();
+                let embedded = self.embed(texts, purpose).await?;
+                if embedded.len() != batch.len() {
+                    let (given, asked) = (embedded.len(), batch.len());
+                    return Err(format!("it gave {given} vectors for {asked} texts").into());
+                }
+                vectors.extend(embedded);
+            }
+            let mut vectors = vectors.into_iter();
+            Ok(chunks.iter().map(|text| vectors.by_ref().take(text.len()).collect()).collect())
+        })
+    }
+}
+
+impl<E: Embed + ?Sized> Embed for Arc<E> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn embed(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<f32>> {
+        (**self).embed(texts, purpose)
+    }
+
+    fn embed_chunks(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<Vec<f32>>> {
+        (**self).embed_chunks(texts, purpose)
+    }
 }
 
 /// What a text is embedded for. Some models treat the two differently.
@@ -23,4 +63,15 @@ pub enum Purpose {
     Query,
     /// To be found.
     Passage,
+}
+
+fn chunks(mut text: &str) -> Vec<&str> {
+    let mut chunks = Vec::new();
+    while text.len() > CHUNK_BYTES {
+        chunks.push(&text[..text.floor_char_boundary(CHUNK_BYTES)]);
+        text = &text[text.floor_char_boundary(CHUNK_BYTES - OVERLAP_BYTES)..];
+    }
+    chunks.push(text);
+    chunks.retain(|chunk| !chunk.trim().is_empty());
+    chunks
 }

@@ -1,0 +1,223 @@
+use std::{collections::HashMap, path::PathBuf};
+
+use cantus_core::{
+    BoxFuture,
+    memory::{Embed, Purpose},
+};
+use cantus_hub::Source;
+use rayon::prelude::*;
+use serde::Deserialize;
+use tokenizers::Tokenizer;
+
+use super::{
+    Fault, Lazy,
+    bert::{Bert, Config, Pooling, Tokens},
+    files::{self, Weights},
+};
+use crate::vectors::normalise;
+
+/// How many tokens of a chunk the next one repeats.
+const OVERLAP: usize = 16;
+
+/// A BERT sentence model that runs on this machine's CPU, and gives unit vectors.
+///
+/// Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
+/// share it.
+#[derive(Clone, Debug)]
+pub struct Embedder {
+    model: Lazy<SentenceModel>,
+    /// For queries and for passages, where they are not left to the model's files.
+    prefixes: Option<[String; 2]>,
+}
+
+impl Embedder {
+    /// `paraphrase-multilingual-MiniLM-L12-v2` (470 MB), which finds text across languages.
+    pub fn multilingual() -> Self {
+        Self::from_hub("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    }
+
+    /// `e5-small-v2` (130 MB), which recalls English best.
+    pub fn english() -> Self {
+        Self::from_hub("intfloat/e5-small-v2")
+    }
+
+    /// A model on the Hugging Face hub, such as `sentence-transformers/all-MiniLM-L6-v2`.
+    pub fn from_hub(id: impl Into<String>) -> Self {
+        Self::new(Lazy::from_hub(id.into(), SentenceModel::load))
+    }
+
+    /// A model in a folder, which has `config.json`, `tokenizer.json` and `model.safetensors`.
+    pub fn from_dir(path: impl Into<PathBuf>) -> Self {
+        Self::new(Lazy::from_dir(path.into(), SentenceModel::load))
+    }
+
+    fn new(model: Lazy<SentenceModel>) -> Self {
+        // The e5 family needs prefixes, and its files do not say so.
+        let sizes = ["e5-small", "e5-base", "e5-large"];
+        let is_e5 = sizes.iter().any(|size| model.name.contains(size));
+        Self { model, prefixes: is_e5.then(|| ["query: ", "passage: "].map(String::from)) }
+    }
+
+    /// Sets the name that stores record, which is otherwise the id or the folder's full path.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.model.name = name.into();
+        self
+    }
+
+    /// Sets what goes before each query and each passage, for a model that was trained so.
+    #[must_use]
+    pub fn with_prefixes(self, query: impl Into<String>, passage: impl Into<String>) -> Self {
+        Self { prefixes: Some([query.into(), passage.into()]), ..self }
+    }
+
+    async fn encode(
+        &self,
+        texts: Vec<String>,
+        purpose: Purpose,
+        cut: Cut,
+    ) -> Result<Vec<Vec<Vec<f32>>>, Fault> {
+        let prefixes = self.prefixes.clone();
+        let encoded = self.model.with(move |model| {
+            let [query, passage] = prefixes.as_ref().unwrap_or(&model.prefixes);
+            model.encode(&texts, if purpose == Purpose::Query { query } else { passage }, cut)
+        });
+        Ok(encoded.await?)
+    }
+}
+
+impl Embed for Embedder {
+    fn name(&self) -> &str {
+        &self.model.name
+    }
+
+    /// A text that is too long for the model is cut short.
+    fn embed(
+        &self,
+        texts: Vec<String>,
+        purpose: Purpose,
+    ) -> BoxFuture<'_, Result<Vec<Vec<f32>>, Fault>> {
+        Box::pin(async move {
+            Ok(self.encode(texts, purpose, Cut::Short).await?.into_iter().flatten().collect())
+        })
+    }
+
+    fn embed_chunks(
+        &self,
+        texts: Vec<String>,
+        purpose: Purpose,
+    ) -> BoxFuture<'_, Result<Vec<Vec<Vec<f32>>>, Fault>> {
+        Box::pin(self.encode(texts, purpose, Cut::IntoChunks))
+    }
+}
+
+/// What to do with a text that is too long for the model.
+#[derive(Clone, Copy)]
+enum Cut {
+    Short,
+    IntoChunks,
+}
+
+struct SentenceModel {
+    bert: Bert,
+    tokenizer: Tokenizer,
+    pooling: Pooling,
+    max_tokens: usize,
+    lower_case: bool,
+    prefixes: [String; 2],
+}
+
+impl SentenceModel {
+    fn load(source: &Source) -> Result<Self, Fault> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Settings {
+            max_seq_length: Option<usize>,
+            do_lower_case: bool,
+            prompts: HashMap<String, String>,
+        }
+
+        let (config, pooling) = (Config::read(source)?, read_pooling(source)?);
+        let settings: Settings = files::optional_json(source, "sentence_bert_config.json")?;
+        let Settings { prompts, .. } =
+            files::optional_json(source, "config_sentence_transformers.json")?;
+        let prompt = |names: &[&str]| names.iter().find_map(|&name| prompts.get(name).cloned());
+        let tokenizer = files::tokenizer(source)?;
+        let bert = Bert::new(&config, &mut Weights::read(source)?)?;
+        Ok(Self {
+            max_tokens: settings.max_seq_length.unwrap_or(usize::MAX).min(bert.max_tokens()),
+            lower_case: settings.do_lower_case,
+            prefixes: [prompt(&["query"]), prompt(&["document", "passage"])]
+                .map(Option::unwrap_or_default),
+            bert,
+            tokenizer,
+            pooling,
+        })
+    }
+
+    fn encode(
+        &self,
+        texts: &[String],
+        prefix: &str,
+        cut: Cut,
+    ) -> Result<Vec<Vec<Vec<f32>>>, Fault> {
+        // Every chunk goes between the prefix and the closing token.
+        let frame = self.tokenizer.encode_fast(prefix.trim_end(), true)?;
+        let (close, open) = frame.get_ids().split_last().ok_or("its tokenizer adds no [SEP]")?;
+        let room = self.max_tokens.saturating_sub(frame.len());
+        if room <= OVERLAP {
+            return Err(format!("{} tokens leave no room for a text", self.max_tokens).into());
+        }
+        let tokenize = |text: &String| -> Result<Vec<Tokens>, Fault> {
+            let text = if self.lower_case { &text.to_lowercase() } else { text };
+            let encoding = self.tokenizer.encode_fast(text.trim(), false)?;
+            let framed = |ids| Tokens { ids: [open, ids, &[*close]].concat(), second: usize::MAX };
+            Ok(chunks(encoding.get_ids(), room, cut).into_iter().map(framed).collect())
+        };
+        let chunks = texts.par_iter().map(tokenize).collect::<Result<Vec<_>, _>>()?;
+        let counts: Vec<usize> = chunks.iter().map(Vec::len).collect();
+        let chunks: Vec<Tokens> = chunks.into_iter().flatten().collect();
+
+        let mut vectors = self.bert.run(&chunks, self.pooling)?;
+        vectors.iter_mut().for_each(|vector| normalise(vector));
+        let mut vectors = vectors.into_iter();
+        Ok(counts.into_iter().map(|count| vectors.by_ref().take(count).collect()).collect())
+    }
+}
+
+fn chunks(ids: &[u32], room: usize, cut: Cut) -> Vec<&[u32]> {
+    let room = room.min(ids.len());
+    let last = match cut {
+        Cut::Short => 0,
+        Cut::IntoChunks => ids.len() - room,
+    };
+    // The last chunk ends with the text, since a few words alone would match too much.
+    let starts = (0..last).step_by(room.saturating_sub(OVERLAP).max(1)).chain([last]);
+    starts.map(|start| &ids[start..start + room]).collect()
+}
+
+/// Reads what follows the encoder, and refuses what would give other vectors than the model's own.
+fn read_pooling(source: &Source) -> Result<Pooling, Fault> {
+    #[derive(Deserialize)]
+    struct Module {
+        r#type: String,
+    }
+
+    for module in files::optional_json::<Vec<Module>>(source, "modules.json")? {
+        let kind = module.r#type.rsplit('.').next().unwrap_or_default();
+        if !["Transformer", "Pooling", "Normalize"].contains(&kind) {
+            return Err(format!("it has a {kind} module, which does not run here").into());
+        }
+    }
+    let config: serde_json::Map<_, _> = files::optional_json(source, "1_Pooling/config.json")?;
+    let modes =
+        config.iter().filter_map(|(key, value)| match key.strip_prefix("pooling_mode")? {
+            "" => value.as_str(),
+            flag => (value == true).then(|| flag.trim_start_matches('_')),
+        });
+    match modes.collect::<Vec<_>>()[..] {
+        [] | ["mean" | "mean_tokens"] => Ok(Pooling::Mean),
+        ["cls" | "cls_token"] => Ok(Pooling::First),
+        ref other => Err(format!("it pools by {other:?}, and only mean and cls run").into()),
+    }
+}

@@ -1,0 +1,56 @@
+//! Reads a model's settings, tokenizer and weights.
+
+use std::{collections::HashMap, path::Path};
+
+use candle_core::{DType, Device, Tensor};
+use cantus_hub::Source;
+use serde::de::DeserializeOwned;
+use tokenizers::Tokenizer;
+
+use super::Fault;
+
+pub(super) fn json<T: DeserializeOwned>(path: &Path) -> Result<T, Fault> {
+    let text = std::fs::read_to_string(path).map_err(|error| in_file(path, error))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| in_file(path, error))
+}
+
+/// The settings in the file `name`, or their defaults if the model has no such file.
+pub(super) fn optional_json<T: DeserializeOwned + Default>(
+    source: &Source,
+    name: &str,
+) -> Result<T, Fault> {
+    source.optional_file(name)?.map_or_else(|| Ok(T::default()), |path| json(&path))
+}
+
+/// The model's tokenizer, without the padding and cutting that its file may ask for.
+pub(super) fn tokenizer(source: &Source) -> Result<Tokenizer, Fault> {
+    let path = source.file("tokenizer.json")?;
+    let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| in_file(&path, error))?;
+    tokenizer.with_padding(None).with_truncation(None)?;
+    Ok(tokenizer)
+}
+
+pub(super) struct Weights(HashMap<String, Tensor>);
+
+impl Weights {
+    pub(super) fn read(source: &Source) -> Result<Self, Fault> {
+        let path = source.file("model.safetensors")?;
+        let tensors = candle_core::safetensors::load(&path, &Device::Cpu);
+        let tensors = tensors.map_err(|error| in_file(&path, error))?.into_iter();
+        // A model with a head keeps its encoder under `bert`.
+        Ok(Self(tensors.map(|(name, x)| (name.trim_start_matches("bert.").into(), x)).collect()))
+    }
+
+    /// Takes out the tensor `name`, in row-major order.
+    pub(super) fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Fault> {
+        let tensor = self.0.remove(name).ok_or_else(|| format!("its weights lack `{name}`"))?;
+        if tensor.dims() != shape {
+            return Err(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.dims()).into());
+        }
+        Ok(tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?)
+    }
+}
+
+fn in_file(path: &Path, error: impl std::fmt::Display) -> Fault {
+    format!("{}: {error}", path.display()).into()
+}

@@ -1,0 +1,50 @@
+//! Runs plain loops with the widest vector instructions that this processor has.
+//!
+//! The compiler vectorises the loops; this only has it do so once for each instruction set. With
+//! AVX-512 a matrix product is twice as fast as with AVX2, and the baseline has no FMA at all.
+
+/// Arithmetic to be compiled for each instruction set.
+pub(crate) trait Kernel {
+    type Output;
+
+    /// This, and all that it calls in a hot loop, must be `#[inline(always)]`.
+    ///
+    /// `WIDTH` floats fill a sixth of the registers that are free for sums, and `FMA` says whether
+    /// `mul_add` is one instruction.
+    fn run<const WIDTH: usize, const FMA: bool>(self) -> Self::Output;
+}
+
+impl<T, F: FnOnce() -> T> Kernel for F {
+    type Output = T;
+
+    #[inline(always)]
+    fn run<const WIDTH: usize, const FMA: bool>(self) -> T {
+        self()
+    }
+}
+
+#[allow(unsafe_code, reason = "the only way to call a function with `target_feature`")]
+pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx512bw")]
+        fn avx512<K: Kernel>(kernel: K) -> K::Output {
+            kernel.run::<64, true>()
+        }
+
+        #[target_feature(enable = "avx2,fma")]
+        fn avx2<K: Kernel>(kernel: K) -> K::Output {
+            kernel.run::<16, true>()
+        }
+
+        if is_x86_feature_detected!("avx512bw") {
+            // SAFETY: the processor has the feature, as was just checked.
+            return unsafe { avx512(kernel) };
+        }
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            // SAFETY: the processor has both features, as was just checked.
+            return unsafe { avx2(kernel) };
+        }
+    }
+    if cfg!(target_arch = "aarch64") { kernel.run::<16, true>() } else { kernel.run::<8, false>() }
+}

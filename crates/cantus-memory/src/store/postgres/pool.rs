@@ -1,0 +1,106 @@
+//! From a URL to a pool of connections.
+
+use std::time::Duration;
+
+use cantus_core::memory::{MemoryError, MemoryErrorKind};
+use deadpool_postgres::{Manager, Pool, Runtime};
+use tokio_postgres::{
+    Config,
+    config::{Host, SslMode},
+};
+
+use super::tls::{self, Trust};
+use crate::Result;
+
+/// How long a call waits for a free connection, and a connection for a server that went silent.
+const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const POOL_SIZE: usize = 10;
+
+/// A pool that has not connected yet, and a name for its server that holds no password.
+pub(super) fn open(url: &str) -> Result<(Pool, String)> {
+    let mut url = Url::parse(url)?;
+    let (mode, roots, size) = (url.take("sslmode"), url.take("sslrootcert"), url.take("pool_size"));
+    let size = size.map_or(Some(POOL_SIZE), |size| size.parse().ok());
+    let size = size.filter(|size| (1..=10_000).contains(size));
+    let size = size.ok_or_else(|| invalid("its pool_size must be from 1 to 10000"))?;
+    let (mode, verifies) = match mode.as_deref() {
+        Some("disable") => (SslMode::Disable, false),
+        None | Some("allow" | "prefer") if roots.is_none() => (SslMode::Prefer, false),
+        None | Some("allow" | "prefer" | "require") => (SslMode::Require, roots.is_some()),
+        Some("verify-ca" | "verify-full") => (SslMode::Require, true),
+        Some(_) => return Err(invalid("its sslmode is not one that libpq has")),
+    };
+    let trust = match roots {
+        _ if !verifies => Trust::Anyone,
+        Some(path) if path != "system" => Trust::Roots(path),
+        _ => Trust::System,
+    };
+
+    let mut config = url.into_config()?;
+    let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+    let silence = config.get_tcp_user_timeout().copied().unwrap_or(PATIENCE);
+    config.ssl_mode(mode).connect_timeout(connect_timeout).tcp_user_timeout(silence);
+    config.keepalives_idle(config.get_keepalives_idle().min(PATIENCE));
+    let place = place(&config);
+    let pool = Pool::builder(Manager::new(config.clone(), tls::connector(trust)?))
+        .max_size(size)
+        .runtime(Runtime::Tokio1)
+        .wait_timeout(Some(PATIENCE))
+        .create_timeout(Some(
+            connect_timeout.saturating_mul(config.get_hosts().len().max(1) as u32),
+        ))
+        .build();
+    Ok((pool.map_err(|error| invalid(&error.to_string()))?, place))
+}
+
+/// A URL with its options apart, since the client refuses those that it does not know.
+struct Url<'a> {
+    server: &'a str,
+    options: Vec<&'a str>,
+}
+
+impl<'a> Url<'a> {
+    fn parse(url: &'a str) -> Result<Self> {
+        let url = url.trim();
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(invalid("it must start with postgres://"));
+        }
+        // Or part of the password would be taken for the host, and shown in errors.
+        if url.matches('@').count() > 1 {
+            return Err(invalid("write an @ in the user or password as %40"));
+        }
+        let host = url.find('@').unwrap_or(0);
+        let (server, options) =
+            url.split_at(url[host..].find('?').map_or(url.len(), |at| host + at));
+        let options = options.trim_start_matches('?').split('&');
+        Ok(Self { server, options: options.filter(|option| !option.is_empty()).collect() })
+    }
+
+    fn take(&mut self, name: &str) -> Option<String> {
+        let value = |option: &'a str| option.strip_prefix(name)?.strip_prefix('=');
+        let last = self.options.extract_if(.., |option| value(option).is_some()).last()?;
+        Some(percent_encoding::percent_decode_str(value(last)?).decode_utf8_lossy().into_owned())
+    }
+
+    fn into_config(self) -> Result<Config> {
+        let url = format!("{}?{}", self.server, self.options.join("&"));
+        url.parse().map_err(|error: tokio_postgres::Error| {
+            invalid(&std::error::Error::source(&error).unwrap_or(&error).to_string())
+        })
+    }
+}
+
+fn place(config: &Config) -> String {
+    let host = config.get_hosts().first().map_or_else(String::new, |host| match host {
+        Host::Tcp(name) => name.clone(),
+        #[cfg(unix)]
+        Host::Unix(folder) => folder.display().to_string(),
+    });
+    let port = config.get_ports().first().unwrap_or(&5432);
+    format!("postgres://{host}:{port}/{}", config.get_dbname().unwrap_or_default())
+}
+
+pub(super) fn invalid(why: &str) -> MemoryError {
+    MemoryError::new(MemoryErrorKind::Invalid, format!("the Postgres URL is wrong: {why}"))
+}

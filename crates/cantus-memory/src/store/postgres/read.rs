@@ -1,0 +1,189 @@
+use std::collections::{HashMap, HashSet};
+
+use cantus_core::memory::{Entry, Hit, Query, Scope};
+use deadpool_postgres::{Object, Transaction};
+use tokio_postgres::{IsolationLevel, Row};
+
+use super::{Fault, check_model, facet, query};
+use crate::{
+    blocking,
+    keywords::{Bm25, Terms},
+    rank::{ABSENT, REACH, Scores},
+    store::{Backlog, Key, PAGE, Probe, entry_from_columns},
+};
+
+/// The server finds the scope's postings and cosines, and they are ranked here, as in any store.
+pub(super) async fn search(mut client: Object, probe: Probe) -> Result<Vec<Hit>, Fault> {
+    let snapshot = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+    let snapshot = snapshot.read_only(true).start().await?;
+    let (name, limit) = (probe.query.scope(), probe.query.limit());
+    let sql = "SELECT scope, entries, length FROM cantus_scopes WHERE name = $1";
+    let Some(row) = query(&snapshot, sql, &[&name.as_str().as_bytes()]).await?.pop() else {
+        return Ok(Vec::new());
+    };
+    let scope: i64 = row.try_get(0)?;
+    let bm25 = Bm25::new(row.try_get::<_, i64>(1)? as u64, row.try_get::<_, i64>(2)? as u64);
+
+    let mut found = Found { bm25, postings: None, cosines: None, admitted: None };
+    if probe.keywords {
+        found.postings = Some(postings(&snapshot, scope, &probe.query).await?);
+    }
+    if let Some((model, vector)) = &probe.meaning {
+        check_model(&snapshot, model).await?;
+        let sql = "SELECT key, (-(embedding <#> (SELECT $2::real[]::vector)))::real
+                   FROM cantus_vectors WHERE scope = $1";
+        let rows = query(&snapshot, sql, &[&scope, vector]).await?;
+        let cosines = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
+        found.cosines = Some(cosines.collect::<Result<_, Fault>>()?);
+    }
+    found.admitted = admitted(&snapshot, scope, &probe.query).await?;
+    let (keys, scores) = blocking(move || Ok(found.best(limit))).await?;
+
+    let sql = "SELECT key, id, text, unix_micros, metadata FROM cantus_entries
+               WHERE scope = $1 AND key = ANY($2)";
+    let rows = query(&snapshot, sql, &[&scope, &keys]).await?;
+    let entries = rows.iter().map(|row| read_entry(name, row));
+    let mut entries = entries.collect::<Result<HashMap<_, _>, _>>()?;
+    let hit = |(key, score)| Some(Hit::new(entries.remove(&key)?, score));
+    Ok(keys.into_iter().zip(scores).filter_map(hit).collect())
+}
+
+struct Posting {
+    key: Key,
+    count: i32,
+    length: i32,
+}
+
+/// The postings of each of the query's terms.
+async fn postings(
+    snapshot: &Transaction<'_>,
+    scope: i64,
+    asked: &Query,
+) -> Result<Vec<Vec<Posting>>, Fault> {
+    let terms: Vec<Vec<u8>> = Terms::of_query(asked.text()).into_iter().map(Vec::from).collect();
+    // An aggregate for each term makes one index probe each, whatever the table's statistics say.
+    let sql = "
+        SELECT p.* FROM unnest($2::bytea[]) AS wanted, LATERAL (
+            SELECT coalesce(array_agg(key), '{}'), coalesce(array_agg(count), '{}'),
+                   coalesce(array_agg(length), '{}')
+            FROM cantus_postings WHERE scope = $1 AND term = wanted
+        ) AS p";
+    let read = |row: &Row| {
+        let (keys, counts, lengths): (Vec<_>, Vec<_>, Vec<_>) =
+            (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+        let columns = keys.into_iter().zip(counts).zip(lengths);
+        Ok(columns.map(|((key, count), length)| Posting { key, count, length }).collect())
+    };
+    query(snapshot, sql, &[&scope, &terms]).await?.iter().map(read).collect()
+}
+
+/// The entries that pass the query's filters, if it has any.
+async fn admitted(
+    snapshot: &Transaction<'_>,
+    scope: i64,
+    asked: &Query,
+) -> Result<Option<HashSet<Key>>, Fault> {
+    let (times, facets) = (asked.unix_micros(), asked.metadata().iter().map(facet));
+    let facets: Vec<Vec<u8>> = facets.collect();
+    if facets.is_empty() && times == Query::new("").unix_micros() {
+        return Ok(None);
+    }
+    let sql = "SELECT key FROM cantus_entries
+               WHERE scope = $1 AND unix_micros >= $2 AND unix_micros < $3 AND facets @> $4";
+    let rows = query(snapshot, sql, &[&scope, &times.start, &times.end, &facets]).await?;
+    Ok(Some(rows.iter().map(|row| row.try_get::<_, Key>(0)).collect::<Result<_, _>>()?))
+}
+
+/// What the server found for one query.
+struct Found {
+    bm25: Bm25,
+    postings: Option<Vec<Vec<Posting>>>,
+    cosines: Option<Vec<(Key, f32)>>,
+    admitted: Option<HashSet<Key>>,
+}
+
+impl Found {
+    fn best(self, limit: usize) -> (Vec<Key>, Vec<f32>) {
+        let keys = self.keys_with_neighbours();
+        let index = |key: Key| keys.partition_point(|&other| other < key);
+        let keywords = self.postings.map(|terms| {
+            let mut scores = vec![0.0; keys.len()];
+            let holders: Vec<usize> = terms.iter().map(Vec::len).collect();
+            for (postings, weight) in terms.into_iter().zip(self.bm25.weights(&holders)) {
+                for Posting { key, count, length } in postings {
+                    scores[index(key)] += weight * self.bm25.share(count as f32, length as f32);
+                }
+            }
+            scores
+        });
+        let meaning = self.cosines.map(|cosines| {
+            let mut scores = vec![ABSENT; keys.len()];
+            for (key, cosine) in cosines {
+                let best = &mut scores[index(key)];
+                *best = best.max(cosine);
+            }
+            scores
+        });
+        let admits = |index| self.admitted.as_ref().is_none_or(|all| all.contains(&keys[index]));
+        let best = Scores { keywords, meaning }.best(limit, admits);
+        best.into_iter().map(|(index, score)| (keys[index], score)).unzip()
+    }
+
+    /// The keys that were found, in order, padded so that only true neighbours are within reach.
+    fn keys_with_neighbours(&self) -> Vec<Key> {
+        let by_keywords = self.postings.iter().flatten().flatten().map(|posting| posting.key);
+        let found = by_keywords.chain(self.cosines.iter().flatten().map(|&(key, _)| key));
+        let mut keys: Vec<Key> = found.flat_map(|key| key..=key + REACH as Key).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+}
+
+pub(super) async fn backlog(
+    client: Object,
+    scope: &Scope,
+    limit: usize,
+) -> Result<Option<Backlog>, Fault> {
+    let sql = "
+        SELECT e.key, e.text, s.scope, s.encoded_key,
+               (SELECT max(key) FROM cantus_entries WHERE scope = s.scope)
+        FROM cantus_scopes AS s, LATERAL (
+            SELECT key, text FROM cantus_entries
+            WHERE scope = s.scope AND key > s.encoded_key ORDER BY key LIMIT $2
+        ) AS e
+        WHERE s.name = $1 ORDER BY e.key";
+    let rows = query(&client, sql, &[&scope.as_str().as_bytes(), &(limit as i64)]).await?;
+    let Some(first) = rows.first() else { return Ok(None) };
+    let (era, encoded_key, last_key): (_, Key, Key) =
+        (first.try_get(2)?, first.try_get(3)?, first.try_get(4)?);
+    let entries = rows.iter().map(|row| Ok((row.try_get::<_, Key>(0)?, string(row, 1)?)));
+    let (keys, texts) = entries.collect::<Result<_, Fault>>()?;
+    Ok(Some(Backlog { keys, texts, size: last_key.abs_diff(encoded_key), last_key, era }))
+}
+
+pub(super) async fn scopes(client: Object) -> Result<Vec<Scope>, Fault> {
+    let rows = query(&client, "SELECT name FROM cantus_scopes ORDER BY name", &[]).await?;
+    rows.iter().map(|row| string(row, 0).map(Scope::new)).collect()
+}
+
+pub(super) async fn page(
+    client: Object,
+    scope: &Scope,
+    after: Key,
+) -> Result<Vec<(Key, Entry)>, Fault> {
+    let sql = "SELECT key, id, text, unix_micros, metadata FROM cantus_entries
+               WHERE scope = (SELECT scope FROM cantus_scopes WHERE name = $1) AND key > $2
+               ORDER BY key LIMIT $3";
+    let rows = query(&client, sql, &[&scope.as_str().as_bytes(), &after, &(PAGE as i64)]).await?;
+    rows.iter().map(|row| read_entry(scope, row)).collect()
+}
+
+fn read_entry(scope: &Scope, row: &Row) -> Result<(Key, Entry), Fault> {
+    let (id, text, metadata) = (string(row, 1)?, string(row, 2)?, string(row, 4)?);
+    Ok((row.try_get(0)?, entry_from_columns(scope, id, text, row.try_get(3)?, &metadata)?))
+}
+
+fn string(row: &Row, column: usize) -> Result<String, Fault> {
+    Ok(String::from_utf8_lossy(row.try_get(column)?).into_owned())
+}

@@ -1,0 +1,115 @@
+//! Exact search over unit vectors, reading a quarter of the bytes that floats would take.
+//!
+//! Each component is kept in 16 bits: a coarse byte, and a fine byte for what the coarse one
+//! missed. A search is bound by memory bandwidth, so it scans the coarse bytes alone, and adds the
+//! fine ones only for the rows that could be among the best.
+
+use crate::{
+    rank::{self, ABSENT},
+    simd,
+};
+
+/// One coarse step, in fine steps.
+const FINE_STEPS: f32 = 254.0;
+
+/// A row for each chunk of each entry.
+#[derive(Default)]
+pub(crate) struct Vectors {
+    dimension: usize,
+    coarse: Vec<i8>,
+    fine: Vec<i8>,
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    slot: u32,
+    /// What one coarse step is worth.
+    step: f32,
+}
+
+impl Vectors {
+    /// Adds a chunk of the entry in `slot`. All vectors have one length, which is not zero.
+    pub(crate) fn push(&mut self, slot: usize, vector: &[f32]) {
+        self.dimension = vector.len();
+        let step = step(vector, 127.0);
+        let steps = vector.iter().map(|x| x / step);
+        self.coarse.extend(steps.clone().map(|x| x.round() as i8));
+        self.fine.extend(steps.map(|x| ((x - x.round()) * FINE_STEPS).round() as i8));
+        self.rows.push(Row { slot: slot as u32, step });
+    }
+
+    /// Moves each row to the slot that `moved` gives for its own, or drops it.
+    pub(crate) fn renumber(&mut self, moved: &[Option<u32>]) {
+        let Self { dimension, coarse, fine, rows } = std::mem::take(self);
+        self.dimension = dimension;
+        for (index, row) in rows.into_iter().enumerate() {
+            if let Some(slot) = moved[row.slot as usize] {
+                self.coarse.extend(&coarse[index * dimension..][..dimension]);
+                self.fine.extend(&fine[index * dimension..][..dimension]);
+                self.rows.push(Row { slot, ..row });
+            }
+        }
+    }
+
+    /// For each of `slots`, the cosine of `query` and its closest chunk. It is good to three
+    /// decimals, and to five for the best `limit` slots that `admits` takes.
+    pub(crate) fn similarities(
+        &self,
+        query: &[f32],
+        slots: usize,
+        limit: usize,
+        admits: impl Fn(usize) -> bool,
+    ) -> Vec<f32> {
+        // As many steps as can be summed without overflow: the query is a unit vector.
+        let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(i16::MAX.into());
+        let step = step(query, steps);
+        let query: Vec<i16> = query.iter().map(|x| (x / step).round() as i16).collect();
+        let mut scores = vec![0.0; self.rows.len()];
+        simd::run(
+            #[inline(always)]
+            || {
+                let rows = self.coarse.chunks_exact(query.len()).zip(&self.rows);
+                for (score, (coarse, row)) in scores.iter_mut().zip(rows) {
+                    *score = dot(coarse, &query) as f32 * row.step;
+                }
+            },
+        );
+
+        let contenders = limit.saturating_mul(2).saturating_add(32);
+        for (index, _) in rank::top(&scores, contenders, |row| admits(self.rows[row].slot as usize))
+        {
+            let fine = dot(&self.fine[index * self.dimension..][..self.dimension], &query);
+            scores[index] += fine as f32 * self.rows[index].step / FINE_STEPS;
+        }
+
+        let mut best = vec![ABSENT; slots];
+        for (row, score) in self.rows.iter().zip(scores) {
+            let best = &mut best[row.slot as usize];
+            *best = best.max(score * step);
+        }
+        best
+    }
+}
+
+#[inline(always)]
+fn dot(vector: &[i8], query: &[i16]) -> i32 {
+    let mut sum = 0_i32;
+    for (&a, &b) in vector.iter().zip(query) {
+        sum = sum.wrapping_add(i32::from(a) * i32::from(b));
+    }
+    sum
+}
+
+/// The step that puts the largest component at `steps`.
+fn step(vector: &[f32], steps: f32) -> f32 {
+    vector.iter().fold(f32::EPSILON, |largest, x| largest.max(x.abs())) / steps
+}
+
+/// Scales `vector` to length 1, unless it is all zeros.
+pub(crate) fn normalise(vector: &mut [f32]) {
+    let length = vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+    if length > 0.0 {
+        vector.iter_mut().for_each(|x| *x = (f64::from(*x) / length) as f32);
+    }
+}

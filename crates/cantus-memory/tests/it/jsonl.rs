@@ -1,0 +1,49 @@
+use std::fs;
+
+use cantus_core::memory::{MemoryErrorKind, MemoryExt};
+use cantus_memory::ShortTermMemory;
+
+use crate::support::{all, fixture};
+
+#[tokio::test]
+async fn format_1_reads_however_it_was_saved_and_is_written_back_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let clean = fs::read_to_string(fixture("memory-1.jsonl")).unwrap();
+    let from_windows = format!("\u{feff}{}", clean.replace('\n', "\r\n \r\n"));
+    for (number, saved) in [&*clean, clean.trim_end(), &from_windows].into_iter().enumerate() {
+        let (input, output) = (folder.path().join("in"), folder.path().join(number.to_string()));
+        fs::write(&input, saved).unwrap();
+        let memory = ShortTermMemory::new(9);
+        assert_eq!(memory.import(input).await.unwrap(), 3);
+        memory.export(&output).await.unwrap();
+        assert_eq!(fs::read_to_string(output).unwrap(), clean);
+    }
+}
+
+#[tokio::test]
+async fn a_bad_line_is_named_and_nothing_is_imported() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let memory = ShortTermMemory::new(9);
+    for (line, cause) in [
+        (&br#"{"text":"cut"#[..], "EOF"),
+        (br#"{"id":"a"}"#, "missing field `text`"),
+        (br#"{"text":"a","Scope":"u"}"#, "unknown field `Scope`"),
+        (br#"{"text":"a","version":2}"#, "version 2"),
+        (b"{\"text\":\"\xa7\xda\"}", "UTF-8"),
+    ] {
+        fs::write(&file, [b"{\"text\":\"good\"}\n\n", line].concat()).unwrap();
+        let error = memory.import(&file).await.unwrap_err();
+        assert_eq!(error.kind(), MemoryErrorKind::Invalid);
+        assert!(error.message().contains("line 3") && error.message().contains(cause), "{error}");
+        assert_eq!(all(&memory).await, []);
+    }
+}
+
+#[tokio::test]
+async fn export_never_overwrites() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "precious").unwrap();
+    let error = ShortTermMemory::new(9).export(&file).await.unwrap_err();
+    assert!(error.message().contains("exists"), "{error}");
+    assert_eq!(fs::read_to_string(file).unwrap(), "precious");
+}

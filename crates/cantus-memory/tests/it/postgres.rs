@@ -1,0 +1,197 @@
+use std::{process::Stdio, sync::Arc};
+
+use cantus_core::memory::{Entry, Memory, MemoryError, MemoryErrorKind, MemoryExt, Query};
+use cantus_memory::{Bm25Memory, EmbeddingMemory, HybridMemory};
+use xtask::postgres::{PASSWORD, Postgres};
+
+use crate::{
+    contract,
+    support::{Fake, all, best, child, entry, fixture, ids, random_text, role},
+};
+
+async fn hybrid(url: &str) -> HybridMemory {
+    HybridMemory::connect(url, Fake::words()).await.unwrap()
+}
+
+#[track_caller]
+fn assert_says(error: MemoryError, kind: MemoryErrorKind, cause: &str) {
+    assert!(error.kind() == kind && error.message().contains(cause), "{error}");
+    assert!(!format!("{error} {error:?}").contains(PASSWORD), "{error:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn the_contract_holds() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = || server.database().unwrap();
+    contract::holds_for(async || Bm25Memory::connect(&url()).await.unwrap()).await;
+    contract::holds_for(async || EmbeddingMemory::connect(&url(), Fake::words()).await.unwrap())
+        .await;
+    contract::holds_for(async || hybrid(&url()).await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn processes_set_up_and_write_at_once() {
+    if let Some(url) = role() {
+        let memory = Arc::new(hybrid(&url).await);
+        return contract::write_and_read(memory, std::process::id().to_string()).await;
+    }
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    let mut writer = child("postgres::processes_set_up_and_write_at_once", &url);
+    let writers: Vec<_> = (0..4).map(|_| writer.stdout(Stdio::null()).spawn().unwrap()).collect();
+    assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()));
+    assert_eq!(ids(&hybrid(&url).await, Query::new("tea").with_limit(99)).await.len(), 4 * 10 + 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_small_scope_in_a_large_table_ranks_as_it_does_in_ram() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let scope = |n| if n % 50 == 0 { "small" } else { "large" };
+    let new = |n| Entry::new(random_text(&mut random) + "花生").with_scope(scope(n));
+    let entries: Vec<Entry> = (0..5000).map(new).collect();
+    let (words, both) = (Bm25Memory::connect(&url).await.unwrap(), hybrid(&url).await);
+    words.remember_all(entries.clone()).await.unwrap();
+    both.recall(Query::new("w1").with_scope("large")).await.unwrap();
+
+    let kinds: [(&dyn Memory, &dyn Memory); 2] =
+        [(&words, &Bm25Memory::new()), (&both, &HybridMemory::new(Fake::words()))];
+    for (shared, in_ram) in kinds {
+        in_ram.remember_all(entries.clone()).await.unwrap();
+        for end in ["", "花"].repeat(15) {
+            let query = Query::new(random_text(&mut random) + end).with_scope("small");
+            let hits = shared.recall(query.clone()).await.unwrap();
+            let expected = in_ram.recall(query).await.unwrap();
+            assert!(hits.len() == expected.len() && (end.is_empty() || hits.len() == 10));
+            for (hit, expected) in hits.iter().zip(expected) {
+                assert!((hit.score() - expected.score()).abs() < 0.01, "{hit:?}, {expected:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_sqlite_memory_moves_over_whole() {
+    let (server, folder) = (Postgres::given_or_new().unwrap(), tempfile::tempdir().unwrap());
+    let laptop = HybridMemory::open(folder.path().join("memory.db"), Fake::words()).unwrap();
+    let shared = hybrid(&server.database().unwrap()).await;
+    contract::entries_move_by_export_and_import(&laptop, &shared).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn format_1_opens_and_encodes_nothing_again() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    server.execute(&url, &std::fs::read_to_string(fixture("memory-1.sql")).unwrap()).unwrap();
+    let embedder = Fake::words();
+    let meaning = EmbeddingMemory::connect(&url, embedder.clone()).await.unwrap();
+    assert_eq!(best(&meaning, Query::new("flight").with_scope("user-1")).await.id(), "a");
+    assert!(embedder.take_passages().is_empty());
+
+    let words = Bm25Memory::connect(&url).await.unwrap();
+    assert_eq!(ids(&words, "花生").await, ["allergy"]);
+    let trip = Query::new("leaving").with_scope("user-1").with_metadata("kind", "trip");
+    assert_eq!(ids(&words, trip).await, ["a"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn a_crash_gives_errors_then_recovery_and_loses_nothing() {
+    let server = Postgres::new().unwrap();
+    let memory = hybrid(&server.database().unwrap()).await;
+    let (writer, (sender, mut acknowledged)) =
+        (memory.clone(), tokio::sync::mpsc::unbounded_channel());
+    let writer = tokio::spawn(async move {
+        loop {
+            match writer.remember("tea").await {
+                Ok(id) => sender.send(id).unwrap(),
+                Err(error) => return error,
+            }
+        }
+    });
+    let mut kept = Vec::new();
+    while kept.len() < 50 {
+        kept.push(acknowledged.recv().await.unwrap());
+    }
+    server.crash().unwrap();
+    assert_says(writer.await.unwrap(), MemoryErrorKind::Unavailable, "127.0.0.1");
+    assert_says(memory.recall("tea").await.unwrap_err(), MemoryErrorKind::Unavailable, "127.0.0.1");
+
+    server.start().unwrap();
+    acknowledged.recv_many(&mut kept, usize::MAX).await;
+    kept.push(memory.remember("tea").await.unwrap());
+    let found = ids(&memory, Query::new("tea").with_limit(usize::MAX)).await;
+    assert!(kept.iter().all(|id| found.contains(id)));
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_wrong_set_up_is_named_without_the_password() {
+    use MemoryErrorKind::{Authentication, Incompatible, Invalid, Unsupported};
+    let server = Postgres::new().unwrap();
+    let url = server.database().unwrap();
+    let refusal = async |url: String| HybridMemory::connect(&url, Fake::words()).await.unwrap_err();
+    assert_says(refusal(url.replace('@', "x@")).await, Authentication, "password authentication");
+    assert_says(refusal(format!("{url}x")).await, Invalid, "does not exist");
+
+    let without = format!("{url}&options=-cextension_control_path%3D/nowhere");
+    assert_says(refusal(without.clone()).await, Unsupported, "needs pgvector");
+    Bm25Memory::connect(&without).await.unwrap().remember(entry("a", "tea")).await.unwrap();
+
+    let late = HybridMemory::connect(&url, Fake::words().named("other")).await.unwrap();
+    let memory = hybrid(&url).await;
+    assert_eq!(ids(&memory, "tea").await, ["a"]);
+    assert!(!format!("{memory:?}").contains(PASSWORD));
+    let other = HybridMemory::connect(&url, Fake::words().named("other")).await.unwrap_err();
+    late.remember("coffee").await.unwrap();
+    for error in [other, late.recall("tea").await.unwrap_err()] {
+        assert_says(error, Incompatible, "`fake` (61 dimensions), not from `other`");
+    }
+    assert_eq!(all(&memory).await.len(), 2);
+
+    server.execute(&url, "UPDATE cantus_format SET version = 2").unwrap();
+    assert_says(refusal(url).await, Incompatible, "version 2");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn tls_is_checked_as_the_url_asks() {
+    let server = Postgres::new().unwrap();
+    let (url, roots) = (server.database().unwrap(), server.certificate().unwrap());
+    let by_name = url.replace("127.0.0.1", "localhost");
+    let roots = format!("sslrootcert={}", roots.display());
+    for good in [
+        format!("{url}&sslmode=disable&pool_size=1"),
+        format!("{url}&sslmode=require"),
+        format!("{by_name}&sslmode=verify-full&{roots}"),
+    ] {
+        Bm25Memory::connect(&good).await.unwrap().remember("tea").await.unwrap();
+    }
+    for bad in [format!("{by_name}&sslmode=verify-full"), format!("{url}&sslmode=require&{roots}")]
+    {
+        let error = Bm25Memory::connect(&bad).await.unwrap_err();
+        assert_says(error, MemoryErrorKind::Unavailable, "certificate");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_url_is_named_without_the_password() {
+    let server = format!("postgres://u:{PASSWORD}@127.0.0.1");
+    for (url, cause) in [
+        (format!("host=127.0.0.1 password={PASSWORD}"), "postgres://"),
+        (format!("postgres://u:p@{PASSWORD}@127.0.0.1"), "%40"),
+        (format!("{server}:port"), "port"),
+        (format!("{server}?sslmode=maybe"), "sslmode"),
+        (format!("{server}?pool_size=0"), "pool_size"),
+        (format!("{server}?sslrootcert=no%20such.pem"), "no such.pem"),
+        (format!("{server}?colour=red"), "colour"),
+    ] {
+        assert_says(Bm25Memory::connect(&url).await.unwrap_err(), MemoryErrorKind::Invalid, cause);
+    }
+}

@@ -1,0 +1,28 @@
+use cantus_core::memory::{Forget, MemoryExt, Query};
+use cantus_memory::ShortTermMemory;
+
+use crate::support::{all, entry, ids};
+
+#[tokio::test]
+async fn keeps_the_latest_of_each_scope() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for capacity in [0, 1, 5] {
+        let memory = ShortTermMemory::new(capacity);
+        memory.remember(entry("other", "").with_scope("quiet")).await.unwrap();
+        let mut newest_first: Vec<String> = Vec::new();
+        for _ in 0..500 {
+            let id = random.u8(..12).to_string();
+            newest_first.retain(|old| *old != id);
+            if random.u8(..4) == 0 {
+                memory.forget(Forget::entry(id)).await.unwrap();
+            } else {
+                memory.remember(entry(&id, "")).await.unwrap();
+                newest_first.insert(0, id);
+                newest_first.truncate(capacity);
+            }
+            assert_eq!(ids(&memory, "").await, newest_first);
+        }
+        assert_eq!(ids(&memory, Query::new("").with_scope("quiet")).await.len(), capacity.min(1));
+        assert_eq!(all(&memory).await.len(), newest_first.len() + capacity.min(1));
+    }
+}
