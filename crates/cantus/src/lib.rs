@@ -4,6 +4,8 @@ mod model_name;
 
 pub use cantus_core::{BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
 
+pub use cantus_macros::{debug, skill};
+
 #[doc(hidden)]
 pub use cantus_core::__private;
 pub use cantus_core::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
@@ -14,7 +16,7 @@ pub use cantus_core::{
 
 /// What most programs need: `use cantus::prelude::*`.
 pub mod prelude {
-    pub use crate::{Agent, Context, Param, Registry, Skill, get_registry, register_skill};
+    pub use crate::{Agent, Context, Param, Registry, Skill, get_registry, register_skill, skill};
 }
 
 pub use cantus_core::{

@@ -7,6 +7,7 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque},
     fmt::Display,
+    marker::PhantomData,
     num::NonZero,
     path::PathBuf,
 };
@@ -148,7 +149,7 @@ macro_rules! constraint {
         )*
 
         /// Compiles only if the constraint suits `T`.
-        pub fn $require<T: $Trait>(param: Param) -> Param {
+        pub fn $require<T: $Trait>(_: PhantomData<T>, param: Param) -> Param {
             param
         }
     };
