@@ -1,10 +1,13 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod package;
+mod public_api;
+
 use std::{path::PathBuf, process::Command};
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use xtask::{root, run};
+use xtask::{conda_install, root, run};
 
 /// The benchmarks that need no model, data set or peer, each with a limit that keeps it quick.
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
@@ -35,12 +38,16 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Writes the generated files: macro expansions, schemas and compiler messages.
+    /// Writes the generated files: macro expansions, schemas, compiler messages and the API list.
     Codegen {
         /// Fails if one is stale, and writes nothing.
         #[arg(long)]
         check: bool,
     },
+    /// Builds the librarian and installs the command, from the packages and from the git URL.
+    Package,
+    /// Checks the dependencies' licences, bans and sources with cargo-deny, which it installs.
+    Deny,
     /// Runs a benchmark, or with no name the quick ones.
     Bench(Bench),
 }
@@ -68,6 +75,8 @@ fn main() -> Result<()> {
         Task::Test => run(&mut cargo_test()),
         Task::E2e { full } => e2e(full),
         Task::Codegen { check } => codegen(check),
+        Task::Package => package::check(),
+        Task::Deny => deny(),
         Task::Bench(bench) => match &bench.name {
             Some(name) => bench.run(name, None),
             None => QUICK_BENCHES.iter().try_for_each(|(name, limit)| bench.run(name, *limit)),
@@ -115,7 +124,13 @@ fn codegen(check: bool) -> Result<()> {
     if !check {
         test.env("UPDATE_EXPECT", "1").env("TRYBUILD", "overwrite");
     }
-    run(test.args(["--tests", "generated"]))
+    run(test.args(["--tests", "generated"]))?;
+    public_api::refresh(check)
+}
+
+fn deny() -> Result<()> {
+    let mut deny = Command::new(conda_install("cargo-deny", &["cargo-deny"])?.join("cargo-deny"));
+    run(deny.current_dir(root()).args(["check", "licenses", "bans", "sources"]))
 }
 
 impl Bench {
