@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::{
     Router,
     extract::Request,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, Method, StatusCode, header},
     response::IntoResponse,
     routing::any,
 };
@@ -87,7 +87,13 @@ impl HttpServer {
                 let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
                 return (StatusCode::UNAUTHORIZED, challenge).into_response();
             }
-            service.handle(request).await.into_response()
+            let ends_session = request.method() == Method::DELETE;
+            let mut response = service.handle(request).await.into_response();
+            // The Python SDK logs rmcp's 202 as a failure to end the session.
+            if ends_session && response.status() == StatusCode::ACCEPTED {
+                *response.status_mut() = StatusCode::NO_CONTENT;
+            }
+            response
         };
         let served = axum::serve(self.listener, Router::new().route("/mcp", any(answer))).await;
         served.map_err(|error| McpError::new(Kind::Unavailable, format!("cannot serve: {error}")))

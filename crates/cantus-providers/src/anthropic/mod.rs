@@ -31,7 +31,7 @@ const PAUSED: &str = "paused";
 
 /// A model behind Anthropic's Messages, at Anthropic or on a compatible server.
 ///
-/// ```
+/// ```no_run
 /// use cantus_providers::Anthropic;
 /// use serde_json::json;
 ///

@@ -32,7 +32,7 @@ const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#')
 
 /// A Gemini model.
 ///
-/// ```
+/// ```no_run
 /// use cantus_providers::Gemini;
 ///
 /// let model = Gemini::new("gemini-3-flash").with_reasoning_effort("low");

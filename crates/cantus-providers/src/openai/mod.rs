@@ -68,7 +68,7 @@ fn default_path(url: &mut Url, path: &str) {
 
 /// A model behind OpenAI's Chat Completions or Responses, at OpenAI or on a compatible server.
 ///
-/// ```
+/// ```no_run
 /// use cantus_providers::OpenAi;
 ///
 /// let hosted = OpenAi::new("gpt-5").with_responses_api().with_reasoning_effort("low");

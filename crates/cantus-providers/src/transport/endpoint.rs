@@ -269,3 +269,25 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost"
         || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_providers_own_server_is_not_asked_without_a_key() {
+        const ON_LOOPBACK: Service = Service {
+            name: "test",
+            base_url: Some("http://127.0.0.1:1"),
+            base_url_variable: None,
+            bare_host_port: None,
+            complete: |_| {},
+            domains: &["127.0.0.1"],
+            key_variables: &["CANTUS_UNSET", "CANTUS_UNSET_TOO"],
+            key_header: None,
+            headers: &[],
+        };
+        let error = Endpoint::new(&ON_LOOPBACK).check().unwrap_err();
+        assert_eq!(error.message(), "no key: set CANTUS_UNSET or CANTUS_UNSET_TOO");
+    }
+}
