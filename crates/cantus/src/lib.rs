@@ -16,7 +16,9 @@ pub use cantus_core::{
 
 /// What most programs need: `use cantus::prelude::*`.
 pub mod prelude {
-    pub use crate::{Agent, Context, Param, Registry, Skill, get_registry, register_skill, skill};
+    pub use crate::{
+        Agent, Context, Inspector, Param, Registry, Skill, get_registry, register_skill, skill,
+    };
 }
 
 pub use cantus_core::{
@@ -35,6 +37,13 @@ pub mod event {
     pub use cantus_core::event::{
         Event, EventKind, Limits, Observer, Recollection, Recovery, Setup,
     };
+}
+
+pub use cantus_inspect::Inspector;
+
+/// The parts of the [`Inspector`], for a live run or one too long to hold.
+pub mod inspect {
+    pub use cantus_inspect::{Diff, Narrator, Summary, printable};
 }
 
 /// A model for tests, which needs no key, network or weights.

@@ -1,1 +1,0 @@
-//! The cantus command: reads, follows and compares run journals.

@@ -1,0 +1,126 @@
+//! The cantus command: reads, follows and compares run journals.
+
+mod args;
+mod source;
+
+use std::{
+    fmt::Display,
+    fs::{self, File},
+    io::{self, BufWriter, IsTerminal, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anstream::AutoStream;
+use anyhow::{Context, Result, ensure};
+use cantus::{
+    Inspector,
+    inspect::{Narrator, Summary, printable},
+};
+use clap::{ColorChoice, CommandFactory, Parser};
+use serde::Serialize;
+
+use self::{
+    args::{Cli, Command, Source},
+    source::load,
+};
+
+const RUNS_DIFFER: u8 = 1;
+const TROUBLE: u8 = 2;
+
+fn main() -> ExitCode {
+    let complaint = match Cli::try_parse() {
+        Err(help) if !help.use_stderr() => help.exit(),
+        // It quotes the arguments, and a file's name can hold anything.
+        Err(usage) => usage.to_string(),
+        Ok(cli) => {
+            let mut code = ExitCode::SUCCESS;
+            match run(cli, &mut code) {
+                Err(error) if !is_closed_pipe(&error) => format!("error: {error:#}"),
+                _ => return code,
+            }
+        }
+    };
+    tell(complaint.trim_end());
+    ExitCode::from(TROUBLE)
+}
+
+/// Sets `code` before it prints, so that `cantus diff a b | head` keeps its verdict.
+fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
+    let color = match cli.color {
+        ColorChoice::Auto => AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
+        choice => choice == ColorChoice::Always,
+    };
+    let is_live =
+        matches!(cli.command, Command::Replay { source: Source { follow: true, .. }, .. });
+    let buffer = if is_live { 0 } else { 1 << 16 };
+    let mut out = BufWriter::with_capacity(buffer, AutoStream::always(io::stdout().lock()));
+    match cli.command {
+        Command::Replay { source, json: true } => {
+            source.read(|event| write_json(&mut out, &event))?
+        }
+        Command::Replay { source, json: false } => {
+            let mut narrator = Narrator::new(&mut out).with_color(color);
+            source.read(|event| Ok(narrator.tell(&event)?))?;
+            narrator.finish()?;
+        }
+        Command::Summary { source, json } => {
+            let mut summary = Summary::new();
+            source.read(|event| {
+                summary.add(&event);
+                Ok(())
+            })?;
+            write_report(&mut out, &summary, json)?;
+        }
+        Command::Html { journal, output } => write_page(&mut out, &journal, output)?,
+        Command::Diff { left, right, json } => {
+            let diff = Inspector::new(&load(&left)?).diff(&load(&right)?).with_color(color);
+            if !diff.is_empty() {
+                *code = ExitCode::from(RUNS_DIFFER);
+            }
+            write_report(&mut out, &diff, json)?;
+        }
+        Command::Completions { shell } => {
+            // The generator panics if a write fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cantus", &mut script);
+            out.write_all(&script)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn write_report(
+    out: &mut impl Write,
+    report: &(impl Display + Serialize),
+    json: bool,
+) -> Result<()> {
+    if json { write_json(out, report) } else { Ok(write!(out, "{report}")?) }
+}
+
+fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(out, "{}", printable(&serde_json::to_string(value)?))?)
+}
+
+fn write_page(out: &mut impl Write, journal: &Path, output: Option<PathBuf>) -> Result<()> {
+    let events = load(journal)?;
+    let inspector = Inspector::new(&events);
+    let beside = || io::stdout().is_terminal().then(|| journal.with_extension("html"));
+    let Some(path) = output.or_else(beside) else { return Ok(inspector.html_to(out)?) };
+    let is_journal =
+        fs::canonicalize(&path).is_ok_and(|path| fs::canonicalize(journal).ok() == Some(path));
+    ensure!(!is_journal, "the page would overwrite the journal {}", journal.display());
+    let written = File::create(&path).and_then(|file| inspector.html_to(file));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    tell(&format!("wrote {}", path.display()));
+    Ok(())
+}
+
+/// Writes to stderr. If that fails there is nobody left to tell.
+fn tell(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,44 @@
+//! A journal's events, to the end of the file or of the run.
+
+use std::{path::Path, thread, time::Duration};
+
+use anyhow::{Result, ensure};
+use cantus::{
+    Journal,
+    event::{Event, EventKind},
+};
+
+use crate::args::Source;
+
+const POLL: Duration = Duration::from_millis(50);
+
+impl Source {
+    /// Gives `take` each event, in constant memory.
+    pub(crate) fn read(&self, mut take: impl FnMut(Event) -> Result<()>) -> Result<()> {
+        let mut events = Journal::new(&self.journal).events()?;
+        let mut has_ended = None;
+        loop {
+            for event in &mut events {
+                let event = event?;
+                has_ended =
+                    Some(event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. }));
+                take(event)?;
+            }
+            if !self.follow || has_ended == Some(true) {
+                ensure!(has_ended.is_some(), "journal {}: it holds no run", self.journal.display());
+                return Ok(());
+            }
+            thread::sleep(POLL);
+        }
+    }
+}
+
+/// All the events of a journal. Unlike `Journal::read`, it takes a run that makes no sense.
+pub(crate) fn load(journal: &Path) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    Source { journal: journal.to_owned(), follow: false }.read(|event| {
+        events.push(event);
+        Ok(())
+    })?;
+    Ok(events)
+}

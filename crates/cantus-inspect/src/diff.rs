@@ -1,0 +1,204 @@
+//! Where two runs differ.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
+
+use cantus_core::event::Event;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    Summary,
+    facts::{Fact, Form, Label},
+    terminal::{Align::Left, Palette, Style, clip, one_line, write_table},
+    timeline::{Item, Kind, Timeline},
+    units::count,
+};
+
+/// How many characters of a text are shown, and how many of those come before the first change.
+const EXCERPT: usize = 240;
+const LEAD: usize = 40;
+
+/// Where two runs differ: in their setup, replies, calls, results, recalled memory or outcome.
+///
+/// Steps are paired by their number, and the calls of a step by their skill. Ids, times, tokens,
+/// pauses and crashes, and the spacing and key order of arguments, are no differences.
+///
+/// It displays as the text of `cantus diff`, and serialises as the object of `cantus diff --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Diff {
+    left: Summary,
+    right: Summary,
+    differences: Vec<Difference>,
+    #[serde(skip)]
+    palette: Palette,
+}
+
+/// A side is `None` if that run has no such thing.
+#[derive(Clone, Debug, Serialize)]
+struct Difference {
+    place: Vec<String>,
+    left: Option<String>,
+    right: Option<String>,
+}
+
+impl Diff {
+    pub(crate) fn new(left: &[Event], right: &[Event]) -> Self {
+        let (left, right) = (Timeline::of(left), Timeline::of(right));
+        let differences = compare(&left.items, &right.items);
+        Self { left: left.summary, right: right.summary, differences, palette: Palette::default() }
+    }
+
+    /// Whether the runs did the same.
+    pub fn is_empty(&self) -> bool {
+        self.differences.is_empty()
+    }
+
+    /// Turns ANSI colours on or off in the text.
+    #[must_use]
+    pub fn with_color(self, is_on: bool) -> Self {
+        Self { palette: Palette { is_on }, ..self }
+    }
+}
+
+/// An item with the items below it.
+type Branch<'a> = &'a [Item];
+
+fn compare(left: &[Item], right: &[Item]) -> Vec<Difference> {
+    let mut differences = Vec::new();
+    let mut stack = pairs(&[], left, right);
+    while let Some((place, left, right)) = stack.pop() {
+        let (Some([left, left_below @ ..]), Some([right, right_below @ ..])) = (left, right) else {
+            let gist = |branch: Option<Branch<'_>>| branch.map(gist);
+            differences.push(Difference { place, left: gist(left), right: gist(right) });
+            continue;
+        };
+        let (mut left, mut right) = (by_label(left), by_label(right));
+        let mut labels = Vec::from_iter(left.keys().chain(right.keys()).cloned());
+        labels.sort();
+        for label in labels {
+            let (left, right) = (left.remove(&label), right.remove(&label));
+            if left != right {
+                let place = [&place[..], &[label.1]].concat();
+                differences.push(Difference { place, left, right });
+            }
+        }
+        stack.extend(pairs(&place, left_below, right_below));
+    }
+    differences
+}
+
+type Pair<'a> = (Vec<String>, Option<Branch<'a>>, Option<Branch<'a>>);
+
+/// The branches of both sides that go by one name, last first.
+fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<'a>> {
+    let place = |name: String| [above, &[name]].concat();
+    let left = branches(left);
+    let positions: HashMap<_, _> =
+        left.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
+    let mut pairs = Vec::from_iter(
+        left.into_iter()
+            .enumerate()
+            .map(|(at, (name, branch))| ((at, 1), (place(name), Some(branch), None))),
+    );
+    // What only the right has goes just before the next thing that both have.
+    let (mut next, mut added) = (pairs.len(), Vec::new());
+    for (name, branch) in branches(right).into_iter().rev() {
+        match positions.get(&name) {
+            Some(&at) => (next, pairs[at].1.2) = (at, Some(branch)),
+            None => added.push(((next, 0), (place(name), None, Some(branch)))),
+        }
+    }
+    pairs.extend(added.into_iter().rev());
+    pairs.sort_by_key(|(order, _)| *order);
+    pairs.into_iter().rev().map(|(_, pair)| pair).collect()
+}
+
+/// The top items of `items` that say what the run did, each under a name of its own.
+fn branches(mut items: &[Item]) -> Vec<(String, Branch<'_>)> {
+    let (mut branches, mut seen) = (Vec::new(), HashMap::new());
+    while let [top, rest @ ..] = items {
+        let below = rest.iter().take_while(|item| item.depth > top.depth).count();
+        let (branch, after) = items.split_at(below + 1);
+        items = after;
+        if top.is_incidental {
+            continue;
+        }
+        let name = if top.kind == Kind::Start { "start" } else { &top.title };
+        let times = seen.entry(name).and_modify(|times| *times += 1).or_insert(1);
+        branches.push((
+            if *times == 1 { name.to_owned() } else { format!("{name} ({times})") },
+            branch,
+        ));
+    }
+    branches
+}
+
+/// The texts to compare, in the order of their labels and with the words that name them.
+fn by_label(item: &Item) -> BTreeMap<(Label, String), String> {
+    let mut texts: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for fact in item.facts.iter().filter(|fact| fact.label != Label::Fork) {
+        let name = match fact.label {
+            Label::Skill => format!("skill {}", fact.note),
+            label => label.name(),
+        };
+        texts.entry((fact.label, name)).or_default().push(comparable(fact));
+    }
+    if !item.status.is_empty() {
+        texts.insert((Label::Result, "status".to_owned()), vec![item.status.clone()]);
+    }
+    texts.into_iter().map(|(label, texts)| (label, texts.join("\n"))).collect()
+}
+
+fn comparable(fact: &Fact) -> String {
+    let parsed = (fact.form == Form::Raw).then(|| serde_json::from_str::<Value>(&fact.text).ok());
+    match parsed.flatten() {
+        Some(value) => fact.label.json(&value).text,
+        None => fact.text.clone(),
+    }
+}
+
+/// What a branch that only one run has was about.
+fn gist(branch: Branch<'_>) -> String {
+    let Some((top, below)) = branch.split_first() else { return String::new() };
+    let calls = below.iter().filter(|item| item.kind == Kind::Call && item.depth == top.depth + 1);
+    let said = std::iter::once(top).chain(calls).filter_map(|item| {
+        let first = comparable(item.facts.first()?);
+        Some(if item.kind == Kind::Call { format!("{} {first}", item.title) } else { first })
+    });
+    let said = Vec::from_iter(said);
+    if said.is_empty() { top.title.clone() } else { said.join("; ") }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let header =
+            ["run".into(), format!("- {}", self.left.run()), format!("+ {}", self.right.run())];
+        let figures = self.left.figures().into_iter().zip(self.right.figures());
+        let rows = figures.map(|((label, left), (_, right))| {
+            [label.to_owned(), clip(&left, 60).into(), clip(&right, 60).into()]
+        });
+        write_table(f, [Left; 3], std::iter::once(header).chain(rows))?;
+        for Difference { place, left, right } in &self.differences {
+            writeln!(f, "\n{}", self.palette.paint(Style::Bold, one_line(&place.join(" › "))))?;
+            let same = left.as_ref().zip(right.as_ref()).map_or(0, |(left, right)| {
+                left.chars().zip(right.chars()).take_while(|(left, right)| left == right).count()
+            });
+            for (sign, style, text) in [('-', Style::Red, left), ('+', Style::Green, right)] {
+                let Some(text) = text else { continue };
+                let line = format!("{sign} {}", one_line(&excerpt(text, same)));
+                writeln!(f, "  {}", self.palette.paint(style, line))?;
+            }
+        }
+        writeln!(f, "\n{}", count(self.differences.len() as u64, "difference"))
+    }
+}
+
+/// The part of `text` around the character `change`.
+fn excerpt(text: &str, change: usize) -> String {
+    let skipped = if change > 2 * LEAD { change - LEAD } else { 0 };
+    let start = text.char_indices().nth(skipped).map_or(text.len(), |(at, _)| at);
+    format!("{}{}", if start > 0 { "…" } else { "" }, clip(&text[start..], EXCERPT))
+}

@@ -1,0 +1,237 @@
+//! What each event has to say, in the words that the replay, the page and a comparison share.
+
+use cantus_core::{
+    Call, Coercion, Message, Part, Role, Spec,
+    event::{Decision, EventKind, Outcome, Setup},
+    model::{Finish, Reply},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::units::count;
+
+/// What a fact is about. It serialises as its [name](Self::name).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Label {
+    User,
+    Model,
+    System,
+    History,
+    Skill,
+    Output,
+    Fork,
+    Recalled,
+    Compacted,
+    Summary,
+    Text,
+    Finish,
+    Arguments,
+    Rewritten,
+    Coerced,
+    Received,
+    Approval,
+    Decision,
+    Result,
+    Error,
+    Replaced,
+    Stop,
+    Outcome,
+}
+
+impl Label {
+    pub(crate) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub(crate) fn text(self, text: impl Into<String>) -> Fact {
+        Fact { label: self, form: Form::Text, text: text.into(), note: String::new() }
+    }
+
+    /// With sorted keys, since any crate in a build can turn on serde_json's `preserve_order`.
+    pub(crate) fn json(self, value: &Value) -> Fact {
+        let mut value = value.clone();
+        value.sort_all_objects();
+        Fact { form: Form::Json, ..self.text(value.to_string()) }
+    }
+}
+
+impl Serialize for Label {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Form {
+    Text,
+    /// JSON that cantus wrote, which may be laid out afresh.
+    Json,
+    /// Arguments as they were written, which need not be JSON.
+    Raw,
+    /// A `data:` address.
+    Image,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Fact {
+    pub(crate) label: Label,
+    pub(crate) form: Form,
+    pub(crate) text: String,
+    /// A caption, which comparisons leave out.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) note: String,
+}
+
+impl Fact {
+    fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: note.into(), ..self }
+    }
+}
+
+/// The facts of an event. Those of the calls in a reply come from [`arguments`].
+pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    match kind {
+        EventKind::Started(setup) => return of_setup(setup),
+        EventKind::Replied(reply) => return of_reply(reply),
+        EventKind::Resumed { model, .. } => facts.push(Label::Model.text(model)),
+        EventKind::Recalled { memories, .. } if memories.is_empty() => {
+            facts.push(Label::Recalled.text("").noting("nothing"));
+        }
+        EventKind::Recalled { memories, .. } => facts.extend(memories.iter().map(|memory| {
+            Label::Recalled
+                .text(&memory.text)
+                .noting(format!("{}, score {:.2}", memory.id, memory.score))
+        })),
+        EventKind::Compacted { dropped, summary, .. } => {
+            let dropped = count(*dropped as u64, "message");
+            facts.push(Label::Compacted.text(format!("{dropped} left the history")));
+            facts.extend(summary.as_ref().map(|summary| Label::Summary.text(summary)));
+        }
+        EventKind::Overflowed { message, .. } => {
+            facts.push(Label::Error.text(message).noting("the history was too long"));
+        }
+        EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
+            facts.extend(rewritten.as_ref().map(|call| {
+                Fact { label: Label::Rewritten, ..self::arguments(call) }.noting(&call.name)
+            }));
+            facts.extend(coercions.iter().map(coerced));
+            facts.extend(arguments.as_ref().map(|arguments| Label::Received.json(arguments)));
+        }
+        EventKind::Decided { decision, .. } => facts.push(decided(decision)),
+        EventKind::CallEnded { result, replaced, stop, .. } => {
+            let label = if result.failure.is_some() { Label::Error } else { Label::Result };
+            facts.extend(of_parts(label, &result.parts));
+            if facts.is_empty() {
+                facts.push(label.text(""));
+            }
+            facts.extend(replaced.then(|| Label::Replaced.text("by a hook or a fork")));
+            facts.extend(stop.as_ref().map(|reason| Label::Stop.text(reason)));
+        }
+        EventKind::AnswerChecked { coercions, error, .. } => {
+            facts.extend(coercions.iter().map(coerced));
+            facts.extend(
+                error.as_ref().map(|error| Label::Error.text(error).noting("answer refused")),
+            );
+        }
+        EventKind::Ended { outcome, .. } => facts.push(Label::Outcome.text(outcome.to_string())),
+        _ => {}
+    }
+    facts
+}
+
+pub(crate) fn arguments(call: &Call) -> Fact {
+    Fact { form: Form::Raw, ..Label::Arguments.text(&call.arguments) }
+}
+
+/// The id that a decision takes, if the event asks for one. `run` and `root` are the ids of the
+/// event's run and of the whole.
+pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> {
+    let EventKind::CallChecked { id, needs_approval: true, .. } = kind else { return None };
+    let path = format!("{run}/{id}");
+    let id = path.strip_prefix(root)?.strip_prefix('/')?;
+    Some(Label::Approval.text("needed").noting(format!("call {id}")))
+}
+
+/// Whether an outcome is one that nobody asked for.
+pub(crate) fn is_failure(outcome: &Outcome) -> bool {
+    !matches!(outcome, Outcome::Answered | Outcome::Paused | Outcome::Unfinished)
+}
+
+fn of_setup(setup: &Setup) -> Vec<Fact> {
+    let mut facts = of_parts(Label::User, &setup.input.parts);
+    facts.push(Label::Model.text(&setup.model));
+    facts.extend(setup.forked_from.as_ref().map(|run| Label::Fork.text(format!("of run {run}"))));
+    facts.extend((!setup.system.is_empty()).then(|| Label::System.text(&*setup.system)));
+    facts.extend(setup.history.iter().flat_map(of_earlier_message));
+    facts.extend(setup.skills.iter().map(|spec| of_spec(Label::Skill, spec)));
+    facts.extend(setup.output.iter().map(|spec| of_spec(Label::Output, spec)));
+    facts
+}
+
+fn of_spec(label: Label, spec: &Spec) -> Fact {
+    label.json(&serde_json::json!(spec)).noting(&spec.name)
+}
+
+fn of_earlier_message(message: &Message) -> Vec<Fact> {
+    let speaker = if message.role == Role::User { "user" } else { "model" };
+    let said =
+        of_parts(Label::History, &message.parts).into_iter().map(|fact| fact.noting(speaker));
+    let calls = message.calls().map(|call| {
+        Fact { label: Label::History, ..arguments(call) }.noting(format!("call to {}", call.name))
+    });
+    let results = message.results().flat_map(|result| {
+        let note = format!("result of {}", result.name);
+        of_parts(Label::History, &result.parts).into_iter().map(move |fact| fact.noting(&note))
+    });
+    said.chain(calls).chain(results).collect()
+}
+
+fn of_reply(reply: &Reply) -> Vec<Fact> {
+    let mut facts = of_parts(Label::Text, &reply.parts);
+    facts.extend(match &reply.finish {
+        Finish::Truncated => Some(Label::Finish.text("cut off by the output limit")),
+        Finish::Refused(reason) => Some(Label::Finish.text(format!("refused: {reason}"))),
+        Finish::Paused => Some(Label::Finish.text("paused by the server")),
+        Finish::Other(reason) => Some(Label::Finish.text(reason)),
+        _ => None,
+    });
+    facts
+}
+
+fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
+    let mut facts: Vec<Fact> = Vec::new();
+    for part in parts {
+        match (part, facts.last_mut()) {
+            (Part::Text(text), Some(last)) if last.form == Form::Text => last.text.push_str(text),
+            (Part::Text(text), _) => facts.push(label.text(text)),
+            (Part::Json(value), _) => facts.push(label.json(value)),
+            (Part::Image(image), _) => {
+                let address = format!("data:{};base64,{}", image.media_type, image.base64);
+                let bytes = image.base64.trim_end_matches('=').len() as u64 * 3 / 4;
+                let note = format!("{}, {}", image.media_type, count(bytes, "byte"));
+                facts.push(Fact { form: Form::Image, ..label.text(address) }.noting(note));
+            }
+            _ => {}
+        }
+    }
+    facts
+}
+
+fn coerced(Coercion { path, from, to, .. }: &Coercion) -> Fact {
+    let colon = if path.is_empty() { "" } else { ": " };
+    Label::Coerced.text(format!("{path}{colon}{from} → {to}"))
+}
+
+fn decided(decision: &Decision) -> Fact {
+    Label::Decision.text(match decision {
+        Decision::Allow => "allowed".to_owned(),
+        Decision::Change(arguments) => {
+            format!("changed to {}", Label::Decision.json(arguments).text)
+        }
+        Decision::Deny(reason) => format!("denied: {reason}"),
+        Decision::Stop(reason) => format!("stopped: {reason}"),
+        other => format!("{other:?}"),
+    })
+}

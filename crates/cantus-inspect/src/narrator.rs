@@ -1,0 +1,261 @@
+//! The replay: a run in words, one event at a time.
+
+use std::io::{self, Write};
+
+use cantus_core::{
+    Part,
+    event::{Event, EventKind, Outcome, Setup},
+    model::Reply,
+};
+
+use crate::{
+    Summary,
+    facts::{self, Fact, Form, Label},
+    progress::{Moment, OpenCall},
+    terminal::{Palette, Style, one_line, printable},
+    units::{count, duration, tokens},
+};
+
+/// The width of the column of labels.
+const LABEL: usize = 11;
+
+/// The deepest indent, which is more than agents can nest.
+const MAX_INDENT: usize = 16;
+
+/// Tells a run step by step as its events come, in constant memory.
+///
+/// It is what [`Inspector::replay`](crate::Inspector::replay) uses, for a live run or a journal
+/// too long to hold. Events of any run but the first one's are left out.
+#[derive(Debug)]
+pub struct Narrator<W> {
+    out: W,
+    summary: Summary,
+    lines: Lines,
+}
+
+impl<W: Write> Narrator<W> {
+    /// A narrator that writes plain text to `out`, with one write for each event.
+    pub fn new(out: W) -> Self {
+        Self { out, summary: Summary::new(), lines: Lines::default() }
+    }
+
+    /// Turns ANSI colours on or off.
+    #[must_use]
+    pub fn with_color(mut self, is_on: bool) -> Self {
+        self.lines.palette = Palette { is_on };
+        self
+    }
+
+    /// Tells the next event.
+    ///
+    /// # Errors
+    /// If the writer fails.
+    pub fn tell(&mut self, event: &Event) -> io::Result<()> {
+        if let Some(moment) = self.summary.advance(event) {
+            self.lines.event(event, &moment, &self.summary);
+        }
+        self.write()
+    }
+
+    /// Says so if the run has no end, and flushes the writer.
+    ///
+    /// # Errors
+    /// If the writer fails.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.lines.turn_to(&Moment::default());
+        if *self.summary.outcome() == Outcome::Unfinished {
+            self.lines.outcome(&Outcome::Unfinished, Some(&self.summary));
+            for (_, call) in self.summary.progress().open_calls() {
+                self.lines.entry(Style::Yellow, "no result", &title(call), "");
+            }
+        }
+        if let Some(remark) = self.summary.remark_on_strays() {
+            self.lines.entry(Style::Yellow, "left out", &remark, "");
+        }
+        self.write()?;
+        self.out.flush()
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        self.out.write_all(std::mem::take(&mut self.lines.text).as_bytes())
+    }
+}
+
+/// The text that is yet to be written.
+#[derive(Debug, Default)]
+struct Lines {
+    text: String,
+    palette: Palette,
+    indent: String,
+    /// The number of the call whose sub-agent spoke last.
+    speaker: Option<u64>,
+    /// Says who speaks next, if anything is said.
+    introduction: Option<(u64, String)>,
+}
+
+impl Lines {
+    fn event(&mut self, event: &Event, moment: &Moment, summary: &Summary) {
+        self.turn_to(moment);
+        if moment.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
+            self.step(moment, "no reply");
+        }
+        let mut facts = facts::of(&event.kind);
+        facts.extend(facts::approval(&event.kind, &event.run, summary.run()));
+        match (&event.kind, moment.calls.first()) {
+            (EventKind::Started(setup), _) => self.started(&event.run, setup, moment, facts),
+            (EventKind::Resumed { model, .. }, _) if moment.depth == 0 => {
+                let details = match moment.waited {
+                    0 => model.clone(),
+                    waited => format!("after {} · {model}", duration(waited)),
+                };
+                self.line("");
+                self.heading(Style::Bold, "resumed", &details);
+            }
+            (EventKind::Resumed { .. }, _) => {}
+            (EventKind::Replied(reply), _) => self.replied(reply, moment, &facts),
+            (EventKind::CallStarted { .. }, Some(call)) if call.starts > 1 => {
+                self.entry(Style::Yellow, "restarted", &title(call), "");
+            }
+            (EventKind::CallEnded { result, .. }, Some(call)) => {
+                for lost in &moment.cut_off {
+                    self.entry(Style::Yellow, "cut off", &title(lost), "");
+                }
+                let mut details = vec![title(call)];
+                details.extend(result.failure.map(|failure| failure.to_string()));
+                details.extend(call.time(moment.now).map(duration));
+                let (style, label) = match result.failure {
+                    Some(_) => (Style::Red, "failed"),
+                    None => (Style::Green, "result"),
+                };
+                self.entry(style, label, &details.join(" · "), "");
+                facts.iter().for_each(|fact| self.fact(fact, Some(call)));
+            }
+            (EventKind::Remembered { .. }, _) => {
+                self.entry(Style::Dim, "remembered", "the question and its answer", "");
+            }
+            (EventKind::Ended { outcome, .. }, _) => {
+                self.outcome(outcome, (moment.depth == 0).then_some(summary));
+            }
+            (_, call) => facts.iter().for_each(|fact| self.fact(fact, call)),
+        }
+    }
+
+    fn started(&mut self, run: &str, setup: &Setup, moment: &Moment, mut facts: Vec<Fact>) {
+        let name = match &moment.caller {
+            Some(caller) => title(caller),
+            None => format!("run {run}"),
+        };
+        self.speaker = self.introduction.take().map(|(number, _)| number).or(self.speaker);
+        self.heading(Style::Bold, &name, &format!("{} · {}", setup.agent, setup.model));
+        if !setup.skills.is_empty() {
+            let names = Vec::from_iter(setup.skills.iter().map(|spec| spec.name.as_str()));
+            self.entry(Style::Dim, "skills", &names.join(", "), "");
+        }
+        if !setup.history.is_empty() {
+            self.entry(Style::Dim, "history", &count(setup.history.len() as u64, "message"), "");
+        }
+        facts.retain(|fact| matches!(fact.label, Label::User | Label::System | Label::Fork));
+        facts.sort_by_key(|fact| fact.label == Label::User);
+        facts.iter().for_each(|fact| self.fact(fact, None));
+    }
+
+    fn replied(&mut self, reply: &Reply, moment: &Moment, facts: &[Fact]) {
+        self.step(moment, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
+        facts.iter().for_each(|fact| self.fact(fact, None));
+        let asked = reply.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        });
+        for (asked, call) in asked.zip(&moment.calls) {
+            self.entry(Style::Cyan, "call", &title(call), &asked.arguments);
+        }
+    }
+
+    fn step(&mut self, moment: &Moment, details: &str) {
+        if moment.depth == 0 {
+            self.line("");
+        }
+        let details = format!("{} · {details}", duration(moment.took));
+        self.heading(Style::Bold, &format!("step {}", moment.step), &details);
+    }
+
+    fn outcome(&mut self, outcome: &Outcome, totals: Option<&Summary>) {
+        let style = match outcome {
+            Outcome::Answered => Style::Green,
+            _ if facts::is_failure(outcome) => Style::Red,
+            _ => Style::Yellow,
+        };
+        if totals.is_some() {
+            self.line("");
+        }
+        self.heading(
+            style,
+            &outcome.to_string(),
+            &totals.map(Summary::in_brief).unwrap_or_default(),
+        );
+    }
+
+    fn fact(&mut self, fact: &Fact, call: Option<&OpenCall>) {
+        let style = match fact.label {
+            Label::Error | Label::Stop | Label::Finish => Style::Red,
+            Label::User | Label::Text => Style::Cyan,
+            Label::System | Label::Fork | Label::Received | Label::Recalled => Style::Dim,
+            _ => Style::Yellow,
+        };
+        let text =
+            match (if fact.form == Form::Image { "" } else { &fact.text }, one_line(&fact.note)) {
+                (text, note) if note.is_empty() => text.to_owned(),
+                ("", note) => format!("({note})"),
+                (text, note) => format!("{text} ({note})"),
+            };
+        match (fact.label, call) {
+            (Label::Result | Label::Error, Some(_)) => self.entry(style, "", "", &text),
+            (label, Some(call)) => {
+                self.entry(style, &label.name(), &format!("#{}", call.number), &text)
+            }
+            (label, None) => self.entry(style, &label.name(), "", &text),
+        }
+    }
+
+    /// Sub-agents that run at once take turns, so each is named again when it goes on.
+    fn turn_to(&mut self, moment: &Moment) {
+        self.indent = self.palette.paint(Style::Dim, "  │ ".repeat(moment.depth.min(MAX_INDENT)));
+        let newcomer = moment.caller.as_ref().filter(|caller| Some(caller.number) != self.speaker);
+        self.introduction = newcomer.map(|caller| (caller.number, title(caller)));
+        if moment.caller.is_none() {
+            (self.indent, self.speaker) = (String::new(), None);
+        }
+    }
+
+    fn heading(&mut self, style: Style, name: &str, details: &str) {
+        let mut line = self.palette.paint(style, one_line(name));
+        if !details.is_empty() {
+            line += &self.palette.paint(Style::Dim, format_args!(" · {}", one_line(details)));
+        }
+        self.line(&line);
+    }
+
+    /// A label, then `lead` on one line, then `text`, whose later lines stay out of the labels'
+    /// column so that they cannot pass for entries.
+    fn entry(&mut self, style: Style, label: &str, lead: &str, text: &str) {
+        let mut label = self.palette.paint(style, format_args!("{label:LABEL$}"));
+        let space = if lead.is_empty() || text.is_empty() { "" } else { " " };
+        for line in format!("{}{space}{text}", one_line(lead)).lines() {
+            let line = format!("  {label}{}", printable(line).replace('\t', "    "));
+            self.line(line.trim_end());
+            label = " ".repeat(LABEL);
+        }
+    }
+
+    fn line(&mut self, line: &str) {
+        if let Some((number, title)) = self.introduction.take() {
+            self.speaker = Some(number);
+            self.heading(Style::Bold, &title, "goes on");
+        }
+        self.text.extend([&self.indent, line, "\n"]);
+    }
+}
+
+fn title(call: &OpenCall) -> String {
+    format!("#{} {}", call.number, call.name).trim_end().to_owned()
+}

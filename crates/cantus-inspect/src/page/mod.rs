@@ -1,0 +1,105 @@
+//! The HTML page: a fixed viewer, and the run as JSON that the viewer only ever shows as text.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
+
+use cantus_core::event::Event;
+use serde::Serialize;
+
+use crate::{
+    Summary,
+    facts::{self, Fact},
+    printable,
+    timeline::{Item, Kind, Mark, Timeline},
+    units::{duration, number, tokens},
+};
+
+const HTML: &str = include_str!("page.html");
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+
+/// The `Run` of page.js.
+#[derive(Serialize)]
+struct Run<'a> {
+    summary: &'a Summary,
+    figures: Vec<(&'static str, String)>,
+    failed: bool,
+    /// Microseconds since the Unix epoch.
+    began: Option<u64>,
+    items: Vec<Row<'a>>,
+}
+
+/// The `Item` of page.js.
+#[derive(Serialize)]
+struct Row<'a> {
+    depth: usize,
+    kind: Kind,
+    title: &'a str,
+    status: &'a str,
+    id: &'a str,
+    start: u64,
+    length: u64,
+    at: String,
+    time: String,
+    tokens: String,
+    usage: String,
+    marks: &'a BTreeSet<Mark>,
+    facts: &'a [Fact],
+}
+
+impl<'a> Row<'a> {
+    fn of(item: &'a Item) -> Self {
+        let (tokens, usage) = match item.usage {
+            Some(usage) => (number(usage.total()), tokens(usage)),
+            None if item.kind == Kind::Step => ("?".into(), "unknown".into()),
+            None => Default::default(),
+        };
+        Self {
+            depth: item.depth,
+            kind: item.kind,
+            title: &item.title,
+            status: &item.status,
+            id: &item.call_id,
+            start: item.start,
+            length: item.time.unwrap_or(0),
+            at: duration(item.start),
+            time: item.time.map(duration).unwrap_or_default(),
+            tokens,
+            usage,
+            marks: &item.marks,
+            facts: &item.facts,
+        }
+    }
+}
+
+pub(crate) fn write(events: &[Event], mut out: impl Write) -> io::Result<()> {
+    let Timeline { items, summary } = Timeline::of(events);
+    let mut figures = Vec::from(summary.figures());
+    figures.extend(summary.remark_on_strays().map(|remark| ("left out", remark)));
+    let run = Run {
+        summary: &summary,
+        figures,
+        failed: facts::is_failure(summary.outcome()),
+        began: events.first().map(|event| event.time),
+        items: items.iter().map(Row::of).collect(),
+    };
+    // With no `<`, nothing in the run can end its element or open a comment.
+    let run = printable(&serde_json::to_string(&run)?).replace('<', "\\u003c");
+    let slots = [
+        ("<!-- style -->", ["<style>\n", STYLE, "</style>"]),
+        ("<!-- run -->", ["<script id=\"run\" type=\"application/json\">", &run, "</script>"]),
+        ("<!-- script -->", ["<script type=\"module\">\n", SCRIPT, "</script>"]),
+    ];
+    let mut rest = HTML;
+    for (slot, pieces) in slots {
+        let (before, after) =
+            rest.split_once(slot).expect("page.html has each slot, in this order");
+        out.write_all(before.as_bytes())?;
+        pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?;
+        rest = after;
+    }
+    out.write_all(rest.as_bytes())?;
+    out.flush()
+}

@@ -1,0 +1,229 @@
+//! Where a run stands after each event: its clock, and the calls that have no result yet.
+//!
+//! Every view is built on this, so they agree on times. It takes events in any order, since a run
+//! is inspected when something has gone wrong, and it forgets each call as it ends.
+
+use std::{collections::BTreeMap, mem, sync::Arc};
+
+use cantus_core::{
+    Part,
+    event::{Event, EventKind, Outcome},
+};
+
+use crate::terminal::clip;
+
+/// The most calls that are remembered at once. Past it, old ones count as cut off.
+const MAX_OPEN_CALLS: usize = 65_536;
+
+/// The most characters that are kept of a name, which a model may have invented.
+pub(crate) const MAX_NAME: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress {
+    /// The id of the first event's run.
+    pub(crate) run: Option<Arc<str>>,
+    /// How the run ended, unless it was resumed since.
+    pub(crate) outcome: Option<Outcome>,
+    /// Microseconds of running. Every other time here is read off this clock.
+    pub(crate) running: u64,
+    /// Microseconds between an end or a crash and the resume after it.
+    pub(crate) waiting: u64,
+    last_time: u64,
+    root: Agent,
+    /// By `run/call`, which is also the id of the run of a sub-agent that answers the call.
+    calls: BTreeMap<String, OpenCall>,
+    calls_seen: u64,
+}
+
+/// The loop of the run or of a sub-agent.
+#[derive(Clone, Copy, Debug, Default)]
+struct Agent {
+    step: u32,
+    last_event: u64,
+    is_asking: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OpenCall {
+    /// Counts the calls of the run and its sub-agents, from 1.
+    pub(crate) number: u64,
+    pub(crate) name: Arc<str>,
+    /// How often its skill was started, or resumed after a crash.
+    pub(crate) starts: u32,
+    pub(crate) is_coerced: bool,
+    pub(crate) awaits_approval: bool,
+    is_paused: bool,
+    spent: u64,
+    running_since: Option<u64>,
+    sub_agent: Agent,
+}
+
+impl OpenCall {
+    /// How long its skill has run by `now`, if it ever started.
+    pub(crate) fn time(&self, now: u64) -> Option<u64> {
+        let running = self.running_since.map_or(0, |since| now.saturating_sub(since));
+        (self.starts > 0).then(|| self.spent.saturating_add(running))
+    }
+
+    fn halt(&mut self, now: u64) {
+        self.spent = self.time(now).unwrap_or(0);
+        self.running_since = None;
+    }
+
+    fn apply(&mut self, kind: &EventKind, now: u64) {
+        self.halt(now);
+        self.awaits_approval = false;
+        match kind {
+            EventKind::CallChecked { rewritten, coercions, needs_approval, .. } => {
+                if let Some(rewritten) = rewritten {
+                    self.name = clip(&rewritten.name, MAX_NAME).into();
+                }
+                self.is_coerced |= !coercions.is_empty();
+                self.awaits_approval = *needs_approval;
+            }
+            EventKind::CallStarted { .. } => {
+                self.starts =
+                    self.starts.saturating_add(u32::from(!mem::take(&mut self.is_paused)));
+                self.running_since = Some(now);
+            }
+            EventKind::CallPaused { .. } => self.is_paused = true,
+            EventKind::CallEnded { result, .. } if *self.name != result.name => {
+                self.name = clip(&result.name, MAX_NAME).into();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// An event's place in its run.
+#[derive(Debug, Default)]
+pub(crate) struct Moment {
+    /// The running time so far.
+    pub(crate) now: u64,
+    /// How long the run had waited for this event.
+    pub(crate) waited: u64,
+    /// The running time since the same agent's last event: what a reply or a recall took.
+    pub(crate) took: u64,
+    /// Whether this ends a request to the model, with or without a reply.
+    pub(crate) ends_request: bool,
+    pub(crate) step: u32,
+    /// How many agents stand between the run and this event.
+    pub(crate) depth: usize,
+    /// For a sub-agent's event, the call that it answers.
+    pub(crate) caller: Option<OpenCall>,
+    /// The calls that a reply makes, or the one that the event is about.
+    pub(crate) calls: Vec<OpenCall>,
+    /// Calls that will get no result, since their sub-agent is gone.
+    pub(crate) cut_off: Vec<OpenCall>,
+}
+
+impl Progress {
+    /// Takes in the next event, unless it belongs to another run.
+    pub(crate) fn advance(&mut self, event: &Event) -> Option<Moment> {
+        if self.run.is_none() {
+            (self.run, self.last_time) = (Some(event.run.clone()), event.time);
+        }
+        let path = event.run.strip_prefix(self.run.as_deref()?)?;
+        if !path.is_empty() && !path.starts_with('/') {
+            return None;
+        }
+        let mut moment = Moment { depth: path.matches('/').count(), ..Moment::default() };
+        self.tick(event, &mut moment);
+        if !matches!(event.kind, EventKind::Delta(_)) {
+            self.advance_agent(event, &mut moment);
+            self.advance_calls(event, &mut moment);
+        }
+        Some(moment)
+    }
+
+    /// The calls with no result, oldest first, each with the id that a decision on it takes.
+    pub(crate) fn open_calls(&self) -> Vec<(&str, &OpenCall)> {
+        let root = self.run.as_ref().map_or(0, |run| run.len() + 1);
+        let mut open = Vec::from_iter(self.calls.iter().map(|(key, call)| (&key[root..], call)));
+        open.sort_by_key(|(_, call)| call.number);
+        open
+    }
+
+    fn tick(&mut self, event: &Event, moment: &mut Moment) {
+        // A resume on another machine can set the time back.
+        let gap = event.time.saturating_sub(mem::replace(&mut self.last_time, event.time));
+        let resumes = moment.depth == 0 && matches!(event.kind, EventKind::Resumed { .. });
+        if resumes || self.outcome.is_some() {
+            moment.waited = gap;
+            self.waiting = self.waiting.saturating_add(gap);
+        } else {
+            self.running = self.running.saturating_add(gap);
+        }
+        moment.now = self.running;
+        if resumes {
+            self.outcome = None;
+            self.calls.values_mut().for_each(|call| call.halt(moment.now));
+        } else if let (0, EventKind::Ended { outcome, .. }) = (moment.depth, &event.kind) {
+            self.outcome = Some(outcome.clone());
+        }
+    }
+
+    fn advance_agent(&mut self, event: &Event, moment: &mut Moment) {
+        let agent = if moment.depth == 0 {
+            &mut self.root
+        } else {
+            let caller = self.call(event.run.to_string(), moment);
+            moment.caller = Some(caller.clone());
+            &mut caller.sub_agent
+        };
+        if let EventKind::Asked { step, .. } = event.kind {
+            agent.step = step;
+        }
+        let is_asking = matches!(event.kind, EventKind::Asked { .. });
+        moment.ends_request = mem::replace(&mut agent.is_asking, is_asking);
+        moment.took = moment.now.saturating_sub(mem::replace(&mut agent.last_event, moment.now));
+        moment.step = agent.step;
+    }
+
+    fn advance_calls(&mut self, event: &Event, moment: &mut Moment) {
+        let key = |id: &str| [&event.run, "/", id].concat();
+        let id = match &event.kind {
+            EventKind::Replied(reply) => {
+                for part in &reply.parts {
+                    let Part::Call(asked) = part else { continue };
+                    let call = self.call(key(&asked.id), moment);
+                    call.name = clip(&asked.name, MAX_NAME).into();
+                    moment.calls.push(call.clone());
+                }
+                return;
+            }
+            EventKind::CallChecked { id, .. }
+            | EventKind::Decided { id, .. }
+            | EventKind::CallStarted { id, .. }
+            | EventKind::CallPaused { id, .. } => id,
+            EventKind::CallEnded { result, .. } => &result.id,
+            _ => return,
+        };
+        let call = self.call(key(id), moment);
+        call.apply(&event.kind, moment.now);
+        moment.calls.push(call.clone());
+        if matches!(event.kind, EventKind::CallEnded { .. }) {
+            self.forget(key(id), moment);
+        }
+    }
+
+    /// The live events of a resumed run speak of calls whose start they never show.
+    fn call(&mut self, key: String, moment: &mut Moment) -> &mut OpenCall {
+        if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(&key) {
+            moment.cut_off.extend(self.calls.pop_first().map(|(_, call)| call));
+        }
+        self.calls.entry(key).or_insert_with(|| {
+            self.calls_seen += 1;
+            OpenCall { number: self.calls_seen, ..OpenCall::default() }
+        })
+    }
+
+    fn forget(&mut self, key: String, moment: &mut Moment) {
+        self.calls.remove(&key);
+        if !self.calls.is_empty() {
+            // `0` is the character after `/`.
+            let below = format!("{key}/")..format!("{key}0");
+            moment.cut_off.extend(self.calls.extract_if(below, |_, _| true).map(|(_, call)| call));
+        }
+    }
+}

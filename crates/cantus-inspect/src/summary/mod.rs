@@ -1,0 +1,161 @@
+//! A run's totals.
+
+mod report;
+mod skills;
+
+use std::{borrow::Borrow, time::Duration};
+
+use cantus_core::{
+    event::{Event, EventKind, Outcome},
+    model::Usage,
+};
+
+use self::skills::Skills;
+use crate::progress::{Moment, Progress};
+
+/// The totals of a run, gathered one event at a time and in constant memory.
+///
+/// It displays as the text of [`Inspector::summary`](crate::Inspector::summary), and serialises
+/// as the object of `cantus summary --json`. Events of any run but the first one's are left out.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    progress: Progress,
+    agent: String,
+    model: String,
+    events: u64,
+    strays: u64,
+    steps: u64,
+    resumes: u64,
+    sub_agents: u64,
+    sub_agent_steps: u64,
+    model_time: u64,
+    usage: Option<Usage>,
+    /// Requests that ended with no word of what they cost.
+    unreported: u64,
+    /// Requests that have not ended.
+    asking: u64,
+    skills: Skills,
+}
+
+impl Summary {
+    /// The summary of no events.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes in the next event.
+    pub fn add(&mut self, event: &Event) {
+        self.advance(event);
+    }
+
+    /// How the run ended or paused, or [`Outcome::Unfinished`].
+    pub fn outcome(&self) -> &Outcome {
+        self.progress.outcome.as_ref().unwrap_or(&Outcome::Unfinished)
+    }
+
+    /// The model's turns, without those of sub-agents.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// The calls that the model and its sub-agents made, whether or not they ran.
+    pub fn calls(&self) -> u64 {
+        self.skills.calls + self.progress.open_calls().len() as u64
+    }
+
+    /// The calls that failed or were refused.
+    pub fn failures(&self) -> u64 {
+        self.skills.failures
+    }
+
+    /// How long the run ran, which leaves out [waiting](Self::waiting_time).
+    pub fn running_time(&self) -> Duration {
+        Duration::from_micros(self.progress.running)
+    }
+
+    /// The time from each pause, end or crash to the resume after it.
+    pub fn waiting_time(&self) -> Duration {
+        Duration::from_micros(self.progress.waiting)
+    }
+
+    /// The tokens that the models reported, sub-agents' included. `None` if none did.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    /// The requests whose tokens are missing from [`usage`](Self::usage), because the model did
+    /// not report them or never replied.
+    pub fn unreported_requests(&self) -> u64 {
+        self.unreported + self.asking
+    }
+
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub(crate) fn run(&self) -> &str {
+        self.progress.run.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn advance(&mut self, event: &Event) -> Option<Moment> {
+        let Some(moment) = self.progress.advance(event) else {
+            self.strays += 1;
+            return None;
+        };
+        self.events += 1;
+        if moment.ends_request {
+            self.asking = self.asking.saturating_sub(1);
+            self.model_time = self.model_time.saturating_add(moment.took);
+            // A request that overflowed was refused, and cost nothing.
+            let is_settled =
+                matches!(event.kind, EventKind::Replied(_) | EventKind::Overflowed { .. });
+            self.unreported += u64::from(!is_settled);
+        }
+        for call in &moment.cut_off {
+            self.skills.add(call, None, moment.now);
+        }
+        let is_root = moment.depth == 0;
+        match (&event.kind, moment.calls.first()) {
+            (EventKind::Started(setup), _) if is_root => {
+                (self.agent, self.model) = (setup.agent.clone(), setup.model.clone());
+            }
+            (EventKind::Started(_), _) => self.sub_agents += 1,
+            (EventKind::Resumed { model, .. }, _) if is_root => {
+                self.resumes += 1;
+                self.model.clone_from(model);
+            }
+            (EventKind::Asked { .. }, _) => self.asking += 1,
+            (EventKind::Replied(reply), _) => {
+                *(if is_root { &mut self.steps } else { &mut self.sub_agent_steps }) += 1;
+                self.spend(reply.usage);
+            }
+            (EventKind::Compacted { summary, usage, .. }, _)
+                if summary.is_some() || usage.is_some() =>
+            {
+                self.model_time = self.model_time.saturating_add(moment.took);
+                self.spend(*usage);
+            }
+            // Its usage only repeats what a sub-agent's own events have shown.
+            (EventKind::CallEnded { result, .. }, Some(call)) => {
+                self.skills.add(call, Some(result), moment.now);
+            }
+            _ => {}
+        }
+        Some(moment)
+    }
+
+    fn spend(&mut self, usage: Option<Usage>) {
+        match usage {
+            Some(usage) => *self.usage.get_or_insert_default() += usage,
+            None => self.unreported += 1,
+        }
+    }
+}
+
+impl<E: Borrow<Event>> FromIterator<E> for Summary {
+    fn from_iter<I: IntoIterator<Item = E>>(events: I) -> Self {
+        let mut summary = Self::new();
+        events.into_iter().for_each(|event| summary.add(event.borrow()));
+        summary
+    }
+}

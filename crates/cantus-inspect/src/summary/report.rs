@@ -1,0 +1,186 @@
+//! A summary as text and as JSON.
+
+use std::{collections::BTreeMap, fmt, iter, sync::Arc};
+
+use cantus_core::{event::Outcome, model::Usage};
+use serde::{Serialize, Serializer};
+
+use super::{Summary, skills::Row};
+use crate::{
+    terminal::{
+        Align::{Left, Right},
+        write_table,
+    },
+    units::{count, duration, number, tokens},
+};
+
+/// What scripts read. Fields may be added, and none is renamed or removed.
+#[derive(Serialize)]
+struct Report<'a> {
+    run: &'a str,
+    agent: &'a str,
+    model: &'a str,
+    outcome: String,
+    reason: Option<String>,
+    events: u64,
+    events_of_other_runs: u64,
+    steps: u64,
+    resumes: u64,
+    sub_agents: u64,
+    sub_agent_steps: u64,
+    calls: u64,
+    failures: u64,
+    running_us: u64,
+    waiting_us: u64,
+    model_us: u64,
+    usage: Option<Usage>,
+    unreported_requests: u64,
+    pending: Vec<Pending<'a>>,
+    skills: BTreeMap<Arc<str>, Row>,
+}
+
+/// A call that waits for approval.
+#[derive(Serialize)]
+struct Pending<'a> {
+    id: &'a str,
+    name: &'a str,
+}
+
+impl Summary {
+    /// The main figures, each with its label.
+    pub(crate) fn figures(&self) -> [(&'static str, String); 6] {
+        let mut steps = number(self.steps);
+        if self.sub_agents > 0 {
+            let agents = count(self.sub_agents, "sub-agent");
+            steps += &format!(", and {} in {agents}", number(self.sub_agent_steps));
+        }
+        let mut calls = number(self.calls());
+        if self.failures() > 0 {
+            calls += &format!(", {} failed", number(self.failures()));
+        }
+        let mut time = duration(self.progress.running);
+        if self.resumes > 0 {
+            time += &format!(", and {} waiting", duration(self.progress.waiting));
+        }
+        [
+            ("outcome", self.outcome().to_string()),
+            ("model", self.model.clone()),
+            ("steps", steps),
+            ("calls", calls),
+            ("time", time),
+            ("tokens", self.tokens()),
+        ]
+    }
+
+    pub(crate) fn in_brief(&self) -> String {
+        let (steps, calls) = (count(self.steps, "step"), count(self.calls(), "call"));
+        format!(
+            "{steps} · {calls} · {} · tokens {}",
+            duration(self.progress.running),
+            self.tokens()
+        )
+    }
+
+    pub(crate) fn remark_on_strays(&self) -> Option<String> {
+        (self.strays > 0).then(|| format!("{} of other runs", count(self.strays, "event")))
+    }
+
+    fn tokens(&self) -> String {
+        match (self.usage, self.unreported_requests()) {
+            (None, 0) => "none".to_owned(),
+            (None, _) => "unknown".to_owned(),
+            (Some(usage), 0) => tokens(usage),
+            (Some(usage), missing) => {
+                format!("{}, and {} unknown", tokens(usage), count(missing, "request"))
+            }
+        }
+    }
+
+    fn pending(&self) -> Vec<Pending<'_>> {
+        let open = self.progress.open_calls().into_iter().filter(|(_, call)| call.awaits_approval);
+        open.map(|(id, call)| Pending { id, name: &call.name }).collect()
+    }
+
+    /// The rows with the calls that are still open counted in.
+    fn rows(&self) -> BTreeMap<Arc<str>, Row> {
+        let mut skills = self.skills.clone();
+        for (_, call) in self.progress.open_calls() {
+            skills.add(call, None, self.progress.running);
+        }
+        skills.rows
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = vec![("run", self.run().to_owned()), ("agent", self.agent.clone())];
+        lines.extend(self.figures());
+        for Pending { id, name } in self.pending() {
+            lines.push(("pending", format!("{name} (call {id})")));
+        }
+        lines.extend(self.remark_on_strays().map(|remark| ("left out", remark)));
+        write_table(f, [Left, Left], lines.into_iter().map(|(label, text)| [label.into(), text]))?;
+
+        let rows = self.rows();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        writeln!(f)?;
+        let header = ["skill", "calls", "failed", "coerced", "time", ""].map(String::from);
+        let rows = iter::once(header).chain(rows.iter().map(|(name, row)| cells(name, row)));
+        write_table(f, [Left, Right, Right, Right, Right, Left], rows)
+    }
+}
+
+fn cells(name: &str, row: &Row) -> [String; 6] {
+    let failures = row.failures.iter().map(|(failure, times)| (failure.to_string(), *times));
+    let others = [("restarted".into(), row.restarted), ("no result".into(), row.without_result)];
+    let remarks = failures.chain(others).filter(|(_, times)| *times > 0);
+    [
+        name.to_owned(),
+        number(row.calls),
+        number(row.failures.values().sum()),
+        number(row.coerced),
+        row.time_us.map_or_else(|| "-".to_owned(), duration),
+        Vec::from_iter(remarks.map(|(what, times)| format!("{what}: {}", number(times))))
+            .join(", "),
+    ]
+}
+
+impl Serialize for Summary {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (outcome, reason) = name_and_reason(self.outcome());
+        let report = Report {
+            run: self.run(),
+            agent: &self.agent,
+            model: &self.model,
+            outcome,
+            reason,
+            events: self.events,
+            events_of_other_runs: self.strays,
+            steps: self.steps,
+            resumes: self.resumes,
+            sub_agents: self.sub_agents,
+            sub_agent_steps: self.sub_agent_steps,
+            calls: self.calls(),
+            failures: self.failures(),
+            running_us: self.progress.running,
+            waiting_us: self.progress.waiting,
+            model_us: self.model_time,
+            usage: self.usage,
+            unreported_requests: self.unreported_requests(),
+            pending: self.pending(),
+            skills: self.rows(),
+        };
+        report.serialize(serializer)
+    }
+}
+
+/// Takes apart the journal's `"answered"` or `{"failed": "why"}`, so that scripts see one shape.
+fn name_and_reason(outcome: &Outcome) -> (String, Option<String>) {
+    let tagged = serde_json::json!(outcome);
+    match tagged.as_object().and_then(|object| object.iter().next()) {
+        Some((name, reason)) => (name.clone(), reason.as_str().map(str::to_owned)),
+        None => (tagged.as_str().unwrap_or_default().to_owned(), None),
+    }
+}

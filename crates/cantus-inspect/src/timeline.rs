@@ -1,0 +1,248 @@
+//! A run as a tree: each call under its step, and each sub-agent under its call.
+
+use std::collections::{BTreeSet, HashMap};
+
+use cantus_core::{
+    Part,
+    event::{Event, EventKind, Outcome},
+    model::Reply,
+};
+use serde::Serialize;
+
+use crate::{
+    Summary,
+    facts::{self, Fact, Label},
+    progress::{Moment, OpenCall},
+    units::duration,
+};
+
+pub(crate) struct Timeline {
+    /// In reading order: each item, then those below it.
+    pub(crate) items: Vec<Item>,
+    pub(crate) summary: Summary,
+}
+
+#[derive(Default)]
+pub(crate) struct Item {
+    pub(crate) depth: usize,
+    pub(crate) kind: Kind,
+    pub(crate) title: String,
+    /// On the run's clock, which stands still while the run waits.
+    pub(crate) start: u64,
+    pub(crate) time: Option<u64>,
+    pub(crate) usage: Option<cantus_core::model::Usage>,
+    pub(crate) marks: BTreeSet<Mark>,
+    /// Why it failed or has no end, in a word or two.
+    pub(crate) status: String,
+    pub(crate) call_id: String,
+    pub(crate) facts: Vec<Fact>,
+    /// Whether it tells how the run was interrupted, and not what the run did.
+    pub(crate) is_incidental: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Start,
+    Step,
+    Call,
+    Memory,
+    #[default]
+    Note,
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mark {
+    Failed,
+    Coerced,
+    Approval,
+    Restarted,
+}
+
+impl Timeline {
+    pub(crate) fn of(events: &[Event]) -> Self {
+        let (mut summary, mut tree) = (Summary::new(), Tree::default());
+        for event in events.iter().filter(|event| !matches!(event.kind, EventKind::Delta(_))) {
+            if let Some(moment) = summary.advance(event) {
+                tree.add(event, &moment, summary.run());
+            }
+        }
+        let now = summary.progress().running;
+        for (_, call) in summary.progress().open_calls() {
+            tree.leave_open(call, now, if call.awaits_approval { "waiting" } else { "no result" });
+        }
+        if *summary.outcome() == Outcome::Unfinished {
+            let facts = vec![Label::Outcome.text(Outcome::Unfinished.to_string())];
+            tree.push(None, Item { facts, ..Item::new(Kind::End, "end", now) });
+        }
+        Self { items: tree.into_items(), summary }
+    }
+}
+
+impl Item {
+    fn new(kind: Kind, title: impl Into<String>, start: u64) -> Self {
+        Self { kind, title: title.into(), start, ..Self::default() }
+    }
+
+    /// Something that has no event for its start, and so took all the time since the last one.
+    fn ending_at(moment: &Moment, kind: Kind, title: &str) -> Self {
+        Self { time: Some(moment.took), ..Self::new(kind, title, moment.now - moment.took) }
+    }
+
+    fn learn(&mut self, facts: Vec<Fact>) {
+        self.marks.extend(facts.iter().filter_map(|fact| match fact.label {
+            Label::Error => Some(Mark::Failed),
+            Label::Coerced => Some(Mark::Coerced),
+            Label::Approval => Some(Mark::Approval),
+            _ => None,
+        }));
+        self.facts.extend(facts);
+    }
+}
+
+/// Items by their index. A parent of `None` is the run itself.
+#[derive(Default)]
+struct Tree {
+    items: Vec<Item>,
+    children: HashMap<Option<usize>, Vec<usize>>,
+    /// The item of each call, by its number.
+    calls: HashMap<u64, usize>,
+}
+
+impl Tree {
+    fn add(&mut self, event: &Event, moment: &Moment, root: &str) {
+        let parent = moment.caller.as_ref().map(|caller| self.call(caller, None, moment.now));
+        let last = self.last_below(parent);
+        let request =
+            last.filter(|last| moment.ends_request && self.items[*last].kind == Kind::Step);
+        if let Some(request) = request {
+            self.items[request].time = Some(moment.took);
+        }
+        for call in &moment.cut_off {
+            self.leave_open(call, moment.now, "cut off");
+        }
+        let mut facts = facts::of(&event.kind);
+        facts.extend(facts::approval(&event.kind, &event.run, root));
+        let step = || Item {
+            status: "no reply".into(),
+            is_incidental: true,
+            ..Item::new(Kind::Step, format!("step {}", moment.step), moment.now)
+        };
+        let item = match (&event.kind, moment.calls.first()) {
+            (EventKind::Started(setup), _) => Item::new(Kind::Start, &setup.agent, moment.now),
+            (EventKind::Asked { .. }, _) => step(),
+            (EventKind::Replied(_) | EventKind::Overflowed { .. }, _) => {
+                let at = request.unwrap_or_else(|| self.push(parent, step()));
+                self.items[at].learn(facts);
+                if let EventKind::Replied(reply) = &event.kind {
+                    self.replied(at, reply, moment);
+                }
+                return;
+            }
+            (kind, Some(call)) => {
+                let at = self.call(call, parent, moment.now);
+                self.items[at].learn(facts);
+                return self.advance_call(at, kind, call, moment.now);
+            }
+            (EventKind::Resumed { .. }, _) => {
+                if let Some(end) = last.filter(|last| self.items[*last].kind == Kind::End) {
+                    self.items[end].is_incidental = true;
+                }
+                let mut item =
+                    Item { is_incidental: true, ..Item::new(Kind::Note, "resumed", moment.now) };
+                if moment.waited > 0 {
+                    item.status = format!("after {}", duration(moment.waited));
+                }
+                item
+            }
+            (EventKind::Recalled { .. }, _) => Item::ending_at(moment, Kind::Memory, "recall"),
+            (EventKind::Remembered { .. }, _) => Item::ending_at(moment, Kind::Memory, "remember"),
+            (EventKind::Compacted { usage, .. }, _) => {
+                Item { usage: *usage, ..Item::ending_at(moment, Kind::Memory, "compaction") }
+            }
+            (EventKind::AnswerChecked { .. }, _) => {
+                Item::new(Kind::Note, "answer check", moment.now)
+            }
+            (EventKind::Ended { outcome, .. }, _) => {
+                let marks =
+                    facts::is_failure(outcome).then_some(Mark::Failed).into_iter().collect();
+                Item { marks, ..Item::new(Kind::End, "end", moment.now) }
+            }
+            _ => return,
+        };
+        let at = self.push(parent, item);
+        self.items[at].learn(facts);
+    }
+
+    fn replied(&mut self, at: usize, reply: &Reply, moment: &Moment) {
+        let step = &mut self.items[at];
+        (step.usage, step.status, step.is_incidental) = (reply.usage, String::new(), false);
+        let asked = reply.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        });
+        for (asked, call) in asked.zip(&moment.calls) {
+            let at = self.call(call, Some(at), moment.now);
+            self.items[at].call_id.clone_from(&asked.id);
+            self.items[at].facts.push(facts::arguments(asked));
+        }
+    }
+
+    fn advance_call(&mut self, at: usize, kind: &EventKind, call: &OpenCall, now: u64) {
+        let item = &mut self.items[at];
+        if item.time.is_none() {
+            item.start = now;
+        }
+        (item.title, item.time) = (call.name.to_string(), call.time(now));
+        item.marks.extend((call.starts > 1).then_some(Mark::Restarted));
+        let EventKind::CallEnded { result, .. } = kind else { return };
+        item.status = result.failure.map(|failure| failure.to_string()).unwrap_or_default();
+        self.end_sub_agent(at, now);
+    }
+
+    fn leave_open(&mut self, call: &OpenCall, now: u64, status: &str) {
+        let at = self.call(call, None, now);
+        (self.items[at].time, self.items[at].status) = (call.time(now), status.to_owned());
+    }
+
+    /// A sub-agent that was cancelled or timed out has no event for its end.
+    fn end_sub_agent(&mut self, call: usize, now: u64) {
+        if self.last_below(Some(call)).is_some_and(|last| self.items[last].kind != Kind::End) {
+            let facts = vec![Label::Outcome.text("cut off")];
+            let marks = [Mark::Failed].into();
+            self.push(Some(call), Item { facts, marks, ..Item::new(Kind::End, "end", now) });
+        }
+    }
+
+    /// The item of `call`, which goes below `parent` if it is new.
+    fn call(&mut self, call: &OpenCall, parent: Option<usize>, now: u64) -> usize {
+        if let Some(at) = self.calls.get(&call.number) {
+            return *at;
+        }
+        let at = self.push(parent, Item::new(Kind::Call, &*call.name, now));
+        self.calls.insert(call.number, at);
+        at
+    }
+
+    fn last_below(&self, parent: Option<usize>) -> Option<usize> {
+        self.children.get(&parent)?.last().copied()
+    }
+
+    fn push(&mut self, parent: Option<usize>, item: Item) -> usize {
+        let depth = parent.map_or(0, |parent| self.items[parent].depth + 1);
+        self.children.entry(parent).or_default().push(self.items.len());
+        self.items.push(Item { depth, ..item });
+        self.items.len() - 1
+    }
+
+    fn into_items(mut self) -> Vec<Item> {
+        let (mut ordered, mut stack) = (Vec::with_capacity(self.items.len()), vec![None]);
+        while let Some(at) = stack.pop() {
+            ordered.extend(at.map(|at: usize| std::mem::take(&mut self.items[at])));
+            stack.extend(self.children.remove(&at).into_iter().flatten().rev().map(Some));
+        }
+        ordered
+    }
+}
