@@ -1,6 +1,7 @@
 //! Runs programs, and installs the ones that tests and benchmarks need.
 
 pub mod postgres;
+mod temporal;
 
 use std::{
     env, fs,
@@ -9,6 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+
+pub use self::temporal::Temporal;
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {

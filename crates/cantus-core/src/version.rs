@@ -2,7 +2,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// The version field of a stored format. It writes `N`, and refuses to read another.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Version<const N: u32>;
+pub struct Version<const N: u32>;
 
 impl<const N: u32> Serialize for Version<N> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

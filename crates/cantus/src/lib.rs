@@ -88,3 +88,12 @@ pub mod memory {
 pub mod mcp {
     pub use cantus_mcp::{Client, Connection, HttpServer, McpError, McpErrorKind, Server};
 }
+
+/// Durable runs: workers that drive agents as Temporal workflows, and a client that starts them.
+#[cfg(feature = "temporal")]
+pub mod temporal {
+    pub use cantus_temporal::{
+        Client, ClientBuilder, Events, RunBuilder, RunHandle, RunInfo, TemporalError,
+        TemporalErrorKind, Worker, replay_history,
+    };
+}

@@ -24,6 +24,29 @@ pub struct SubAgent {
     pub setup: Setup,
 }
 
+/// How a run ended or paused.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Ending {
+    /// Why.
+    pub outcome: Outcome,
+    /// The model's final text, if it gave one.
+    pub answer: Option<String>,
+    /// The tokens spent, if the run started.
+    pub usage: Option<Usage>,
+}
+
+impl Ending {
+    /// How the run of `machine` ended.
+    pub fn of(machine: &Machine) -> Self {
+        let outcome = machine.outcome().cloned().unwrap_or(Outcome::Unfinished);
+        Self { outcome, answer: machine.answer().map(str::to_owned), usage: Some(machine.usage()) }
+    }
+
+    pub(super) fn unstarted(cause: Cause) -> Self {
+        Self { outcome: Outcome::Failed(cause.to_string()), answer: None, usage: None }
+    }
+}
+
 /// The result of a call that cannot run.
 type Refusal = Box<CallResult>;
 
@@ -146,21 +169,18 @@ impl Performer {
         &self,
         setup: &Setup,
         call: &Call,
-        sub_agent: Result<&Machine, &Cause>,
+        ending: Ending,
         max_bytes: usize,
     ) -> EventKind {
-        let outcome = match sub_agent {
-            Ok(machine) => machine.outcome().cloned().unwrap_or(Outcome::Unfinished),
-            Err(cause) => Outcome::Failed(cause.to_string()),
-        };
-        let result = match sub_agent.ok().and_then(Machine::answer) {
-            Some(answer) => CallResult::ok(call, [Part::Text(answer.to_owned())]),
+        let Ending { outcome, answer, usage } = ending;
+        let result = match answer {
+            Some(answer) => CallResult::ok(call, [Part::Text(answer)]),
             None if outcome == Outcome::Paused => {
                 return EventKind::CallPaused { id: call.id.clone() };
             }
             None => CallResult::failed(call, Failure::Error, prompts::no_answer(&outcome)),
         };
-        self.end_call(setup, call, result, sub_agent.ok().map(Machine::usage), max_bytes).await
+        self.end_call(setup, call, result, usage, max_bytes).await
     }
 
     async fn end_call(

@@ -7,6 +7,7 @@ mod calls;
 mod clock;
 mod performer;
 mod recorder;
+pub mod remote;
 mod replay;
 mod result_size;
 mod sitting;
@@ -18,12 +19,13 @@ use std::{
 };
 
 pub use self::{
-    calls::SubAgent,
+    calls::{Ending, SubAgent},
     performer::{Brief, Performer},
     replay::{Divergence, Replay},
 };
 pub(crate) use self::{clock::Clock, recorder::Recorder, sitting::Sitting};
 pub use crate::machine::{Action, Machine, Next, OutOfOrder, Tree, interrupted, sub_agent_id};
+pub use crate::version::Version;
 
 /// 128 random bits in hex. `RandomState` is seeded by the system, so a program that seeds its own
 /// generator still gets fresh ids.

@@ -58,7 +58,7 @@ impl Recorder {
 }
 
 /// Whoever sees a run live: its stream, and the observers of its agent and of that one's callers.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Watchers {
     live: Option<UnboundedSender<Event>>,
     agents: Vec<Agent>,

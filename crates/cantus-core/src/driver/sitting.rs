@@ -11,7 +11,7 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tracing::Instrument;
 
-use super::{Performer, Recorder, SubAgent, recorder::Watchers, spans};
+use super::{Ending, Performer, Recorder, SubAgent, recorder::Watchers, spans};
 use crate::{
     BoxFuture, Call, Cause, Run, RunError,
     event::{Event, EventKind, Outcome, Recovery, Setup},
@@ -177,7 +177,8 @@ impl<'a> Sitting<'a> {
             Some(Ok(sub_agent)) => {
                 let span = spans::call(self.performer.agent(), &call);
                 let machine = self.delegate(run, &call, sub_agent).instrument(span).await;
-                self.performer.end_sub_agent(setup, &call, machine.as_ref(), max_bytes).await
+                let ending = machine.map_or_else(Ending::unstarted, |machine| Ending::of(&machine));
+                self.performer.end_sub_agent(setup, &call, ending, max_bytes).await
             }
         }
     }

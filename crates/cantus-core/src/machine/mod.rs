@@ -307,6 +307,17 @@ impl Machine {
         }
     }
 
+    /// Makes the machine smaller to store, by dropping from its setup what its history repeats and
+    /// no later action reads.
+    pub fn trim_setup(&mut self) {
+        if !matches!(self.phase, Phase::Recalling) {
+            let setup = Arc::make_mut(&mut self.setup);
+            setup.history = Arc::default();
+            setup.input =
+                Message::user(if setup.memory { setup.input.text() } else { String::new() });
+        }
+    }
+
     /// The run's id.
     pub fn id(&self) -> &Arc<str> {
         &self.run

@@ -48,13 +48,26 @@ impl Tree {
             Some(machine) => machine.apply(event)?,
             None => self.adopt(event)?,
         }
+        self.drop_ended(event);
+        Ok(())
+    }
+
+    /// Has the machine of the run `run` [record](Machine::record) what happened at `time`.
+    ///
+    /// # Errors
+    /// If there is no such run, or this answers nothing that its machine asked for.
+    pub fn record(&mut self, run: &str, kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
+        let machine = self.get_mut(run).ok_or(OutOfOrder("it belongs to another run"))?;
+        machine.record(kind, time).inspect(|event| self.drop_ended(event))
+    }
+
+    fn drop_ended(&mut self, event: &Event) {
         if let EventKind::CallEnded { result, .. } = &event.kind
             && !self.sub_agents.is_empty()
         {
             let ended = sub_agent_id(&event.run, &result.id);
             self.sub_agents.retain(|id, _| *id != ended && path_from(&ended, id).is_none());
         }
-        Ok(())
     }
 
     fn adopt(&mut self, started: &Event) -> Result<(), OutOfOrder> {

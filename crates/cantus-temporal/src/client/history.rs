@@ -1,0 +1,202 @@
+//! Reads a run from its workflow's history, across the executions that continue one another.
+
+use cantus_core::event::Event;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use temporalio_client::{
+    NamespacedClient, WorkflowExecutionDescription, WorkflowExecutionInfo,
+    WorkflowFetchHistoryOptions, WorkflowHandle, WorkflowHistory,
+};
+use temporalio_common::protos::{
+    coresdk::common::extract_local_activity_marker_details,
+    temporal::api::{
+        common::v1::Payloads,
+        history::v1::{HistoryEvent, history_event::Attributes},
+    },
+};
+
+use super::Client;
+use crate::{
+    TemporalError, TemporalErrorKind,
+    wire::{Input, Published, Start, Verdict},
+    workflow::AgentWorkflow,
+};
+
+/// What an event of Temporal's means for the run.
+pub(crate) enum Entry {
+    Start(Box<Start>),
+    Events(Vec<Event>),
+    Verdict(Verdict),
+    /// The workflow goes on by itself when the timer fires.
+    Sleep,
+    /// The id of the next execution.
+    Continued(String),
+    /// The workflow is over, for this reason.
+    Closed(String),
+    Other,
+}
+
+impl Entry {
+    pub(crate) fn of(event: HistoryEvent) -> Result<Self, TemporalError> {
+        let Some(attributes) = event.attributes else { return Ok(Self::Other) };
+        Ok(match attributes {
+            Attributes::WorkflowExecutionStartedEventAttributes(started) => {
+                Self::Start(Box::new(first::<Input>(started.input)?.start))
+            }
+            Attributes::MarkerRecordedEventAttributes(mut marker) => {
+                match extract_local_activity_marker_details(&mut marker.details) {
+                    (Some(data), Some(result)) if data.activity_type == "cantus.publish" => {
+                        Self::Events(parse::<Published>(&result.data)?.events)
+                    }
+                    _ => Self::Other,
+                }
+            }
+            Attributes::WorkflowExecutionSignaledEventAttributes(signal)
+                if signal.signal_name == "cantus.decide" =>
+            {
+                first(signal.input).map_or(Self::Other, Self::Verdict)
+            }
+            Attributes::TimerStartedEventAttributes(_) => Self::Sleep,
+            Attributes::WorkflowExecutionContinuedAsNewEventAttributes(continued) => {
+                Self::Continued(continued.new_execution_run_id)
+            }
+            Attributes::WorkflowExecutionFailedEventAttributes(failed) => {
+                Self::Closed(failed.failure.unwrap_or_default().message)
+            }
+            Attributes::WorkflowExecutionTerminatedEventAttributes(terminated) => {
+                Self::Closed(format!("the workflow was terminated: {}", terminated.reason))
+            }
+            Attributes::WorkflowExecutionTimedOutEventAttributes(_) => {
+                Self::Closed("the workflow timed out".into())
+            }
+            Attributes::WorkflowExecutionCompletedEventAttributes(_)
+            | Attributes::WorkflowExecutionCanceledEventAttributes(_) => {
+                Self::Closed("the workflow has ended".into())
+            }
+            _ => Self::Other,
+        })
+    }
+}
+
+fn first<T: DeserializeOwned>(payloads: Option<Payloads>) -> Result<T, TemporalError> {
+    parse(payloads.unwrap_or_default().payloads.first().map_or(&[], |payload| &payload.data))
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, TemporalError> {
+    serde_json::from_slice(json).map_err(TemporalError::incompatible)
+}
+
+/// The workflow of the run `id`, at `execution` or else at its newest.
+pub(super) fn workflow(
+    client: &Client,
+    id: &str,
+    execution: Option<String>,
+) -> WorkflowHandle<temporalio_client::Client, AgentWorkflow> {
+    let info = WorkflowExecutionInfo::builder().namespace(client.sdk().namespace()).workflow_id(id);
+    WorkflowHandle::new(client.sdk().clone(), info.maybe_run_id(execution).build())
+}
+
+/// How much of a history to read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Span {
+    /// The newest execution, as far as it has come.
+    Newest,
+    /// Every execution, as far as they have come.
+    SoFar,
+    /// Every execution, with what is yet to come.
+    Live,
+}
+
+pub(super) struct Reader {
+    client: Client,
+    id: String,
+    span: Span,
+    history: WorkflowHistory,
+    execution: String,
+    /// The id of the last event of Temporal's that was read from `execution`.
+    position: i64,
+    /// How the server last described the newest execution.
+    newest: WorkflowExecutionDescription,
+}
+
+impl Reader {
+    pub(super) async fn open(client: &Client, id: &str, span: Span) -> Result<Self, TemporalError> {
+        let newest = describe(client, id).await?;
+        let execution = match (span, &newest.raw().workflow_execution_info) {
+            (Span::SoFar | Span::Live, Some(info)) if !info.first_run_id.is_empty() => {
+                &info.first_run_id
+            }
+            _ => newest.run_id(),
+        };
+        let (history, execution) = (fetch(client, id, execution, span), execution.to_owned());
+        Ok(Self {
+            client: client.clone(),
+            id: id.to_owned(),
+            span,
+            history,
+            execution,
+            position: 0,
+            newest,
+        })
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Entry>, TemporalError> {
+        let Some(event) = self.history.next().await else { return Ok(None) };
+        let event = event
+            .map_err(|error| self.explain(TemporalError::of_sdk(&reading(&self.id), error)))?;
+        self.position = event.event_id;
+        let entry = Entry::of(event)?;
+        if let Entry::Continued(execution) = &entry {
+            self.history = fetch(&self.client, &self.id, execution, self.span);
+            (self.execution, self.position) = (execution.clone(), 0);
+        }
+        Ok(Some(entry))
+    }
+
+    /// Whether all has been read, and no worker has anything to do.
+    pub(super) async fn is_at_rest(&mut self) -> Result<bool, TemporalError> {
+        if self.newest.run_id() == self.execution && self.position < self.length() {
+            return Ok(false);
+        }
+        self.newest = describe(&self.client, &self.id).await?;
+        let is_read = self.newest.run_id() == self.execution && self.position >= self.length();
+        Ok(is_read && self.newest.raw().pending_workflow_task.is_none())
+    }
+
+    fn length(&self) -> i64 {
+        self.newest.history_length().try_into().unwrap_or(i64::MAX)
+    }
+
+    fn explain(&self, error: TemporalError) -> TemporalError {
+        if error.kind() != TemporalErrorKind::NotFound || self.newest.run_id() == self.execution {
+            return error;
+        }
+        let message =
+            format!("the first events of the run `{}` are past the namespace's retention", self.id);
+        TemporalError::new(TemporalErrorKind::NotFound, message)
+    }
+}
+
+fn fetch(client: &Client, id: &str, execution: &str, span: Span) -> WorkflowHistory {
+    let options = WorkflowFetchHistoryOptions::builder().wait_new_event(span == Span::Live);
+    workflow(client, id, Some(execution.to_owned())).fetch_history(options.build())
+}
+
+async fn describe(
+    client: &Client,
+    id: &str,
+) -> Result<WorkflowExecutionDescription, TemporalError> {
+    let described = workflow(client, id, None).describe(Default::default()).await;
+    let described = described.map_err(|error| TemporalError::of_sdk(&reading(id), error))?;
+    match described.workflow_type() {
+        "cantus.run" => Ok(described),
+        other => Err(TemporalError::new(
+            TemporalErrorKind::NotFound,
+            format!("`{id}` is no run of cantus's, but a `{other}` workflow"),
+        )),
+    }
+}
+
+fn reading(id: &str) -> String {
+    format!("read the run `{id}`")
+}

@@ -1,0 +1,135 @@
+use std::time::Duration;
+
+use cantus_core::{
+    BoxFuture, Conversation, Message, Run,
+    driver::{Brief, new_run_id, remote},
+};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use temporalio_client::{WorkflowIdReusePolicy, WorkflowStartOptions};
+
+use super::{Client, RunHandle, check_payload};
+use crate::{
+    TemporalError,
+    wire::{Format, Input, Order, Patience, Start},
+    workflow::AgentWorkflow,
+};
+
+/// What Temporal's SQL stores take. Its default is 1,000.
+const MAX_ID_BYTES: usize = 255;
+
+/// A run that has yet to start. Await it for the [`Run`], or [`start`](Self::start) it for a
+/// handle. Once it has started, it goes on whatever becomes of this process.
+#[derive(Debug)]
+#[must_use = "a run does nothing until it is awaited or started"]
+pub struct RunBuilder {
+    client: Client,
+    queue: String,
+    id: Option<String>,
+    order: Order,
+    patience: Patience,
+    /// Why the answer's type cannot be shown to a model.
+    fault: Option<String>,
+}
+
+impl RunBuilder {
+    pub(super) fn new(client: Client, queue: String, input: Message) -> Self {
+        let brief =
+            Brief { input, conversation: Conversation::new(), scope: String::new(), output: None };
+        let order = Order { brief, iterations: None, tokens: None, time: None };
+        let patience = Patience { heartbeat: Duration::from_secs(30), attempts: 10 };
+        Self { client, queue, id: None, order, patience, fault: None }
+    }
+
+    /// Names the run and its workflow, so that a request that is sent twice starts it once.
+    /// The id has 1 to 255 bytes and no slash. The default is random.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Goes on from the history of earlier runs.
+    pub fn conversation(mut self, conversation: Conversation) -> Self {
+        self.order.brief.conversation = conversation;
+        self
+    }
+
+    /// Says whose memories the run may touch.
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.order.brief.scope = scope.into();
+        self
+    }
+
+    /// Has the model answer with a `T`, which [`Run::output`] then gives. The worker checks the
+    /// answer against `T`'s schema, and a wrong one goes back to the model, up to twice.
+    pub fn answer_as<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
+        let spec = remote::output_spec::<T>();
+        (self.order.brief.output, self.fault) = (spec.clone().ok(), spec.err());
+        self
+    }
+
+    /// Overrides the agent's limit on the model's turns.
+    pub fn max_iterations(mut self, turns: u32) -> Self {
+        self.order.iterations = Some(turns);
+        self
+    }
+
+    /// Overrides the agent's limit on tokens.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.order.tokens = Some(tokens);
+        self
+    }
+
+    /// Overrides the agent's limit on time. Waiting for a worker counts once the run has begun,
+    /// and waiting for approval does not.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.order.time = Some(remote::micros(time));
+        self
+    }
+
+    /// Takes a worker for dead when it has been silent this long. A call hears of its
+    /// cancellation within a sixth of it. The default is 30 seconds, and the range is a second to
+    /// an hour.
+    pub fn heartbeat_timeout(mut self, timeout: Duration) -> Self {
+        self.patience.heartbeat = timeout.clamp(Duration::from_secs(1), Duration::from_secs(3_600));
+        self
+    }
+
+    /// Tries this many times what is safe to repeat: the model, the memory, hooks and idempotent
+    /// skills. The waits between double from a second to a minute. The default is 10.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.patience.attempts = attempts.clamp(1, i32::MAX.unsigned_abs());
+        self
+    }
+
+    /// Starts the run, and returns once Temporal has stored it.
+    ///
+    /// # Errors
+    /// If the id is taken, the input is too large, or the server cannot be reached.
+    pub async fn start(self) -> Result<RunHandle, TemporalError> {
+        let Self { client, queue, id, order, patience, fault } = self;
+        if let Some(fault) = fault {
+            return Err(TemporalError::invalid(fault));
+        }
+        let id = id.unwrap_or_else(|| new_run_id().to_string());
+        if !(1..=MAX_ID_BYTES).contains(&id.len()) || id.contains('/') {
+            let rule = format!("a run's id must have 1 to {MAX_ID_BYTES} bytes and no slash");
+            return Err(TemporalError::invalid(rule));
+        }
+        let input = Input { version: Format::default(), patience, start: Start::New(order) };
+        check_payload("the input with its conversation", &input)?;
+        let options = WorkflowStartOptions::new(queue, &id)
+            .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate);
+        let started = client.sdk().start_workflow(AgentWorkflow::run, input, options.build()).await;
+        started.map_err(|error| TemporalError::of_sdk(&format!("start the run `{id}`"), error))?;
+        Ok(client.attach(id))
+    }
+}
+
+impl IntoFuture for RunBuilder {
+    type Output = Result<Run, TemporalError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.start().await?.wait().await })
+    }
+}

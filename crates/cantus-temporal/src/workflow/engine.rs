@@ -1,0 +1,299 @@
+//! The commands that the workflow gives Temporal, kept within Temporal's limits.
+
+use std::{
+    future::poll_fn,
+    mem,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use cantus_core::{
+    Call,
+    driver::{Action, Machine, interrupted, remote},
+    event::{Event, EventKind, Outcome, Recovery},
+};
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use temporalio_common::RetryPolicy;
+use temporalio_sdk::{
+    ActivityExecutionError, ActivityOptions, ContinueAsNewOptions, LocalActivityOptions,
+    TimerOptions, WorkflowCancellationToken, WorkflowContext, WorkflowResult,
+};
+
+use super::AgentWorkflow;
+use crate::{
+    activities::Activities,
+    wire::{
+        Format, Input, MAX_PAYLOAD, Path, Patience, Start, State, Task, Verdict, Work, size_of,
+    },
+};
+
+/// The commands of one workflow task may take 4 MB. A local activity's result is measured only
+/// afterwards, so this leaves room for one.
+const MAX_UNSENT: usize = 2_000_000;
+
+/// What a command takes beside its payload.
+const COMMAND_BYTES: usize = 500;
+
+/// Temporal allows 2,000 pending activities, and terminates a history of 50 MB or 51,200 events.
+const MAX_JOBS: usize = 1_000;
+const MAX_HISTORY_BYTES: usize = 40_000_000;
+const MAX_HISTORY_EVENTS: u32 = 40_000;
+
+/// Temporal demands a timeout. Skills and models have their own, and heartbeats find dead workers.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+
+pub(super) struct Engine<'a> {
+    ctx: &'a WorkflowContext<AgentWorkflow>,
+    patience: Patience,
+    /// Polled in order, so that a replay takes their results in the same order.
+    jobs: Vec<Job<'a>>,
+    alarm: Option<(u64, Pending<'a, ()>)>,
+    /// The bytes of this execution's history, and how many of them the server is known to have.
+    written: usize,
+    sent: usize,
+    has_launched: bool,
+}
+
+/// An activity that is under way.
+struct Job<'a> {
+    run: Arc<str>,
+    call: Option<Call>,
+    written: usize,
+    result: Pending<'a, Result<EventKind, ActivityExecutionError>>,
+}
+
+/// A command that has its own token, since the machine says what a cancelled run does.
+struct Pending<'a, T> {
+    future: LocalBoxFuture<'a, T>,
+    token: WorkflowCancellationToken,
+}
+
+impl<'a> Engine<'a> {
+    pub(super) fn new(ctx: &'a WorkflowContext<AgentWorkflow>, patience: Patience) -> Self {
+        let jobs = Vec::new();
+        Self { ctx, patience, jobs, alarm: None, written: 0, sent: 0, has_launched: false }
+    }
+
+    pub(super) fn run_id(&self) -> Arc<str> {
+        self.ctx.workflow_id().into()
+    }
+
+    /// Microseconds since the Unix epoch, as the history has it.
+    pub(super) fn now(&self) -> u64 {
+        let time = self.ctx.workflow_time().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        remote::micros(time.unwrap_or_default())
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.ctx.cancellation_token().is_cancelled()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// Whether `run` must wait before its next action.
+    pub(super) fn is_busy(&self, run: &str) -> bool {
+        self.jobs.len() >= MAX_JOBS
+            || self.jobs.iter().any(|job| *job.run == *run && job.call.is_none())
+    }
+
+    /// Whether the server, by its own thresholds, finds the history long.
+    pub(super) fn should_continue_as_new(&self) -> bool {
+        self.has_launched && self.ctx.continue_as_new_suggested()
+    }
+
+    pub(super) fn is_history_full(&self) -> bool {
+        self.written > MAX_HISTORY_BYTES || self.ctx.history_length() > MAX_HISTORY_EVENTS
+    }
+
+    /// Does `task` in this process, with no trip to the server, unless the worker declines.
+    pub(super) async fn prepare(&mut self, task: Task) -> Option<EventKind> {
+        self.make_room(0).await;
+        let call = task.work.call().cloned();
+        let done =
+            self.ctx.execute_local_activity(Activities::prepare, task, local_options()).await;
+        let kind = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
+        self.written += size_of(&kind);
+        kind
+    }
+
+    /// Starts `task`, which takes `bytes`, as an activity.
+    pub(super) async fn launch(&mut self, task: Task, bytes: usize) {
+        self.make_room(bytes).await;
+        let attempts = match task.work {
+            Work::Act { action: Action::Run { recovery: Recovery::Report, .. }, .. } => 1,
+            _ => self.patience.attempts,
+        };
+        let token = WorkflowCancellationToken::new();
+        let retries =
+            RetryPolicy::builder().maximum_attempts(attempts).maximum_interval(MAX_BACKOFF);
+        let options = ActivityOptions::with_start_to_close_timeout(NO_TIMEOUT)
+            .heartbeat_timeout(self.patience.heartbeat)
+            .retry_policy(retries.build())
+            .cancellation_token(token.clone())
+            .summary(summary(&task.work));
+        let (run, call) = (task.run.clone(), task.work.call().cloned());
+        let future = self.ctx.execute_activity(Activities::perform, task, options.build());
+        let result = Pending { future: future.boxed_local(), token };
+        self.jobs.push(Job { run, call, written: self.written, result });
+        self.has_launched = true;
+    }
+
+    /// Cancels the activities of the runs that `is_stopped`.
+    pub(super) fn cancel(&mut self, is_stopped: impl Fn(&str) -> bool) {
+        self.jobs
+            .extract_if(.., |job| is_stopped(&job.run))
+            .for_each(|job| job.result.token.cancel());
+    }
+
+    /// Puts `events` in the history, in as many payloads as they need.
+    pub(super) async fn publish(&mut self, events: Vec<(Path, Event)>) -> WorkflowResult<()> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for event in events {
+            let size = size_of(&event);
+            if bytes + size > MAX_PAYLOAD {
+                self.publish_batch(mem::take(&mut batch), mem::take(&mut bytes)).await?;
+            }
+            batch.push(event);
+            bytes += size;
+        }
+        self.publish_batch(batch, bytes).await
+    }
+
+    async fn publish_batch(
+        &mut self,
+        batch: Vec<(Path, Event)>,
+        bytes: usize,
+    ) -> WorkflowResult<()> {
+        if !batch.is_empty() {
+            self.make_room(bytes).await;
+            self.ctx.execute_local_activity(Activities::publish, batch, local_options()).await?;
+        }
+        Ok(())
+    }
+
+    /// Counts a command of `bytes`. If this workflow task may be too full for it, a timer ends
+    /// the task first.
+    pub(super) async fn make_room(&mut self, bytes: usize) {
+        if self.written - self.sent + bytes > MAX_UNSENT {
+            self.timer(Duration::from_millis(1)).future.await;
+            self.sent = self.written;
+        }
+        self.written += bytes + COMMAND_BYTES;
+    }
+
+    fn timer(&self, duration: Duration) -> Pending<'a, ()> {
+        let token = WorkflowCancellationToken::new();
+        let options = TimerOptions::builder(duration).cancellation_token(token.clone()).build();
+        Pending { future: self.ctx.timer(options).map(drop).boxed_local(), token }
+    }
+
+    /// Makes [`wait`](Self::wait) return at `time`.
+    pub(super) fn set_alarm(&mut self, time: Option<u64>) {
+        if let Some((_, old)) = self.alarm.take_if(|(set, _)| Some(*set) != time) {
+            old.token.cancel();
+        }
+        if let (Some(time), None) = (time, &self.alarm) {
+            let left = Duration::from_micros(time.saturating_sub(self.now()));
+            self.alarm = Some((time, self.timer(left.clamp(Duration::from_millis(1), NO_TIMEOUT))));
+        }
+    }
+
+    /// Waits for an activity, the alarm or a cancellation. Gives what an activity has to record.
+    pub(super) async fn wait(&mut self) -> Option<(Arc<str>, EventKind)> {
+        let ctx = self.ctx;
+        let mut cancelled = pin!(ctx.cancelled());
+        poll_fn(|cx| match self.poll_jobs(cx) {
+            Some(done) => Poll::Ready(Some(done)),
+            None if self
+                .alarm
+                .take_if(|(_, alarm)| alarm.future.poll_unpin(cx).is_ready())
+                .is_some() =>
+            {
+                Poll::Ready(None)
+            }
+            None => cancelled.poll_unpin(cx).map(|_| None),
+        })
+        .await
+    }
+
+    /// What an activity that has already ended has to record.
+    pub(super) async fn take_done(&mut self) -> Option<(Arc<str>, EventKind)> {
+        poll_fn(|cx| Poll::Ready(self.poll_jobs(cx))).await
+    }
+
+    fn poll_jobs(&mut self, cx: &mut Context<'_>) -> Option<(Arc<str>, EventKind)> {
+        let (at, done) = self.jobs.iter_mut().enumerate().find_map(|(at, job)| {
+            let Poll::Ready(done) = job.result.future.poll_unpin(cx) else { return None };
+            Some((at, done))
+        })?;
+        let job = self.jobs.remove(at);
+        let kind = done.unwrap_or_else(|error| failure(job.call.as_ref(), &error));
+        // The server ran the activity, so it has all that was written before.
+        self.sent = self.sent.max(job.written);
+        let bytes = size_of(&kind);
+        (self.written, self.sent) = (self.written + bytes, self.sent + bytes);
+        Some((job.run, kind))
+    }
+
+    /// Waits for decisions. Gives none if the run is cancelled.
+    pub(super) async fn verdicts(&self) -> Vec<Verdict> {
+        let _cancelled = self.ctx.wait_condition(|workflow| !workflow.verdicts.is_empty()).await;
+        self.take_verdicts()
+    }
+
+    pub(super) fn queue_verdicts(&self, earlier: Vec<Verdict>) {
+        self.ctx.state_mut(|workflow| drop(workflow.verdicts.splice(..0, earlier)));
+    }
+
+    fn take_verdicts(&self) -> Vec<Verdict> {
+        self.ctx.state_mut(|workflow| mem::take(&mut workflow.verdicts))
+    }
+
+    /// The bytes that `state` would take as the next execution's input.
+    pub(super) fn size_with_verdicts(&self, state: &State) -> usize {
+        size_of(state) + self.ctx.state(|workflow| size_of(&workflow.verdicts))
+    }
+
+    pub(super) fn continue_as_new<T>(self, state: State) -> WorkflowResult<T> {
+        let start = Start::Continued { state: Box::new(state), verdicts: self.take_verdicts() };
+        let input = Input { version: Format::default(), patience: self.patience, start };
+        match self.ctx.continue_as_new(input, ContinueAsNewOptions::default())? {}
+    }
+}
+
+fn local_options() -> LocalActivityOptions {
+    LocalActivityOptions::builder()
+        .schedule_to_close_timeout(NO_TIMEOUT)
+        .start_to_close_timeout(LOCAL_TIMEOUT)
+        .retry_policy(RetryPolicy::builder().maximum_attempts(3).build())
+        .cancellation_token(WorkflowCancellationToken::new())
+        .build()
+}
+
+/// What to record when an activity has used up its attempts.
+fn failure(call: Option<&Call>, error: &ActivityExecutionError) -> EventKind {
+    if let Some(call) = call {
+        return remote::call_ended(interrupted(call));
+    }
+    let cause = error.failure().map(|failure| failure.cause.as_deref().unwrap_or(failure));
+    Machine::stop(Outcome::Failed(
+        cause.map_or_else(|| error.to_string(), |cause| cause.message.clone()),
+    ))
+}
+
+/// What Temporal's UI shows beside the activity.
+fn summary(work: &Work) -> String {
+    match (work, work.call()) {
+        (_, Some(call)) => call.name.clone(),
+        (Work::Act { action: Action::Ask { step, .. }, .. }, _) => format!("model, step {step}"),
+        (Work::Act { action: Action::Summarise { .. }, .. }, _) => "model, summary".into(),
+        (Work::Act { action: Action::Recall | Action::Remember(_), .. }, _) => "memory".into(),
+        _ => "hooks".into(),
+    }
+}
