@@ -1,7 +1,7 @@
 //! Runs programs, and installs the ones that tests and benchmarks need.
 
 pub mod postgres;
-mod temporal;
+pub mod temporal;
 
 use std::{
     env, fs,
@@ -10,8 +10,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-
-pub use self::temporal::Temporal;
 
 /// The root of the checkout.
 pub fn root() -> &'static Path {
