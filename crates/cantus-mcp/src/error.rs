@@ -23,7 +23,7 @@ impl McpError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum McpErrorKind {
-    /// A URL, a header or a name in the allow-list is wrong: mend it.
+    /// A URL, a header, a name in the allow-list or the registry is wrong: mend it.
     Settings,
     /// The server wants a token, or another one.
     Authentication,

@@ -1,6 +1,9 @@
 //! One turn of any provider: prepare it, send it, and turn what comes back into a reply.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    fmt,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use cantus_core::{
     Opaque, Part, Role,
@@ -17,7 +20,7 @@ use crate::{
 };
 
 /// What every provider's model holds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Client {
     /// The model as the server names it.
     pub(crate) model: String,
@@ -76,6 +79,13 @@ impl Client {
             }
             other => other.clone(),
         })
+    }
+}
+
+/// Leaves the settings out, as an extra body field may hold a key.
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.name).field(&self.endpoint).finish_non_exhaustive()
     }
 }
 

@@ -20,7 +20,7 @@ pub enum ToolChoice {
 }
 
 /// `None` means that nothing is sent: providers refuse fields that their newer models have dropped.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) temperature: Option<f64>,
     pub(crate) max_tokens: Option<u32>,

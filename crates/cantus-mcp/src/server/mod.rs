@@ -111,8 +111,10 @@ impl Server {
     /// Serves over stdin and stdout until the input ends. Skills must print only to stderr.
     ///
     /// # Errors
-    /// If the client's first messages break the protocol.
+    /// If the registry has a [conflict](Registry::conflict), or the client's first messages break
+    /// the protocol.
     pub async fn serve_stdio(self) -> Result<(), McpError> {
+        self.check_registry()?;
         let failed = |error: &dyn fmt::Display| {
             McpError::new(McpErrorKind::Protocol, format!("cannot serve MCP over stdio: {error}"))
         };
@@ -134,9 +136,17 @@ impl Server {
     /// Takes a port without serving yet. With 0 the system picks one.
     ///
     /// # Errors
-    /// If the port is taken, an origin is malformed, or the token is empty or needed and missing.
+    /// If the port is taken, an origin is malformed, the token is empty or needed and missing, or
+    /// the registry has a [conflict](Registry::conflict).
     pub async fn bind(self, port: u16) -> Result<HttpServer, McpError> {
+        self.check_registry()?;
         HttpServer::bind(self, port).await
+    }
+
+    /// A `#[skill]` function that the registry could not take would be missing without a word.
+    fn check_registry(&self) -> Result<(), McpError> {
+        let refuse = |conflict| Err(McpError::new(McpErrorKind::Settings, format!("{conflict}")));
+        self.registry.conflict().map_or(Ok(()), refuse)
     }
 }
 

@@ -13,7 +13,8 @@ fn skill(name: &str, schema: Value, run: fn(Value) -> Result<Output, &'static st
 
 pub(crate) fn registry() -> Registry {
     let none = || json!({ "type": "object", "properties": {} });
-    let days = json!({ "days": { "type": "integer", "minimum": 0 } });
+    let days =
+        json!({ "days": { "type": "integer", "format": "uint32", "minimum": 0 }, "note": true });
     let days = json!({ "type": "object", "properties": days, "required": ["days"] });
     let fee = |it: Value| Ok(json!({ "fee": it["days"].as_f64().unwrap() / 4.0 }).into());
     // Hands its context to the test, if one is listening, and never ends.

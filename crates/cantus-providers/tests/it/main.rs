@@ -5,5 +5,6 @@
 mod case;
 mod embedder;
 mod mock;
+mod spoiled;
 mod transport;
 mod wire;

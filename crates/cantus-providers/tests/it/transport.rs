@@ -43,6 +43,7 @@ async fn a_failed_connect_is_retried_and_shows_no_secret_of_the_url() {
     let counter = attempts.clone();
     let model = OpenAi::compatible(format!("http://me:{KEY}@{address}/v1?key={KEY}"), "m")
         .with_retries(1)
+        .with_body_field("search_key", KEY)
         .with_credential(move || {
             counter.fetch_add(1, Ordering::Relaxed);
             async { Ok::<_, String>(Credential::key(KEY)) }
