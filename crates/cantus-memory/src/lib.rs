@@ -27,6 +27,7 @@ mod model;
 mod rank;
 mod short_term;
 mod simd;
+mod skills;
 mod slots;
 mod store;
 mod vectors;
@@ -37,7 +38,9 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 pub use self::kinds::{Bm25Memory, HybridMemory};
 #[cfg(feature = "embedding")]
 pub use self::model::{Embedder, Reranker};
-pub use self::{encoder::Progress, kinds::EmbeddingMemory, short_term::ShortTermMemory};
+pub use self::{
+    encoder::Progress, kinds::EmbeddingMemory, short_term::ShortTermMemory, skills::skills,
+};
 
 type Result<T, E = MemoryError> = std::result::Result<T, E>;
 

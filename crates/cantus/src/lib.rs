@@ -16,6 +16,7 @@ pub use cantus_core::{
 
 /// What most programs need: `use cantus::prelude::*`.
 pub mod prelude {
+    pub use crate::memory::MemoryExt;
     pub use crate::{
         Agent, Context, Inspector, Param, Registry, Skill, get_registry, register_skill, skill,
     };
@@ -78,7 +79,7 @@ pub mod memory {
     pub use cantus_memory::{Bm25Memory, HybridMemory};
     #[cfg(feature = "embedding")]
     pub use cantus_memory::{Embedder, Reranker};
-    pub use cantus_memory::{EmbeddingMemory, Progress, ShortTermMemory};
+    pub use cantus_memory::{EmbeddingMemory, Progress, ShortTermMemory, skills};
     #[cfg(feature = "openai")]
     pub use cantus_providers::OpenAiEmbedder;
 }

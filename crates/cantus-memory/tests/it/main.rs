@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "bm25", feature = "embedding", feature = "postgres", feature = "sqlite"))]
 
+mod agent;
 mod contract;
 mod crash;
 mod jsonl;
