@@ -1,1 +1,21 @@
-//! Tests that cross crates.
+//! Compiles and runs the code in the manual, as doctests.
+
+#![cfg(all(doctest, feature = "manual"))]
+
+macro_rules! pages {
+    ($($name:ident = $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme = "README.md",
+    readme_zh = "README.zh-TW.md",
+    agents = "docs/agents.md",
+    cookbook = "docs/cookbook.md",
+    journal = "docs/journal.md",
+    mcp = "docs/mcp.md",
+    memory = "docs/memory.md",
+    models = "docs/models.md",
+}

@@ -1,4 +1,40 @@
-//! A framework for LLM agents.
+//! A framework for LLM agents. A plain function becomes a skill that a model can call, and what
+//! the model sends is coerced or refused, and never takes the process down.
+//!
+//! ```
+//! use cantus::{prelude::*, testing::ScriptedModel};
+//!
+//! /// Search the library catalogue.
+//! #[skill]
+//! fn search_book(topic: String, #[arg(default = 5)] n: u32) -> String {
+//!     format!("{n} books on {topic}")
+//! }
+//!
+//! # fn main() -> Result<(), cantus::RunError> {
+//! let model = ScriptedModel::new().call("search_book", r#"{"topic":"科幻","n":"3"}"#).say("三本。");
+//! let run = cantus::blocking::wait(Agent::new(model).run("找 3 本科幻小說"))?;
+//! assert_eq!(run.answer(), Some("三本。"));
+//! # Ok(()) }
+//! ```
+//!
+//! Start from [`skill`] and [`Agent`]. A [`Journal`] lets a [`Run`] be resumed and replayed, and
+//! the [`Inspector`] shows what it did.
+//!
+//! # Features
+//!
+//! None is on by default, and any can be combined.
+//!
+//! | Feature | Brings |
+//! | --- | --- |
+//! | `local` | A language [model] in this process |
+//! | `openai`, `anthropic`, `gemini` | [Models](model) over HTTP |
+//! | `bm25` | [Memory](memory) by keywords, in any script |
+//! | `embedding` | Embedding and reranking models in this process, for memory by meaning |
+//! | `sqlite` | Memory that outlasts the process |
+//! | `postgres` | Memory that many processes share |
+//! | `mcp` | MCP tools as skills, and skills as an MCP server |
+//! | `protobuf` | Calls as Protocol Buffers |
+//! | `temporal` | Runs as Temporal workflows |
 
 mod model_name;
 

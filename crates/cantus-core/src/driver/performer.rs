@@ -4,7 +4,7 @@ use tracing::Instrument;
 
 use super::spans;
 use crate::{
-    Agent, Cause, Context, Conversation, Message, Role, Spec,
+    Agent, Cause, Context, Conversation, Message, Part, Role, Spec,
     agent::{selection, typed, typed::OutputType},
     event::{EventKind, Limits, Recollection, Setup},
     machine::{Action, prompts, size},
@@ -194,9 +194,14 @@ impl Performer {
         let Some(memory) = &self.agent.0.memory else { return Ok(Vec::new()) };
         let query =
             Query::new(setup.input.text()).with_scope(&*setup.scope).with_limit(MAX_RECALLED);
-        let in_view = exchanges(&setup.history);
+        let in_view = in_view(&setup.history);
         let mut memories = Vec::new();
-        for hit in memory.search(query).await?.iter().filter(|hit| !in_view.contains(hit.text())) {
+        for hit in memory
+            .search(query)
+            .await?
+            .iter()
+            .filter(|hit| !in_view.contains(&prompts::quoted(hit.text())))
+        {
             let text = size::cut(hit.text(), budget);
             if text.is_empty() {
                 continue;
@@ -224,9 +229,16 @@ impl Performer {
     }
 }
 
-/// The exchanges of `history` as memory holds them. The model need not be shown those twice.
-fn exchanges(history: &[Message]) -> HashSet<String> {
+/// What `history` already shows, as quoted notes: its exchanges, and what earlier runs recalled.
+fn in_view(history: &[Message]) -> HashSet<String> {
     let runs = history.chunk_by(|_, next| next.role != Role::User);
-    runs.filter_map(|run| Some(prompts::exchange(&run.first()?.text(), &run.last()?.text())))
-        .collect()
+    let exchanges =
+        runs.filter_map(|run| Some(prompts::exchange(&run.first()?.text(), &run.last()?.text())));
+    let mut notes: HashSet<_> = exchanges.map(|exchange| prompts::quoted(&exchange)).collect();
+    for part in history.iter().flat_map(|message| &message.parts) {
+        if let Part::Recalled(block) = part {
+            notes.extend(block.lines().map(str::to_owned));
+        }
+    }
+    notes
 }

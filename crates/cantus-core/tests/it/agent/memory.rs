@@ -53,8 +53,10 @@ async fn an_exchange_is_recalled_as_data_in_its_own_scope_unless_it_is_in_view()
     agent.run("Dinner?").scope("a").conversation(first.conversation()).await.unwrap();
     agent.run("Dinner?").scope("b").await.unwrap();
     let later = agent.run("Lunch?").scope("a").await.unwrap();
+    agent.run("Tea?").scope("a").conversation(later.conversation()).await.unwrap();
 
     let requests = model.requests();
+    assert_eq!(recalled(&requests[4]), None);
     assert_eq!(requests[..3].iter().map(recalled).collect::<Vec<_>>(), [None; 3]);
     let notes = recalled(&requests[3]).unwrap();
     assert!(
