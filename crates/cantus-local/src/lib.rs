@@ -1,1 +1,27 @@
-//! A language model in this process, held to the grammar of cantus skills.
+//! A language model in this process, held to the grammar of an agent's skills.
+//!
+//! ```no_run
+//! use cantus_core::{Agent, blocking::wait};
+//!
+//! let agent = Agent::new(cantus_local::LocalModel::new());
+//! println!("{:?}", wait(agent.run("Hello!"))?.answer());
+//! # Ok::<(), cantus_core::RunError>(())
+//! ```
+//!
+//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars, `engine`
+//! finds what follows a prompt, `network` is the forward pass and `kernel` its arithmetic, on what
+//! `weights` loads.
+
+mod chat;
+mod engine;
+mod error;
+mod kernel;
+mod model;
+mod network;
+mod settings;
+mod store;
+#[cfg(test)]
+mod tiny;
+mod weights;
+
+pub use self::{model::LocalModel, settings::Quantization};

@@ -93,6 +93,8 @@ pub mod model {
     pub use cantus_core::model::{
         Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Reply, Request, Usage,
     };
+    #[cfg(feature = "local")]
+    pub use cantus_local::{LocalModel, Quantization};
     #[cfg(feature = "anthropic")]
     pub use cantus_providers::Anthropic;
     #[cfg(feature = "gemini")]

@@ -57,6 +57,15 @@ pub fn from_name(name: &str, base_url: Option<&str>) -> Result<Box<dyn Model>, M
         #[cfg(feature = "gemini")]
         "gemini" => hosted!(crate::model::Gemini::new(model)),
         "local" if base_url.is_some() => invalid("a `local:` model takes no base URL".into()),
+        #[cfg(feature = "local")]
+        "local" => {
+            let path = std::path::Path::new(model);
+            let is_path = path.has_root() || model.starts_with('.') || path.exists();
+            Ok(Box::new(match is_path {
+                true => crate::model::LocalModel::from_path(path),
+                false => crate::model::LocalModel::from_hub(model),
+            }))
+        }
         _ => {
             let message = format!("`{provider}:` models need cantus's `{feature}` feature");
             Err(ModelError::new(ModelErrorKind::Unsupported, message))

@@ -1,0 +1,206 @@
+//! The prompt for calls, and the questions that can be put to the model with it.
+
+use std::sync::Arc;
+
+use cantus_core::{Call, Spec};
+use serde_json::{Map, Value};
+
+use super::{evidence::Evidence, exchange::arguments};
+use crate::{
+    chat::{
+        Chat, calls,
+        schema::{self, spaced},
+        template::message,
+    },
+    engine::{Session, log_chance},
+    error::Error,
+    kernel::math::exp,
+};
+
+/// With [`FORMAT`], the layout that SmolLM2 was trained to call functions in.
+const ROLE: &str = "\
+You are an expert in calling functions. You get a question and a set of functions, and you make \
+the function calls that achieve its purpose.
+If no function suits the question, say so and make no call.
+
+You have access to the following tools:";
+
+const FORMAT: &str = r#"Reply in exactly this format, with no other text. If no function call is needed, make the list empty: '[]'.
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},
+... (more tool calls as required)
+]</tool_call>"#;
+
+const OPEN: &str = "<tool_call>";
+const BEFORE_NAME: &str = r#"<tool_call>[{"name": ""#;
+
+/// Stands in for the request, to show what the model writes whatever it is asked.
+const NO_REQUEST: &str = "N/A";
+/// A value that the request does not spell out must be this much likelier for the request, as a log.
+const MIN_LIFT: f32 = 2.0;
+/// Skills with less chance than this, as a log, are not told apart.
+const UNLIKELY: f32 = -4.0;
+
+pub(super) struct Caller<'a, 's> {
+    chat: &'a Chat,
+    session: &'a mut Session<'s>,
+    pub(super) skills: &'a [Arc<Spec>],
+    system: [Value; 1],
+}
+
+/// What the model makes of a request.
+pub(super) struct Leaning {
+    /// The log-odds that it starts a call, and not a sentence.
+    pub(super) odds: f32,
+    /// For each skill, the chance that the call is to it.
+    pub(super) chances: Vec<f32>,
+}
+
+impl Leaning {
+    pub(super) fn favourite(&self) -> usize {
+        let skills = 0..self.chances.len();
+        skills.max_by(|&a, &b| self.chances[a].total_cmp(&self.chances[b])).unwrap_or_default()
+    }
+}
+
+impl<'a, 's> Caller<'a, 's> {
+    pub(super) fn new(
+        chat: &'a Chat,
+        session: &'a mut Session<'s>,
+        system: &str,
+        skills: &'a [Arc<Spec>],
+    ) -> Self {
+        let tools: Vec<_> = skills.iter().map(|skill| schema::tool(skill)).collect();
+        let system = format!("{system}\n\n{ROLE}\n<tools>{}</tools>\n\n{FORMAT}", spaced(&tools));
+        Self { chat, session, skills, system: [message("system", system.trim_start())] }
+    }
+
+    /// Turns to the prompt for `request`, and gives its tokens.
+    fn open(&mut self, notes: &str, request: &str) -> Result<Vec<u32>, Error> {
+        let text = match notes {
+            "" => request.to_owned(),
+            _ => format!("Known so far:\n{notes}\nRequest: {request}"),
+        };
+        self.chat.template.open(self.session, &self.system, &[message("user", &text)], &[])
+    }
+
+    /// Asks about the request alone: with results in view, the model calls something for any words.
+    pub(super) fn leaning(&mut self, request: &str) -> Result<Leaning, Error> {
+        let vocabulary = &self.chat.vocabulary;
+        let prompt = self.open("", request)?;
+        let tokens = [&prompt[..], &vocabulary.encode_more(BEFORE_NAME)].concat();
+        self.session.read_to(&tokens, tokens.len() - prompt.len() + 1)?;
+
+        let logits = self.session.logits(&prompt)?;
+        let peak = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let (mut call, mut prose) = (f32::MIN_POSITIVE, f32::MIN_POSITIVE);
+        for (token, logit) in (0..).zip(logits) {
+            let is_code = vocabulary
+                .bytes(token)
+                .trim_ascii()
+                .first()
+                .is_some_and(|b| b"<[{'\"`".contains(b));
+            *(if is_code { &mut call } else { &mut prose }) += exp(logit - peak);
+        }
+        let odds = call.ln() - prose.ln() + self.session.settings.call_bias;
+
+        let names =
+            self.skills.iter().map(|skill| vocabulary.encode_more(&format!("{}\",", skill.name)));
+        let names: Vec<_> = names.collect();
+        let logits = self.session.logits(&tokens)?;
+        let mut chances: Vec<_> = names.iter().map(|name| log_chance(logits, name[0])).collect();
+        for (chance, name) in chances.iter_mut().zip(&names) {
+            if *chance > UNLIKELY && names.iter().filter(|other| other[0] == name[0]).count() > 1 {
+                *chance = self.session.score(&tokens, name)?;
+            }
+        }
+        tracing::debug!(odds, ?chances, "leaning");
+        Ok(Leaning { odds, chances: chances.into_iter().map(exp).collect() })
+    }
+
+    /// The calls for `request`, laid out as [`Chat::write_calls`] takes it.
+    pub(super) fn write(
+        &mut self,
+        notes: &str,
+        request: &str,
+        layout: &str,
+    ) -> Result<Option<Vec<Call>>, Error> {
+        let mut tokens = self.open(notes, request)?;
+        tokens.extend(self.chat.vocabulary.encode_more(OPEN));
+        self.chat.write_calls(self.session, &mut tokens, self.skills, layout)
+    }
+
+    /// Takes out the optional arguments that the model made up: those that `evidence` does not show,
+    /// and that it would write about as readily for no request at all.
+    pub(super) fn prune(
+        &mut self,
+        call: &mut Call,
+        request: &str,
+        evidence: &Evidence,
+    ) -> Result<(), Error> {
+        let spec = self.spec_of(call);
+        let schema = &spec.args_schema;
+        let (written, mut kept) = (arguments(call), Map::new());
+        for (key, value) in &written {
+            let default = &schema["properties"][key]["default"];
+            let is_required = schema::required(schema).any(|name| name == key);
+            let keep = match value {
+                _ if is_required || schema["properties"].get(key).is_none() => true,
+                // No text spells these out, and they mean something only in place of a default.
+                Value::Bool(_) | Value::Null => value != default,
+                _ if evidence.shows(value) => true,
+                _ => value != default && self.is_implied(request, &call.name, &kept, key, value)?,
+            };
+            kept.extend(keep.then(|| (key.clone(), value.clone())));
+        }
+        if kept.len() < written.len() && calls::check(spec, &spaced(&kept)).is_ok() {
+            call.arguments = spaced(&kept);
+        }
+        Ok(())
+    }
+
+    fn is_implied(
+        &mut self,
+        request: &str,
+        name: &str,
+        before: &Map<String, Value>,
+        key: &str,
+        value: &Value,
+    ) -> Result<bool, Error> {
+        let mut arguments = before.clone();
+        arguments.insert(key.into(), value.clone());
+        let text = format!(r#"{BEFORE_NAME}{name}", "arguments": {}"#, spaced(&arguments));
+        // The value is scored without its closing marks, which tokens join with what follows.
+        let whole = text[..text.len() - 1].trim_end_matches(['"', ']', '}']);
+        let start = &text[..text.len() - 2 - spaced(value).len()];
+        let [whole, start] = [whole, start].map(|text| self.chat.vocabulary.encode_more(text));
+        let (start, value) =
+            whole.split_at(whole.iter().zip(&start).take_while(|(a, b)| a == b).count());
+        let mut score = |request| {
+            let prompt = self.open("", request)?;
+            self.session.score(&[&prompt, start].concat(), value)
+        };
+        let unasked = score(NO_REQUEST)?;
+        let is_implied = unasked < -MIN_LIFT && score(request)? - unasked > MIN_LIFT;
+        tracing::debug!(
+            key,
+            unasked,
+            is_implied,
+            "an argument that the request does not spell out"
+        );
+        Ok(is_implied)
+    }
+
+    /// The values of the arguments that `call` could not do without.
+    pub(super) fn required_values(&self, call: &Call) -> Vec<Value> {
+        let mut arguments = arguments(call);
+        schema::required(&self.spec_of(call).args_schema)
+            .filter_map(|name| arguments.remove(name))
+            .collect()
+    }
+
+    fn spec_of(&self, call: &Call) -> &'a Spec {
+        let skill = self.skills.iter().find(|skill| skill.name == call.name);
+        skill.expect("the grammar admits only these skills")
+    }
+}

@@ -1,0 +1,47 @@
+//! Splits a request into the things that it asks for.
+
+const JOINTS: [&str; 17] = [
+    ". ", "? ", "! ", "; ", ", ", "\n", " and ", " then ", "。", "？", "！", "；", "，", "並",
+    "并", "然後", "然后",
+];
+/// Cut off from its condition, a clause would ask for more than the user did.
+const CONDITIONS: [&str; 9] =
+    [" if ", " unless ", " otherwise ", " or ", "如果", "若", "的話", "的话", "除非"];
+/// A small model takes "don't send it" for "send it".
+const NEGATIONS: [&str; 10] =
+    [" not ", " no ", " never ", " without ", "n't ", "n’t ", "不", "別", "别", "勿"];
+/// Each clause costs a pass through the model.
+const MAX_CLAUSES: usize = 6;
+
+/// The clauses of `request` that can be acted on alone, if it has several. `values`, such as a title
+/// with a comma, are never split.
+pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
+    let has = |text: &str, words: &[&str]| {
+        let text = format!(" {} ", text.to_lowercase());
+        words.iter().any(|word| text.contains(word))
+    };
+    let (mut clauses, mut start, mut at) = (Vec::new(), 0, 0);
+    while let Some(next) = request[at..].chars().next() {
+        let here = |text: &&&str| !text.is_empty() && request[at..].starts_with(**text);
+        if let Some(value) = values.iter().find(here) {
+            at += value.len();
+        } else if let Some(joint) = JOINTS.iter().find(here) {
+            // A sentence keeps its mark.
+            let mark = if ".?!。？！".contains(next) { next.len_utf8() } else { 0 };
+            clauses.push(request[start..at + mark].trim());
+            at += joint.len();
+            start = at;
+        } else {
+            at += next.len_utf8();
+        }
+    }
+    clauses.push(request[start..].trim());
+    clauses.retain(|clause| !clause.is_empty());
+    if !(2..=MAX_CLAUSES).contains(&clauses.len()) || has(request, &CONDITIONS) {
+        return Vec::new();
+    }
+    // One word, such as "please", asks for nothing.
+    clauses
+        .retain(|clause| !has(clause, &NEGATIONS) && (clause.contains(' ') || !clause.is_ascii()));
+    clauses
+}

@@ -1,0 +1,98 @@
+//! A conversation as a list of questions, each with the calls and the answer that it led to.
+
+use std::fmt::Write;
+
+use cantus_core::{Call, CallResult, Message, Part, Role};
+use serde_json::{Map, Value};
+
+use crate::chat::{recalled, schema::spaced};
+
+#[derive(Default)]
+pub(super) struct Exchange<'a> {
+    pub(super) recalled: String,
+    pub(super) question: String,
+    pub(super) calls: Vec<(&'a Call, &'a CallResult)>,
+    pub(super) answer: String,
+}
+
+impl<'a> Exchange<'a> {
+    /// There is always at least one.
+    pub(super) fn split(messages: &'a [Message]) -> Vec<Self> {
+        let (mut earlier, mut current) = (Vec::new(), Self::default());
+        for (index, message) in messages.iter().enumerate() {
+            match message.role {
+                Role::Assistant if message.calls().next().is_none() => {
+                    current.answer += &message.text()
+                }
+                Role::Assistant => {
+                    let results = messages.get(index + 1).into_iter().flat_map(Message::results);
+                    current.calls.extend(message.calls().zip(results));
+                }
+                Role::Skill => {}
+                _ => {
+                    // Templates want turns to alternate, so one that got no answer runs on.
+                    let mut notes = String::new();
+                    let previous = std::mem::take(&mut current);
+                    if previous.answer.is_empty() {
+                        notes = previous.question_with_results();
+                        notes.extend((!notes.is_empty()).then_some('\n'));
+                    } else {
+                        earlier.push(previous);
+                    }
+                    (current.recalled, current.question) =
+                        (notes + &recalled(message), message.text());
+                }
+            }
+        }
+        earlier.push(current);
+        earlier
+    }
+
+    /// The user's turn in the prompt for an answer.
+    pub(super) fn question_with_results(&self) -> String {
+        let mut text = self.recalled.clone();
+        for (call, result) in &self.calls {
+            let arguments =
+                arguments(call).into_iter().map(|(key, v)| format!("{key}={}", spaced(&v)));
+            let arguments = arguments.collect::<Vec<_>>().join(", ");
+            let verb = if result.failure.is_some() { "failed:" } else { "gave" };
+            let _ = writeln!(text, "{}({arguments}) {verb} {}", call.name, result_text(result));
+        }
+        text.extend((!text.is_empty()).then_some('\n'));
+        text + &self.question
+    }
+
+    /// The results, a line each, for the prompt for a call. The model would copy a call shown there.
+    pub(super) fn results(&self) -> String {
+        self.calls.iter().map(|(_, result)| result_text(result) + "\n").collect()
+    }
+
+    /// All of a finished exchange, for the prompt for a call.
+    pub(super) fn transcript(&self) -> String {
+        let Self { recalled, question, answer, .. } = self;
+        format!("{recalled}User: {question}\n{}Assistant: {answer}\n", self.results())
+    }
+
+    pub(super) fn has_called(&self, call: &Call) -> bool {
+        self.calls.iter().any(|(earlier, _)| is_same(earlier, call))
+    }
+}
+
+pub(super) fn arguments(call: &Call) -> Map<String, Value> {
+    serde_json::from_str(&call.arguments).unwrap_or_default()
+}
+
+pub(super) fn is_same(a: &Call, b: &Call) -> bool {
+    a.name == b.name && arguments(a) == arguments(b)
+}
+
+fn result_text(result: &CallResult) -> String {
+    match &result.parts[..] {
+        [Part::Json(value)] => {
+            let mut value = value.clone();
+            value.sort_all_objects();
+            spaced(&value)
+        }
+        _ => result.text(),
+    }
+}

@@ -1,0 +1,98 @@
+//! For models such as SmolLM2, whose template has no tools.
+//!
+//! Such a model turns one request into calls well, and words an answer from results well, but with
+//! both skills and results in view it repeats its call. So each job gets a prompt of its own, and
+//! the choice between them is made here, from the model's own odds.
+
+mod caller;
+mod clauses;
+mod evidence;
+mod exchange;
+mod planner;
+#[cfg(test)]
+mod tests;
+
+use cantus_core::{
+    Part,
+    model::{Deltas, Reply, Request},
+};
+use serde_json::Value;
+
+use self::exchange::Exchange;
+use super::{Chat, reply_of, template::message};
+use crate::{
+    engine::{Session, Step},
+    error::Error,
+};
+
+const INSTRUCTION: &str = "Answer the user briefly from the results given, in the user's language. \
+                           Name every item found, and copy names and numbers exactly.";
+
+/// Worked examples, as a request with its results and then the answer.
+const EXAMPLES: &[[&str; 2]] = &[[
+    concat!(
+        r#"list_trains(to="Lyon") gave [{"departs": "08:15", "name": "Azur"}, "#,
+        r#"{"departs": "11:40", "name": "北極星"}]"#,
+        "\nticket_price(to=\"Lyon\") gave 31.5\n\nWhich trains go to Lyon, and what do I pay?",
+    ),
+    "There are 2: Azur (08:15) and 北極星 (11:40). You pay 31.5.",
+]];
+
+/// With only the others, a Chinese request gets its answer in English.
+const CHINESE_EXAMPLES: &[[&str; 2]] = &[
+    [
+        concat!(
+            r#"list_trains(to="台中") gave [{"departs": "08:15", "name": "Azur"}, "#,
+            r#"{"departs": "11:40", "name": "北極星"}]"#,
+            "\n\n有哪些火車到台中？",
+        ),
+        "結果如下：Azur（08:15）、北極星（11:40）。",
+    ],
+    [
+        concat!(
+            r#"find_seat(name="北極星") gave {"car": "B-2", "free": 4, "name": "北極星"}"#,
+            "\n\n北極星在哪個車廂？",
+        ),
+        "北極星在 B-2 車廂。",
+    ],
+];
+
+pub(super) fn reply(
+    chat: &Chat,
+    session: &mut Session,
+    request: &Request,
+    deltas: &Deltas,
+) -> Result<Reply, Error> {
+    let exchanges = Exchange::split(&request.messages);
+    let Some(calls) = planner::next_calls(chat, session, request, &exchanges)? else {
+        return Ok(reply_of(Vec::new(), false));
+    };
+    if !calls.is_empty() {
+        return Ok(Reply::new(calls.into_iter().map(Part::Call)));
+    }
+
+    let mut turns = Vec::new();
+    for exchange in &exchanges {
+        turns.push(message("user", &exchange.question_with_results()));
+        turns.extend((!exchange.answer.is_empty()).then(|| message("assistant", &exchange.answer)));
+    }
+    let opening = opening(request, &exchanges[exchanges.len() - 1]);
+    let mut tokens = chat.template.open(session, &opening, &turns, &[])?;
+    let (text, end) =
+        chat.write_text(session, &mut tokens, request.output.as_deref(), None, deltas)?;
+    Ok(reply_of(vec![Part::Text(text)], end == Step::Ended))
+}
+
+/// The messages that come before the conversation when the model is to answer `current`.
+fn opening(request: &Request, current: &Exchange) -> Vec<Value> {
+    if current.calls.is_empty() || request.output.is_some() {
+        return Vec::from_iter(
+            (!request.system.is_empty()).then(|| message("system", &request.system)),
+        );
+    }
+    let examples =
+        if evidence::is_chinese(&current.question) { CHINESE_EXAMPLES } else { EXAMPLES };
+    let system = message("system", format!("{}\n\n{INSTRUCTION}", request.system).trim_start());
+    let turns = |[user, answer]: &[&str; 2]| [message("user", user), message("assistant", answer)];
+    [system].into_iter().chain(examples.iter().flat_map(turns)).collect()
+}

@@ -1,0 +1,113 @@
+//! Turns a request into prompts and grammars, and the tokens that come back into a reply.
+
+mod calls;
+mod guided;
+mod native;
+mod schema;
+mod template;
+mod text;
+
+use std::sync::Arc;
+
+use cantus_core::{
+    Message, Part,
+    model::{Deltas, Finish, Reply, Request},
+};
+use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
+
+use self::template::Template;
+use crate::{
+    engine::{Session, Vocabulary},
+    error::{Error, first_line},
+    weights::ChatSettings,
+};
+
+pub(crate) struct Chat {
+    vocabulary: Arc<Vocabulary>,
+    template: Template,
+    grammars: ParserFactory,
+    /// The token that opens a call, for a model that was trained to use tools in a conversation.
+    call_opener: Option<u32>,
+}
+
+impl Chat {
+    pub(crate) fn new(settings: &ChatSettings, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
+        // Slicing the vocabulary ahead would save a fraction of a millisecond for each token, and
+        // add to every start.
+        let tokens: TokEnv = vocabulary.clone();
+        let mut grammars =
+            ParserFactory::new(&tokens, Default::default(), &[]).map_err(Error::invalid)?;
+        grammars.quiet();
+        let has_tools = ["tools", native::OPEN].iter().all(|word| settings.template.contains(word));
+        Ok(Self {
+            call_opener: vocabulary.token(native::OPEN).filter(|_| has_tools),
+            template: Template::new(settings, vocabulary.clone())?,
+            vocabulary,
+            grammars,
+        })
+    }
+
+    pub(crate) fn reply(
+        &self,
+        session: &mut Session,
+        request: &Request,
+        deltas: &Deltas,
+    ) -> Result<Reply, Error> {
+        let mut reply = match self.call_opener {
+            Some(opener) => native::reply(self, session, request, opener, deltas)?,
+            None => guided::reply(self, session, request, deltas)?,
+        };
+        reply.usage = Some(session.usage());
+        Ok(reply)
+    }
+
+    /// A matcher for a grammar in llguidance's dialect of Lark.
+    fn grammar(&self, lark: String) -> Result<Matcher, Error> {
+        match self.grammars.create_parser(TopLevelGrammar::from_lark(lark)) {
+            Ok(parser) => Ok(Matcher::new(Ok(parser))),
+            Err(error) => {
+                Err(Error::Request(format!("a schema has no grammar: {}", first_line(error))))
+            }
+        }
+    }
+
+    /// The grammar that `write` makes of some schemas. If one has a keyword that no grammar can
+    /// hold, such as a pattern that looks ahead, they are loosened, and the later check has to do.
+    fn grammar_of(&self, write: impl Fn(schema::Hold) -> String) -> Result<Matcher, Error> {
+        self.grammar(write(schema::Hold::All)).or_else(|_| self.grammar(write(schema::Hold::Shape)))
+    }
+}
+
+/// Refuses what no local model can take, before anything is loaded.
+pub(crate) fn check(request: &Request) -> Result<(), Error> {
+    fn has_image(parts: &[Part]) -> bool {
+        parts.iter().any(|part| match part {
+            Part::Result(result) => has_image(&result.parts),
+            part => matches!(part, Part::Image(_)),
+        })
+    }
+    if request.messages.is_empty() {
+        return Err(Error::Request("the request has no messages".into()));
+    }
+    if request.messages.iter().any(|message| has_image(&message.parts)) {
+        return Err(Error::Unsupported("images: it reads only text".into()));
+    }
+    Ok(())
+}
+
+/// What memory recalled for `message`, ready to stand before its text.
+fn recalled(message: &Message) -> String {
+    let notes = message.parts.iter().filter_map(|part| match part {
+        Part::Recalled(note) => Some(format!("{}\n", note.trim_end())),
+        _ => None,
+    });
+    notes.collect()
+}
+
+fn reply_of(parts: Vec<Part>, is_complete: bool) -> Reply {
+    let mut reply = Reply::new(parts);
+    if !is_complete {
+        reply.finish = Finish::Truncated;
+    }
+    reply
+}

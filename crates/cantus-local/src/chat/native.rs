@@ -1,0 +1,68 @@
+//! For models such as Qwen, whose template lays out tools, calls and results. The model leads, and
+//! the grammar takes over inside each `<tool_call>`.
+
+use cantus_core::{
+    Message, Part, Role,
+    model::{Deltas, Reply, Request},
+};
+use serde_json::{Value, json};
+
+use super::{Chat, recalled, reply_of, schema, template::message};
+use crate::{
+    engine::{Session, Step},
+    error::Error,
+};
+
+pub(super) const OPEN: &str = "<tool_call>";
+const CLOSE: &str = "</tool_call>";
+
+pub(super) fn reply(
+    chat: &Chat,
+    session: &mut Session,
+    request: &Request,
+    opener: u32,
+    deltas: &Deltas,
+) -> Result<Reply, Error> {
+    let system =
+        Vec::from_iter((!request.system.is_empty()).then(|| message("system", &request.system)));
+    let messages: Vec<_> = request.messages.iter().flat_map(to_json).collect();
+    let tools: Vec<_> = request.skills.iter().map(|skill| schema::tool(skill)).collect();
+    let mut tokens = chat.template.open(session, &system, &messages, &tools)?;
+    let opener = Some(opener).filter(|_| !tools.is_empty());
+
+    // Typed output leaves no room for text before a call, so the first token settles it.
+    let mut output = request.output.as_deref();
+    if let (Some(opener), Some(_)) = (opener, output) {
+        let logits = session.logits(&tokens)?;
+        output = output.filter(|_| logits.iter().any(|&logit| logit > logits[opener as usize]));
+    }
+    let mut parts = Vec::new();
+    loop {
+        let (text, end) = chat.write_text(session, &mut tokens, output, opener, deltas)?;
+        parts.extend((!text.is_empty()).then_some(Part::Text(text)));
+        let Step::Wrote(_) = end else { return Ok(reply_of(parts, end == Step::Ended)) };
+        match chat.write_calls(session, &mut tokens, &request.skills, r#""\n" call "\n""#)? {
+            Some(calls) => parts.extend(calls.into_iter().map(Part::Call)),
+            None => return Ok(reply_of(parts, false)),
+        }
+        tokens.extend(chat.vocabulary.encode(CLOSE)?);
+    }
+}
+
+fn to_json(turn: &Message) -> Vec<Value> {
+    match turn.role {
+        Role::Assistant => {
+            let mut json = message("assistant", &turn.text());
+            let calls = turn.calls().map(|call| {
+                let arguments = serde_json::from_str(&call.arguments).unwrap_or(json!({}));
+                json!({"type": "function", "function": {"name": call.name, "arguments": arguments}})
+            });
+            if turn.calls().next().is_some() {
+                json["tool_calls"] = calls.collect();
+            }
+            vec![json]
+        }
+        Role::Skill => turn.results().map(|result| message("tool", &result.text())).collect(),
+        _ => vec![message("user", &(recalled(turn) + &turn.text()))],
+    }
+}

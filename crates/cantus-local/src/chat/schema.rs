@@ -1,0 +1,125 @@
+//! A skill's schema, as the model reads it and as the grammar holds it.
+
+use std::io;
+
+use cantus_core::Spec;
+use serde::Serialize;
+use serde_json::{Map, Value, json, ser::Formatter};
+
+/// How much of a schema a grammar enforces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    All,
+    /// Types, keys and enums, but no limits on values.
+    Shape,
+}
+
+const LIMITS: [&str; 7] =
+    ["pattern", "format", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"];
+
+/// A skill in the form that models are trained to read.
+pub(super) fn tool(spec: &Spec) -> Value {
+    let mut parameters = spec.args_schema.clone();
+    visit(&mut parameters, &|schema| {
+        // What the grammar sees to anyway would only cost tokens.
+        if schema.get("additionalProperties").is_some_and(Value::is_boolean) {
+            schema.shift_remove("additionalProperties");
+        }
+        schema.retain(|key, value| key != "maximum" || value.as_f64() < Some(i32::MAX.into()));
+        if let Some(Value::Array(forms)) = schema.get("anyOf")
+            && let [Value::Object(form), null] = &forms[..]
+            && null["type"] == "null"
+        {
+            schema.extend(form.clone());
+            schema.shift_remove("anyOf");
+        }
+        move_first(schema, ["type", "description", "properties"]);
+    });
+    let function =
+        json!({"name": spec.name, "description": spec.description, "parameters": parameters});
+    json!({"type": "function", "function": function})
+}
+
+/// The Lark expression for the JSON texts that `schema` admits, spaced as models write them.
+pub(super) fn lark(schema: &Value, hold: Hold) -> String {
+    let mut schema = if schema.is_object() { schema.clone() } else { json!({}) };
+    visit(&mut schema, &|schema| {
+        if schema.contains_key("properties") {
+            schema.entry("additionalProperties").or_insert(false.into());
+        }
+        schema.retain(|key, _| hold == Hold::All || !LIMITS.contains(&key.as_str()));
+    });
+    schema["x-guidance"] = json!({
+        "item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false,
+        "lenient": true, "coerce_one_of": true,
+    });
+    format!("%json {schema}")
+}
+
+/// The names of the properties that `schema` requires.
+pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// Applies `change` to each schema within `schema`, and puts required properties first. A grammar
+/// fixes their order, and a model that must pass an optional one before a required one fills it in.
+fn visit(schema: &mut Value, change: &dyn Fn(&mut Map<String, Value>)) {
+    let required: Vec<String> = required(schema).map(str::to_owned).collect();
+    let Value::Object(schema) = schema else { return };
+    for (keyword, value) in &mut *schema {
+        match (keyword.as_str(), value) {
+            ("properties", Value::Object(named)) => {
+                move_first(named, required.iter().map(String::as_str));
+                named.values_mut().for_each(|schema| visit(schema, change));
+            }
+            ("$defs" | "patternProperties", Value::Object(named)) => {
+                named.values_mut().for_each(|schema| visit(schema, change));
+            }
+            ("anyOf" | "oneOf" | "prefixItems", Value::Array(list)) => {
+                list.iter_mut().for_each(|schema| visit(schema, change));
+            }
+            ("items" | "additionalProperties", schema) => visit(schema, change),
+            _ => {}
+        }
+    }
+    change(schema);
+}
+
+fn move_first<'a>(map: &mut Map<String, Value>, keys: impl IntoIterator<Item = &'a str>) {
+    let mut ordered: Map<_, _> =
+        keys.into_iter().filter_map(|key| map.shift_remove_entry(key)).collect();
+    ordered.append(map);
+    *map = ordered;
+}
+
+/// JSON as Python writes it, which is what models have read.
+pub(super) fn spaced(value: &impl Serialize) -> String {
+    let mut text = Vec::new();
+    // Only a map whose keys are no strings fails, and it gives the text so far.
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Spaced));
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+struct Spaced;
+
+impl Formatter for Spaced {
+    fn begin_array_value<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        out.write_all(if first { b"" } else { b", " })
+    }
+
+    fn begin_object_key<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        self.begin_array_value(out, first)
+    }
+
+    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(b": ")
+    }
+}

@@ -1,0 +1,67 @@
+//! Picks the next token.
+
+use crate::{kernel::math::exp, settings::Generation};
+
+pub(super) struct Sampler {
+    pub(super) temperature: f32,
+    top_p: f32,
+    rng: fastrand::Rng,
+}
+
+impl Sampler {
+    pub(super) fn new(settings: &Generation) -> Self {
+        let rng = match settings.seed.or((settings.temperature == 0.0).then_some(0)) {
+            Some(seed) => fastrand::Rng::with_seed(seed),
+            None => fastrand::Rng::new(),
+        };
+        Self { temperature: settings.temperature, top_p: settings.top_p, rng }
+    }
+
+    /// One of the tokens that are `allowed`, if any is.
+    pub(super) fn pick(&mut self, logits: &[f32], allowed: impl Fn(u32) -> bool) -> Option<u32> {
+        let mut best = (None, f32::NEG_INFINITY);
+        for (token, &logit) in (0..).zip(logits) {
+            if logit > best.1 && allowed(token) {
+                best = (Some(token), logit);
+            }
+        }
+        if self.temperature == 0.0 {
+            return best.0;
+        }
+        let weight =
+            |(token, logit): (u32, &f32)| (token, exp((logit - best.1) / self.temperature));
+        let likely =
+            (0..).zip(logits).map(weight).filter(|&(t, weight)| weight > 1e-7 && allowed(t));
+        let mut likely: Vec<_> = likely.collect();
+        likely.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut sum = 0.0;
+        for (_, weight) in &mut likely {
+            sum += *weight;
+            *weight = sum;
+        }
+        let nucleus = likely.iter().find(|(_, so_far)| *so_far >= self.top_p * sum)?.1;
+        let draw = self.rng.f32() * nucleus;
+        likely.iter().find(|(_, so_far)| *so_far >= draw).map(|&(token, _)| token)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draws_follow_the_nucleus_of_the_allowed_tokens() {
+        let settings =
+            Generation { temperature: 1.0, top_p: 0.85, seed: Some(1), ..Default::default() };
+        let (mut sampler, mut counts) = (Sampler::new(&settings), [0; 4]);
+        let logits = [0.1f32, 0.6, 5.0, 0.3].map(f32::ln);
+        for _ in 0..3000 {
+            counts[sampler.pick(&logits, |token| token != 2).unwrap() as usize] += 1;
+        }
+        assert!(
+            counts[0] == 0 && counts[2] == 0 && (1900..2100).contains(&counts[1]),
+            "{counts:?}"
+        );
+        assert_eq!(sampler.pick(&logits, |_| false), None);
+    }
+}

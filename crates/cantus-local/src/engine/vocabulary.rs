@@ -1,0 +1,109 @@
+//! Text to tokens and back.
+
+use std::{borrow::Cow, sync::Arc};
+
+use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
+use tokenizers::Tokenizer;
+
+use crate::{error::Error, weights::Weights};
+
+/// A noncharacter, at which [`Vocabulary::encode`] breaks the text.
+const BREAK: char = '\u{fdd0}';
+
+pub(crate) struct Vocabulary {
+    tokenizer: Tokenizer,
+    trie: TokTrie,
+    /// The texts that the tokenizer reads as structure, such as `<|im_end|>`.
+    markers: Vec<String>,
+    stops: Vec<u32>,
+}
+
+impl Vocabulary {
+    pub(super) fn new(weights: &Weights) -> Result<Arc<Self>, Error> {
+        let invalid = |error: &dyn std::fmt::Display| Error::invalid(format!("tokenizer: {error}"));
+        let (tokenizer, spellings) = rayon::join(
+            || Tokenizer::from_bytes(weights.tokenizer()).map_err(|error| invalid(&error)),
+            || {
+                let json = serde_json::from_slice(weights.tokenizer()).map_err(|e| invalid(&e))?;
+                llguidance::token_bytes_from_tokenizer_json(&json).map_err(|e| invalid(&e))
+            },
+        );
+        let (mut tokenizer, mut spellings) = (tokenizer?, spellings?);
+        tokenizer.with_padding(None).with_truncation(None).map_err(|error| invalid(&error))?;
+        let size = weights.config().vocabulary;
+        if spellings.len() > size {
+            return Err(invalid(&format!("{} tokens, for {size} embeddings", spellings.len())));
+        }
+        spellings.resize(size, Vec::new());
+
+        let chat = weights.chat();
+        let stops = tokenizer.token_to_id(&chat.eos).into_iter().chain(chat.stops.iter().copied());
+        let stops: Vec<u32> = stops.filter(|&token| (token as usize) < size).collect();
+        let eos = *stops.first().ok_or_else(|| invalid(&"no token ends a turn"))?;
+        let trie = TokTrie::from(&TokRxInfo::new(size as u32, eos), &spellings);
+        let markers = tokenizer.get_added_vocabulary().get_vocab().keys();
+        let markers = markers.filter(|text| text.trim().chars().count() > 1).cloned().collect();
+        Ok(Arc::new(Self { tokenizer, trie, markers, stops }))
+    }
+
+    /// Keeps `text` from being read as structure, so that it cannot end a turn or start another.
+    pub(crate) fn defuse<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        for marker in &self.markers {
+            if text.contains(marker) {
+                let (first, rest) = marker.split_at(marker.ceil_char_boundary(1));
+                text = text.replace(marker, &format!("{first}{BREAK}{rest}")).into();
+            }
+        }
+        text
+    }
+
+    pub(crate) fn encode(&self, text: &str) -> Result<Vec<u32>, Error> {
+        let mut tokens = Vec::new();
+        for piece in text.split(BREAK) {
+            let encoding = self.tokenizer.encode_fast(piece, false).map_err(Error::invalid)?;
+            tokens.extend(encoding.get_ids());
+        }
+        Ok(tokens)
+    }
+
+    /// The tokens of `text` where it goes on from other text.
+    pub(crate) fn encode_more(&self, text: &str) -> Vec<u32> {
+        self.tokenize_bytes(text.as_bytes())
+    }
+
+    /// What `token` adds to a text. Control tokens add nothing.
+    pub(crate) fn bytes(&self, token: u32) -> &[u8] {
+        if self.trie.is_special_token(token) { &[] } else { self.trie.token(token) }
+    }
+
+    pub(crate) fn decode(&self, tokens: &[u32]) -> String {
+        let bytes: Vec<u8> = tokens.iter().flat_map(|&token| self.bytes(token)).copied().collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub(crate) fn token(&self, text: &str) -> Option<u32> {
+        self.tokenizer.token_to_id(text)
+    }
+
+    pub(crate) fn ends_turn(&self, token: u32) -> bool {
+        self.stops.contains(&token)
+    }
+}
+
+impl TokenizerEnv for Vocabulary {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.trie
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
+        self.trie.tokenize_with_greedy_fallback(bytes, |text| {
+            // A tokenizer may add a space at the start, or read a marker.
+            let spells_it = |tokens: &Vec<u32>| {
+                tokens.iter().flat_map(|&token| self.bytes(token)).eq(text.as_bytes())
+            };
+            let exact = self.encode(text).ok().filter(spells_it);
+            exact.unwrap_or_else(|| self.trie.greedy_tokenize(text.as_bytes()))
+        })
+    }
+}

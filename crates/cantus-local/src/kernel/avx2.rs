@@ -1,0 +1,104 @@
+//! AVX2, for x86 CPUs without VNNI.
+
+#![expect(
+    unsafe_code,
+    reason = "several times the portable kernel's rate: see docs/performance.md"
+)]
+
+use std::arch::x86_64::*;
+
+use bytemuck::{cast, cast_ref};
+
+use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(super) fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c");
+        present.then_some(Self(()))
+    }
+}
+
+impl Isa for Avx2 {
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { enabled(work) }
+    }
+
+    #[inline(always)]
+    fn widen(self, halves: &HalfLanes) -> Lanes {
+        let [low, high]: [__m128i; 2] = cast(*halves);
+        // SAFETY: `self` proves the feature.
+        cast(unsafe { [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)] })
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: f32, b: Lanes, c: Lanes) -> Lanes {
+        let [b, c]: [[__m256; 2]; 2] = cast([b, c]);
+        // SAFETY: `self` proves the features.
+        cast(unsafe {
+            let a = _mm256_set1_ps(a);
+            [_mm256_fmadd_ps(a, b[0], c[0]), _mm256_fmadd_ps(a, b[1], c[1])]
+        })
+    }
+
+    #[inline(always)]
+    fn accumulate<const AFFINE: bool>(
+        self,
+        weights: &Group,
+        input: &[Quantized],
+        output: &mut [Block],
+    ) {
+        let quants: &[[[u8; 32]; 4]; 8] = cast_ref(&weights.quants);
+        let [first, second]: [[__m256; 4]; 2] = cast(weights.factors);
+        for (x, output) in input.iter().zip(output) {
+            let fours: [i32; 8] = cast(x.quants);
+            let mut sums: [__m256; 4] = cast(*output);
+            for (part, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: `self` proves the features.
+                unsafe {
+                    let ones = _mm256_set1_epi16(1);
+                    let mut dots = [_mm256_setzero_si256(); 2];
+                    for step in 0..8 {
+                        let (w, four) = (cast(quants[step][part]), _mm256_set1_epi32(fours[step]));
+                        if AFFINE {
+                            // Sixteen products of a nibble and a byte fit in 16 bits.
+                            dots[0] = _mm256_add_epi16(dots[0], _mm256_maddubs_epi16(w, four));
+                        } else {
+                            // Two of whole bytes do not, unless the weight's sign moves across.
+                            let w = _mm256_xor_si256(w, _mm256_set1_epi8(i8::MIN));
+                            let (w, four) = (_mm256_abs_epi8(w), _mm256_sign_epi8(four, w));
+                            let dot = _mm256_madd_epi16(_mm256_maddubs_epi16(w, four), ones);
+                            dots[step / 4] = _mm256_add_epi32(dots[step / 4], dot);
+                        }
+                    }
+                    let product = if AFFINE {
+                        *sum = _mm256_fmadd_ps(second[part], _mm256_set1_ps(x.sum), *sum);
+                        let dot = _mm256_madd_epi16(dots[0], ones);
+                        _mm256_mul_ps(_mm256_cvtepi32_ps(dot), first[part])
+                    } else {
+                        let product = _mm256_mul_ps(_mm256_cvtepi32_ps(dots[0]), first[part]);
+                        _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[1]), second[part], product)
+                    };
+                    *sum = _mm256_fmadd_ps(product, _mm256_set1_ps(x.scale), *sum);
+                }
+            }
+            *output = cast(sums);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+    }
+}

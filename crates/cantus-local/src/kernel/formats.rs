@@ -1,0 +1,264 @@
+//! How weights and activations are quantised.
+//!
+//! The three weight formats hold exactly the values of GGUF's Q8_0, Q4_K and Q6_K, with 32 rows
+//! interleaved so that one vector instruction advances many rows and none sums across lanes.
+
+use bytemuck::{Pod, Zeroable, cast, cast_slice_mut};
+use serde::{Deserialize, Serialize};
+
+use super::{BLOCK, Block, HalfLanes, Isa, math};
+
+const CELLS: usize = BLOCK * BLOCK;
+
+/// 32 features of one token, as bytes that share a scale.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Quantized {
+    pub(super) quants: [i8; BLOCK],
+    pub(super) scale: f32,
+    /// The sum of the features.
+    pub(super) sum: f32,
+    /// −128 times the sum of each half's quants, which undoes the offset of symmetric weights.
+    pub(super) bias: [i32; 2],
+}
+
+impl Quantized {
+    #[inline(always)]
+    pub(crate) fn new(block: &Block) -> Self {
+        let (quants, scale) = math::to_bytes(block);
+        let [low, high]: [[i8; 16]; 2] = cast(quants);
+        let (mut low_sum, mut high_sum) = (0i32, 0i32);
+        for (low, high) in low.into_iter().zip(high) {
+            low_sum = low_sum.wrapping_add(low.into());
+            high_sum = high_sum.wrapping_add(high.into());
+        }
+        let sum = (low_sum + high_sum) as f32 * scale;
+        Self { quants, scale, sum, bias: [-128 * low_sum, -128 * high_sum] }
+    }
+}
+
+/// 32 rows by 32 columns of weights, unpacked for multiplying.
+///
+/// An affine weight is `quant * factors[0][row] + factors[1][row]`, with quants below 16.
+/// A symmetric one is `(quant - 128) * factors[column / 16][row]`.
+#[repr(C, align(64))]
+pub(crate) struct Group {
+    /// Indexed by [`cell`].
+    pub(super) quants: [u8; CELLS],
+    pub(super) factors: [Block; 2],
+}
+
+/// Four columns of a row lie together, as the dot-product instructions take them.
+pub(super) const fn cell(row: usize, column: usize) -> usize {
+    column / 4 * 4 * BLOCK + row * 4 + column % 4
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Format {
+    Q4,
+    Q6,
+    Q8,
+}
+
+/// Evaluates `$body` with `$panel` naming the [`Panel`] type of `$format`.
+macro_rules! with_panel {
+    ($format:expr, |$panel:ident| $body:expr) => {{
+        use $crate::kernel::formats::{Format, Q4, Q6, Q8};
+        match $format {
+            Format::Q4 => {
+                type $panel = Q4;
+                $body
+            }
+            Format::Q6 => {
+                type $panel = Q6;
+                $body
+            }
+            Format::Q8 => {
+                type $panel = Q8;
+                $body
+            }
+        }
+    }};
+}
+pub(super) use with_panel;
+
+impl Format {
+    /// The bytes of 32 rows, or `None` if the format cannot hold rows of that length.
+    pub(crate) fn tile_size(self, columns: usize) -> Option<usize> {
+        with_panel!(self, |P| {
+            let width = P::GROUPS * BLOCK;
+            columns.is_multiple_of(width).then_some(columns / width * size_of::<P>())
+        })
+    }
+
+    /// Writes one row of a zeroed tile, from GGUF's blocks of the matching type.
+    pub(crate) fn pack_row(self, blocks: &[u8], row: usize, tile: &mut [u8]) {
+        with_panel!(self, |P| {
+            let panels = cast_slice_mut::<u8, P>(tile).iter_mut();
+            panels.zip(blocks.chunks_exact(P::GGUF_SIZE)).for_each(|(p, block)| p.pack(row, block));
+        })
+    }
+}
+
+/// The stored form of 32 rows by `GROUPS` × 32 columns.
+pub(super) trait Panel: Pod + Sync {
+    const GROUPS: usize;
+    const AFFINE: bool;
+    /// The bytes in which GGUF holds one row of a panel.
+    const GGUF_SIZE: usize;
+
+    fn pack(&mut self, row: usize, block: &[u8]);
+    fn unpack(&self, isa: impl Isa, group: usize) -> Group;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Q8 {
+    scale: [[u8; 2]; BLOCK],
+    quants: [u8; CELLS],
+}
+
+impl Panel for Q8 {
+    const GROUPS: usize = 1;
+    const AFFINE: bool = false;
+    const GGUF_SIZE: usize = 34;
+
+    fn pack(&mut self, row: usize, block: &[u8]) {
+        self.scale[row] = [block[0], block[1]];
+        for (column, quant) in block[2..].iter().enumerate() {
+            self.quants[cell(row, column)] = quant ^ 0x80;
+        }
+    }
+
+    #[inline(always)]
+    fn unpack(&self, isa: impl Isa, _group: usize) -> Group {
+        Group { quants: self.quants, factors: [widen(isa, &self.scale); 2] }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Q4 {
+    /// The units of each group's `steps`.
+    units: [[[u8; 2]; BLOCK]; 2],
+    groups: [Q4Group; 8],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Q4Group {
+    /// Each row's scale, and then the depth of its minimum.
+    steps: [[u8; BLOCK]; 2],
+    nibbles: [u8; CELLS / 2],
+}
+
+impl Panel for Q4 {
+    const GROUPS: usize = 8;
+    const AFFINE: bool = true;
+    const GGUF_SIZE: usize = 144;
+
+    fn pack(&mut self, row: usize, block: &[u8]) {
+        self.units[0][row] = [block[0], block[1]];
+        self.units[1][row] = [block[2], block[3]];
+        let (steps, quants) = block[4..].split_at(12);
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            for kind in 0..2 {
+                // Sixteen 6-bit numbers: the last eight borrow the spare bits of the first eight.
+                let first = steps[kind * 4 + index % 4];
+                group.steps[kind][row] = match index {
+                    ..4 => first & 63,
+                    _ => (steps[index + 4] >> (kind * 4) & 15) | (first >> 6 << 4),
+                };
+            }
+            for column in 0..BLOCK {
+                let quant = quants[index / 2 * BLOCK + column] >> (index % 2 * 4) & 15;
+                put(&mut group.nibbles, cell(row, column), quant);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn unpack(&self, isa: impl Isa, group: usize) -> Group {
+        let Q4Group { steps, nibbles } = &self.groups[group];
+        let mut factors = [widen(isa, &self.units[0]), widen(isa, &self.units[1])];
+        for row in 0..BLOCK {
+            factors[0][row] *= f32::from(steps[0][row]);
+            factors[1][row] *= -f32::from(steps[1][row]);
+        }
+        let mut quants = [0; CELLS];
+        for (index, pair) in nibbles.iter().enumerate() {
+            quants[index] = pair & 15;
+            quants[index + CELLS / 2] = pair >> 4;
+        }
+        Group { quants, factors }
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Q6 {
+    unit: [[u8; 2]; BLOCK],
+    groups: [Q6Group; 8],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Q6Group {
+    /// Each row's scale for each half of the columns.
+    steps: [[i8; BLOCK]; 2],
+    high_nibbles: [u8; CELLS / 2],
+    low_pairs: [u8; CELLS / 4],
+}
+
+impl Panel for Q6 {
+    const GROUPS: usize = 8;
+    const AFFINE: bool = false;
+    const GGUF_SIZE: usize = 210;
+
+    fn pack(&mut self, row: usize, block: &[u8]) {
+        let (low, high, steps) = (&block[..128], &block[128..192], &block[192..208]);
+        self.unit[row] = [block[208], block[209]];
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            group.steps[0][row] = steps[index * 2].cast_signed();
+            group.steps[1][row] = steps[index * 2 + 1].cast_signed();
+            let (half, quarter) = (index / 4, index % 4);
+            for column in 0..BLOCK {
+                let low = low[half * 64 + quarter % 2 * BLOCK + column] >> (quarter / 2 * 4) & 15;
+                let high = high[half * BLOCK + column] >> (quarter * 2) & 3;
+                put(&mut group.high_nibbles, cell(row, column), high << 2 | low >> 2);
+                put(&mut group.low_pairs, cell(row, column), low & 3);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn unpack(&self, isa: impl Isa, group: usize) -> Group {
+        let Q6Group { steps, high_nibbles, low_pairs } = &self.groups[group];
+        // The six bits go to the top of a byte, which centres them on 128 as Q8's are.
+        let mut factors = [widen(isa, &self.unit); 2];
+        for row in 0..BLOCK {
+            factors[0][row] *= f32::from(steps[0][row]) * 0.25;
+            factors[1][row] *= f32::from(steps[1][row]) * 0.25;
+        }
+        let mut quants = [0; CELLS];
+        for (index, low) in low_pairs.iter().enumerate() {
+            let (first, second) = (high_nibbles[index], high_nibbles[index + 256]);
+            quants[index] = first << 4 | (low << 2 & 12);
+            quants[index + 256] = second << 4 | (low & 12);
+            quants[index + 512] = (first & 0xf0) | (low >> 2 & 12);
+            quants[index + 768] = (second & 0xf0) | (low >> 4 & 12);
+        }
+        Group { quants, factors }
+    }
+}
+
+/// Stores a cell in `bytes`, which hold the group's cells in layers from the low bits up.
+fn put<const N: usize>(bytes: &mut [u8; N], cell: usize, value: u8) {
+    bytes[cell % N] |= value << (cell / N * (8 * N / CELLS));
+}
+
+#[inline(always)]
+fn widen(isa: impl Isa, halves: &[[u8; 2]; BLOCK]) -> Block {
+    let [low, high]: [HalfLanes; 2] = cast(*halves);
+    cast([isa.widen(&low), isa.widen(&high)])
+}

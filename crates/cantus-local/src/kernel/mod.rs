@@ -1,0 +1,99 @@
+//! The arithmetic, written once over [`Isa`] and compiled for each instruction set.
+//!
+//! Activations are laid out as `[block of 32 features][token]`. A matrix product then gives each
+//! thread a contiguous piece of the output, and reads its input in order.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod formats;
+pub(crate) mod math;
+mod matrix;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+use self::formats::Group;
+pub(crate) use self::{
+    formats::{Format, Quantized},
+    matrix::Matrix,
+};
+
+/// The most tokens in one pass. Their activations then stay in a core's own cache.
+pub(crate) const BATCH: usize = 64;
+/// The rows of a tile of weights, and the columns that share a scale.
+pub(crate) const BLOCK: usize = 32;
+pub(crate) const LANES: usize = 16;
+
+pub(crate) type Block = [f32; BLOCK];
+pub(crate) type Lanes = [f32; LANES];
+/// Half-precision floats, as their bits.
+pub(crate) type HalfLanes = [u16; LANES];
+
+/// An instruction set. Holding a value proves that the CPU has it.
+pub(crate) trait Isa: Copy + Send + Sync {
+    /// Runs `work` with these instructions. Only what is inlined into it gets them, hence the
+    /// `#[inline(always)]` on every closure and function that does arithmetic.
+    fn run<R>(self, work: impl FnOnce() -> R) -> R;
+
+    fn widen(self, halves: &HalfLanes) -> Lanes;
+
+    /// `a * b + c`.
+    fn mul_add(self, a: f32, b: Lanes, c: Lanes) -> Lanes;
+
+    /// Adds the product of `weights` and each token's `input` to that token's `output`.
+    /// `AFFINE` says how to read the [`Group`].
+    fn accumulate<const AFFINE: bool>(
+        self,
+        weights: &Group,
+        input: &[Quantized],
+        output: &mut [Block],
+    );
+
+    /// Hints that the byte at `address`, which need not be valid, is read soon.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
+}
+
+/// An [`Isa`] chosen at run time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cpu {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    Portable(portable::Portable),
+}
+
+impl Cpu {
+    /// Each one that this machine has, fastest first.
+    pub(crate) fn available() -> impl Iterator<Item = Self> {
+        let detected = [
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            avx2::Avx2::detect().map(Self::Avx2),
+            Some(Self::Portable(portable::Portable)),
+        ];
+        detected.into_iter().flatten()
+    }
+
+    pub(crate) fn fastest() -> Self {
+        Self::available().next().expect("the portable kernels run anywhere")
+    }
+}
+
+/// Evaluates `$body` with `$isa` bound to the [`Isa`] inside `$cpu`.
+macro_rules! with_isa {
+    ($cpu:expr, |$isa:ident| $body:expr) => {
+        match $cpu {
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Cpu::Avx512($isa) => $body,
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Cpu::Avx2($isa) => $body,
+            $crate::kernel::Cpu::Portable($isa) => $body,
+        }
+    };
+}
+pub(crate) use with_isa;

@@ -1,0 +1,245 @@
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use cantus_core::{
+    BoxFuture,
+    model::{Deltas, Model, ModelError, Reply, Request},
+};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{Mutex, oneshot};
+
+use crate::{
+    chat::{self, Chat},
+    engine::{Engine, Session},
+    error::Error,
+    settings::{Generation, Loading, Quantization},
+    weights::Origin,
+};
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+
+/// A Llama, Mistral, Qwen2 or Qwen3 chat model that runs on this machine's CPU.
+///
+/// Making one costs nothing. The first request, or [`load`](Self::load), downloads and prepares
+/// the weights. All the work happens on the model's own threads, never on the async runtime's.
+///
+/// Clones share the weights, and their requests wait their turn. Changing a setting that says it
+/// applies to loading gives a model that loads on its own.
+#[derive(Clone)]
+pub struct LocalModel {
+    shared: Arc<Shared>,
+    generation: Generation,
+}
+
+struct Shared {
+    name: String,
+    loading: Loading,
+    pool: OnceLock<ThreadPool>,
+    context: OnceLock<usize>,
+    loaded: Arc<Mutex<Option<(Engine, Chat)>>>,
+}
+
+impl LocalModel {
+    /// SmolLM2-1.7B-Instruct: a download of 3.4 GB, and about 2.3 GB of memory.
+    pub fn new() -> Self {
+        Self::from_hub(DEFAULT_MODEL)
+    }
+
+    /// A model on the Hugging Face hub: `owner/name` for safetensors, or `owner/name/file.gguf`.
+    /// The name may end in `@revision`.
+    pub fn from_hub(id: impl Into<String>) -> Self {
+        Self::of(Loading::new(Origin::Hub(id.into())), Generation::default())
+    }
+
+    /// A GGUF file, or a folder with `config.json`, the tokenizer's files and safetensors.
+    pub fn from_path(path: impl Into<PathBuf>) -> Self {
+        Self::of(Loading::new(Origin::Path(path.into())), Generation::default())
+    }
+
+    fn of(loading: Loading, generation: Generation) -> Self {
+        let shared = Shared {
+            name: format!("local:{}", loading.origin),
+            loading,
+            pool: OnceLock::new(),
+            context: OnceLock::new(),
+            loaded: Arc::default(),
+        };
+        Self { shared: Arc::new(shared), generation }
+    }
+
+    /// How freely tokens are drawn. The default, 0, always takes the likeliest.
+    #[must_use]
+    pub fn with_temperature(mut self, temperature: f32) -> Self {
+        self.generation.temperature = temperature;
+        self
+    }
+
+    /// Draws only from the likeliest tokens that make up this share of the chance. The default is 1.
+    #[must_use]
+    pub fn with_top_p(mut self, top_p: f32) -> Self {
+        self.generation.top_p = top_p;
+        self
+    }
+
+    /// Makes the draws repeatable: one request then always gets one reply.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.generation.seed = Some(seed);
+        self
+    }
+
+    /// The most tokens that are written for one reply. The default is 1,024.
+    #[must_use]
+    pub fn with_max_tokens(mut self, tokens: usize) -> Self {
+        self.generation.max_tokens = tokens;
+        self
+    }
+
+    /// The most tokens that are guessed from the prompt and checked in one pass. It changes the
+    /// speed and never the reply. The default is 8.
+    #[must_use]
+    pub fn with_draft_tokens(mut self, tokens: usize) -> Self {
+        self.generation.draft_tokens = tokens;
+        self
+    }
+
+    /// Adds to the log-odds that a request calls for a skill: above 0 the model calls more readily,
+    /// and below less. It has no effect on a model whose own template has tools, such as Qwen.
+    #[must_use]
+    pub fn with_call_bias(mut self, bias: f32) -> Self {
+        self.generation.call_bias = bias;
+        self
+    }
+
+    /// How many bits a weight keeps. Applies to loading.
+    #[must_use]
+    pub fn with_quantization(self, quantization: Quantization) -> Self {
+        self.with_loading(|loading| loading.quantization = quantization)
+    }
+
+    /// The threads to compute on; by default one for each core. Applies to loading.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        self.with_loading(|loading| loading.threads = threads)
+    }
+
+    /// The most tokens in a prompt and its reply, up to the model's own limit. The default is
+    /// 8,192. Applies to loading.
+    #[must_use]
+    pub fn with_context_size(self, tokens: usize) -> Self {
+        self.with_loading(|loading| loading.context = tokens)
+    }
+
+    /// The folder for prepared weights and saved prompts; by default `CANTUS_CACHE`, or else
+    /// `cantus` in Hugging Face's cache. Applies to loading.
+    #[must_use]
+    pub fn with_cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        self.with_loading(|loading| loading.cache = Some(folder.into()))
+    }
+
+    /// Whether the system prompt and the skills, once read, are saved so that the next process need
+    /// not read them. They are by default. Applies to loading.
+    #[must_use]
+    pub fn with_saved_prompts(self, enabled: bool) -> Self {
+        self.with_loading(|loading| loading.saves_prompts = enabled)
+    }
+
+    fn with_loading(self, change: impl FnOnce(&mut Loading)) -> Self {
+        let mut loading = self.shared.loading.clone();
+        change(&mut loading);
+        Self::of(loading, self.generation)
+    }
+
+    /// Downloads, prepares and maps the weights now, so that the first request does not wait.
+    ///
+    /// # Errors
+    /// If the files cannot be had or read, or are of a kind that cannot run.
+    pub async fn load(&self) -> Result<(), ModelError> {
+        self.in_turn(|_, _, _| Ok(())).await.map_err(|error| error.into_model_error(self.name()))
+    }
+
+    /// Runs `job` on the model's threads, after those before it. It gets a way to tell that this
+    /// future was dropped.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine, &Chat, &dyn Fn() -> bool) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.generation.check()?;
+        let mut slot = self.shared.loaded.clone().lock_owned().await;
+        let (shared, span) = (self.shared.clone(), tracing::Span::current());
+        let (sender, receiver) = oneshot::channel();
+        self.shared.pool()?.spawn(move || {
+            let work = AssertUnwindSafe(|| {
+                let mut loaded = slot.take().map_or_else(|| shared.load(), Ok)?;
+                let outcome = job(&mut loaded.0, &loaded.1, &|| sender.is_closed());
+                *slot = Some(loaded);
+                outcome
+            });
+            // A panic leaves the slot empty, so the next request starts afresh.
+            let outcome = span.in_scope(|| catch_unwind(work));
+            let _ =
+                sender.send(outcome.unwrap_or_else(|_| Err(Error::Engine("it panicked".into()))));
+        });
+        receiver.await.unwrap_or(Err(Error::Cancelled))
+    }
+}
+
+impl Shared {
+    fn pool(&self) -> Result<&ThreadPool, Error> {
+        if let Some(pool) = self.pool.get() {
+            return Ok(pool);
+        }
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(self.loading.threads)
+            .thread_name(|index| format!("cantus-local-{index}"))
+            .build()
+            .map_err(|error| Error::Engine(error.to_string()))?;
+        Ok(self.pool.get_or_init(|| pool))
+    }
+
+    fn load(&self) -> Result<(Engine, Chat), Error> {
+        let engine = Engine::load(&self.loading)?;
+        let chat = Chat::new(engine.weights.chat(), engine.vocabulary.clone())?;
+        self.context.get_or_init(|| engine.context);
+        Ok((engine, chat))
+    }
+}
+
+impl Default for LocalModel {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for LocalModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LocalModel").field(&self.shared.loading).field(&self.generation).finish()
+    }
+}
+
+impl Model for LocalModel {
+    fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    /// Until the model is loaded, this is the size that was asked for.
+    fn context_size(&self) -> Option<usize> {
+        Some(*self.shared.context.get().unwrap_or(&self.shared.loading.context))
+    }
+
+    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+        let generation = self.generation.clone();
+        let reply = async move {
+            chat::check(&request)?;
+            self.in_turn(move |engine, chat, is_cancelled| {
+                chat.reply(&mut Session::new(engine, &generation, is_cancelled), &request, &deltas)
+            })
+            .await
+        };
+        Box::pin(async { reply.await.map_err(|error| error.into_model_error(self.name())) })
+    }
+}

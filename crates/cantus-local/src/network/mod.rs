@@ -1,0 +1,237 @@
+//! The forward pass of Llama, Mistral, Qwen2 and Qwen3, which differ only in optional tensors.
+
+mod attention;
+mod config;
+mod sequence;
+#[cfg(test)]
+mod tests;
+
+use bytemuck::Zeroable;
+use rayon::prelude::*;
+
+use self::attention::Head;
+pub(crate) use self::{
+    config::Config,
+    sequence::{PAGE, Page, Sequence},
+};
+use crate::{
+    kernel::{BATCH, BLOCK, Block, Cpu, Isa, Quantized, math, with_isa},
+    weights::{Layer, Projection, Vector, Weights},
+};
+
+/// Reads `tokens` onto the end of `sequence`, and gives the logits after each of the last `wanted`.
+pub(crate) fn forward(
+    cpu: Cpu,
+    weights: &Weights,
+    sequence: &mut Sequence,
+    tokens: &[u32],
+    wanted: usize,
+) -> Vec<Vec<f32>> {
+    let config = weights.config();
+    let turns = |position: usize| {
+        config.frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos()).collect()
+    };
+    let turns = (sequence.len()..).take(tokens.len()).map(turns).collect();
+    sequence.extend(tokens, config);
+    with_isa!(cpu, |isa| Pass { isa, weights, config, turns }.run(sequence, tokens, wanted))
+}
+
+struct Pass<'a, I> {
+    isa: I,
+    weights: &'a Weights,
+    config: &'a Config,
+    /// For each token still in the pass, the sine and cosine by which each pair turns.
+    turns: Vec<Vec<(f32, f32)>>,
+}
+
+impl<I: Isa> Pass<'_, I> {
+    fn run(mut self, sequence: &mut Sequence, tokens: &[u32], wanted: usize) -> Vec<Vec<f32>> {
+        let (weights, tensors) = (self.weights, self.weights.tensors());
+        let embedding = weights.matrix(&tensors.embedding);
+        let rows: Vec<_> = tokens.par_iter().map(|&token| embedding.row(token as usize)).collect();
+        let blocks = 0..self.config.width / BLOCK;
+        let mut state: Vec<_> = blocks.flat_map(|at| rows.iter().map(move |row| row[at])).collect();
+
+        for (index, layer) in tensors.layers.iter().enumerate() {
+            let mut input = self.normalize(&state, &layer.attention_norm);
+            self.remember(index, layer, &input, sequence);
+            if index + 1 == tensors.layers.len() {
+                // Nothing but logits depends on the rest of the last layer.
+                if wanted == 0 {
+                    return Vec::new();
+                }
+                state = last_tokens(&state, tokens.len(), wanted);
+                input = last_tokens(&input, tokens.len(), wanted);
+                self.turns.drain(..tokens.len() - wanted);
+            }
+            let attended = self.attend(index, layer, &input, sequence);
+            self.add_product(&layer.output, &attended, &mut state);
+            let input = self.normalize(&state, &layer.feed_forward_norm);
+            self.add_product(&layer.down, &self.expand(layer, &input), &mut state);
+        }
+
+        let head = weights.matrix(tensors.head.as_ref().unwrap_or(&tensors.embedding));
+        let mut logits = vec![[0.0; BLOCK]; head.tiles() * wanted];
+        head.add_product(self.isa, &self.normalize(&state, &tensors.norm), wanted, &mut logits);
+        let of_token = |token| {
+            let mut logits =
+                self.token(&logits, token).copied().collect::<Vec<_>>().into_flattened();
+            logits.truncate(self.config.vocabulary);
+            logits
+        };
+        (0..wanted).map(of_token).collect()
+    }
+
+    /// The number of tokens still in the pass.
+    fn count(&self) -> usize {
+        self.turns.len()
+    }
+
+    #[inline(always)]
+    fn token<'b>(
+        &self,
+        blocks: &'b [Block],
+        token: usize,
+    ) -> impl Iterator<Item = &'b Block> + use<'b, I> {
+        blocks[token..].iter().step_by(self.count())
+    }
+
+    fn normalize(&self, state: &[Block], norm: &Vector) -> Vec<Quantized> {
+        let (norm, count) = (self.weights.vector(norm), self.count());
+        let mut output = Vec::with_capacity(state.len());
+        self.isa.run(
+            #[inline(always)]
+            || {
+                let mut factors = [0.0; BATCH];
+                for (token, factor) in factors.iter_mut().enumerate().take(count) {
+                    *factor = math::rms_factor(self.token(state, token), self.config.epsilon);
+                }
+                for (blocks, norm) in state.chunks(count).zip(norm) {
+                    for (block, &factor) in blocks.iter().zip(&factors) {
+                        output.push(Quantized::new(&math::scaled(block, norm, factor)));
+                    }
+                }
+            },
+        );
+        output
+    }
+
+    fn add_product(&self, projection: &Projection, input: &[Quantized], state: &mut [Block]) {
+        self.weights.matrix(&projection.matrix).add_product(self.isa, input, self.count(), state);
+        if let Some(bias) = &projection.bias {
+            for (blocks, bias) in state.chunks_mut(self.count()).zip(self.weights.vector(bias)) {
+                let values = blocks.as_flattened_mut().iter_mut();
+                values.zip(bias.iter().cycle()).for_each(|(value, bias)| *value += bias);
+            }
+        }
+    }
+
+    /// One tile of a projection's output, for each token.
+    fn project(&self, projection: &Projection, tile: usize, input: &[Quantized]) -> Vec<Block> {
+        let bias = projection.bias.as_ref().map(|bias| self.weights.vector(bias)[tile]);
+        let mut output = vec![bias.unwrap_or_default(); self.count()];
+        self.weights.matrix(&projection.matrix).add_tile_product(
+            self.isa,
+            tile,
+            input,
+            &mut output,
+        );
+        output
+    }
+
+    /// One head of a projection's output, as `[token][feature]`.
+    fn project_head(&self, projection: &Projection, head: usize, input: &[Quantized]) -> Vec<f32> {
+        let tiles = self.config.head_size / BLOCK;
+        let mut features = vec![[0.0; BLOCK]; tiles * self.count()];
+        for tile in 0..tiles {
+            let blocks = self.project(projection, head * tiles + tile, input);
+            features[tile..].iter_mut().step_by(tiles).zip(blocks).for_each(|(to, x)| *to = x);
+        }
+        features.into_flattened()
+    }
+
+    /// Turns each token's query or key by its position, after Qwen3's norm.
+    fn rotate(&self, features: &mut [f32], norm: Option<&Vector>, scale: f32) {
+        let size = self.config.head_size;
+        let (stride, gap) = if self.config.adjacent_pairs { (2, 1) } else { (1, size / 2) };
+        for (head, turns) in features.chunks_mut(size).zip(&self.turns) {
+            if let Some(norm) = norm {
+                let blocks = head.as_chunks_mut().0;
+                let factor = math::rms_factor(blocks.iter(), self.config.epsilon);
+                for (block, norm) in blocks.iter_mut().zip(self.weights.vector(norm)) {
+                    *block = math::scaled(block, norm, factor);
+                }
+            }
+            for (at, (sin, cos)) in (0..).step_by(stride).zip(turns) {
+                let (a, b) = (head[at] * scale, head[at + gap] * scale);
+                (head[at], head[at + gap]) = (a * cos - b * sin, a * sin + b * cos);
+            }
+        }
+    }
+
+    /// Stores the tokens' keys and values for the layer `index`.
+    fn remember(&self, index: usize, layer: &Layer, input: &[Quantized], sequence: &mut Sequence) {
+        let Config { kv_heads, head_size, .. } = *self.config;
+        let start = sequence.len() - self.count();
+        let sequence = std::sync::Mutex::new(sequence);
+        (0..kv_heads).into_par_iter().for_each(|head| {
+            let mut keys = self.project_head(&layer.key, head, input);
+            self.rotate(&mut keys, layer.key_norm.as_ref(), 1.0);
+            let values = self.project_head(&layer.value, head, input);
+            let pairs = keys.chunks(head_size).zip(values.chunks(head_size));
+            let mut sequence = sequence.lock().expect("a panic ends the whole pass");
+            for (position, (key, value)) in (start..).zip(pairs) {
+                sequence.write(index * kv_heads + head, position, key, value);
+            }
+        });
+    }
+
+    fn attend(
+        &self,
+        index: usize,
+        layer: &Layer,
+        input: &[Quantized],
+        sequence: &Sequence,
+    ) -> Vec<Quantized> {
+        let Config { heads, kv_heads, head_size: size, .. } = *self.config;
+        let (tiles, count) = (size / BLOCK, self.count());
+        let mut output = vec![Quantized::zeroed(); heads * tiles * count];
+        output.par_chunks_mut(tiles * count).enumerate().for_each(|(head, output)| {
+            let mut features = self.project_head(&layer.query, head, input);
+            self.rotate(&mut features, layer.query_norm.as_ref(), (size as f32).sqrt().recip());
+            let slot = index * kv_heads + head / (heads / kv_heads);
+            Head { sequence, slot, size }.attend(self.isa, &mut features);
+            self.isa.run(
+                #[inline(always)]
+                || {
+                    for (at, block) in features.as_chunks().0.iter().enumerate() {
+                        output[at % tiles * count + at / tiles] = Quantized::new(block);
+                    }
+                },
+            );
+        });
+        output
+    }
+
+    /// The first half of the feed-forward step.
+    fn expand(&self, layer: &Layer, input: &[Quantized]) -> Vec<Quantized> {
+        let mut output = vec![Quantized::zeroed(); self.config.feed_forward / BLOCK * self.count()];
+        output.par_chunks_mut(self.count()).enumerate().for_each(|(tile, output)| {
+            let [gate, up] = [&layer.gate, &layer.up].map(|half| self.project(half, tile, input));
+            self.isa.run(
+                #[inline(always)]
+                || {
+                    for ((output, gate), up) in output.iter_mut().zip(&gate).zip(&up) {
+                        *output = Quantized::new(&math::swiglu(gate, up));
+                    }
+                },
+            );
+        });
+        output
+    }
+}
+
+/// The activations of the last `kept` of `count` tokens.
+fn last_tokens<T: Copy>(activations: &[T], count: usize, kept: usize) -> Vec<T> {
+    activations.chunks(count).flat_map(|tokens| &tokens[count - kept..]).copied().collect()
+}

@@ -1,0 +1,79 @@
+use std::path::PathBuf;
+
+use crate::{error::Error, weights::Origin};
+
+/// How many bits a weight keeps. A GGUF file that is already quantised keeps its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quantization {
+    /// Eight, which loses next to nothing.
+    #[default]
+    Q8,
+    /// Four, and six where errors cost most: less memory and faster text, but more mistakes.
+    Q4,
+}
+
+/// The settings that a loaded model is bound to.
+#[derive(Clone, Debug)]
+pub(crate) struct Loading {
+    pub(crate) origin: Origin,
+    pub(crate) quantization: Quantization,
+    /// Zero means one for each core.
+    pub(crate) threads: usize,
+    pub(crate) context: usize,
+    pub(crate) cache: Option<PathBuf>,
+    pub(crate) saves_prompts: bool,
+}
+
+impl Loading {
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            quantization: Quantization::default(),
+            threads: 0,
+            context: 8192,
+            cache: None,
+            saves_prompts: true,
+        }
+    }
+}
+
+/// The settings that may differ between users of one loaded model.
+#[derive(Clone, Debug)]
+pub(crate) struct Generation {
+    pub(crate) temperature: f32,
+    pub(crate) top_p: f32,
+    pub(crate) seed: Option<u64>,
+    pub(crate) max_tokens: usize,
+    pub(crate) draft_tokens: usize,
+    pub(crate) call_bias: f32,
+}
+
+impl Default for Generation {
+    fn default() -> Self {
+        Self {
+            temperature: 0.0,
+            top_p: 1.0,
+            seed: None,
+            max_tokens: 1024,
+            draft_tokens: 8,
+            call_bias: 0.0,
+        }
+    }
+}
+
+impl Generation {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let Self { temperature, top_p, .. } = *self;
+        if !(0.0..f32::INFINITY).contains(&temperature) {
+            return Err(Error::Request(format!("the temperature is {temperature}, not 0 or more")));
+        }
+        if !(0.0..=1.0).contains(&top_p) {
+            return Err(Error::Request(format!("top-p is {top_p}, not from 0 to 1")));
+        }
+        if self.call_bias.is_nan() {
+            return Err(Error::Request("the call bias is not a number".into()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Cache files, which appear whole or not at all, and are used only if their checksum holds.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    ops::Deref,
+    path::{Path, PathBuf},
+};
+
+use memmap2::Mmap;
+use rayon::prelude::*;
+
+use crate::error::Error;
+
+/// Starts each file. A file of another version counts as damaged, and so is made again.
+const VERSION: &[u8] = b"cantus cache 1\n";
+/// Each piece starts on a cache line.
+const ALIGNMENT: usize = 64;
+
+/// A checked file, mapped into memory.
+pub(crate) struct Stored(Mmap);
+
+impl Stored {
+    pub(crate) fn open(path: &Path) -> Option<Self> {
+        let stored = Self(map(&File::open(path).ok()?).ok()?);
+        let (body, sum) = stored.0.split_last_chunk()?;
+        (body.starts_with(VERSION) && checksum(body) == u64::from_le_bytes(*sum)).then_some(stored)
+    }
+
+    /// The value given to [`Writer::finish`].
+    pub(crate) fn index<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
+        let (body, start) = self.split_last_chunk()?;
+        serde_json::from_slice(body.get(usize::try_from(u64::from_le_bytes(*start)).ok()?..)?).ok()
+    }
+
+    /// Differs between files of different content.
+    pub(crate) fn id(&self) -> u64 {
+        self.0.last_chunk().map_or(0, |sum| u64::from_le_bytes(*sum))
+    }
+}
+
+impl Deref for Stored {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[..self.0.len() - size_of::<u64>()]
+    }
+}
+
+/// Where a piece lies in its file.
+pub(crate) type Span = std::ops::Range<usize>;
+
+/// Writes a cache file. One process at a time holds a writer for a given `partial` path.
+pub(crate) struct Writer {
+    file: BufWriter<File>,
+    partial: PathBuf,
+    written: usize,
+    _lock: File,
+}
+
+impl Writer {
+    /// Waits its turn, and starts a file at `partial`.
+    pub(crate) fn start(partial: PathBuf) -> Result<Self, Error> {
+        let start = || {
+            fs::create_dir_all(partial.parent().unwrap_or(&partial))?;
+            let lock = File::create(partial.with_extension("lock"))?;
+            lock.lock()?;
+            let mut options = File::options();
+            // A saved prompt can be turned back into its text.
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            Ok((options.read(true).write(true).create(true).truncate(true).open(&partial)?, lock))
+        };
+        let (file, _lock) = start().map_err(|error| Error::Write(partial.clone(), error))?;
+        // Large writes let the system cache the file in large pages.
+        let file = BufWriter::with_capacity(1 << 22, file);
+        let mut writer = Self { file, partial, written: 0, _lock };
+        writer.push(VERSION)?;
+        Ok(writer)
+    }
+
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<Span, Error> {
+        let span = self.written..self.written + bytes.len();
+        self.written = span.end.next_multiple_of(ALIGNMENT);
+        let padding = &[0; ALIGNMENT][..self.written - span.end];
+        let written = self.file.write_all(bytes).and_then(|()| self.file.write_all(padding));
+        written.map(|()| span).map_err(|error| Error::Write(self.partial.clone(), error))
+    }
+
+    /// Ends the file with `index`, which says what its pieces are, and moves it to `path`.
+    pub(crate) fn finish(
+        mut self,
+        index: &impl serde::Serialize,
+        path: &Path,
+    ) -> Result<(), Error> {
+        let mut finish = || {
+            serde_json::to_writer(&mut self.file, index)?;
+            self.file.write_all(&(self.written as u64).to_le_bytes())?;
+            self.file.flush()?;
+            let sum = checksum(&map(self.file.get_ref())?);
+            self.file.get_mut().write_all(&sum.to_le_bytes())?;
+            fs::rename(&self.partial, path)
+        };
+        finish().map_err(|error| Error::Write(path.to_owned(), error))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // After `finish` there is nothing to remove.
+        let _ = fs::remove_file(&self.partial);
+    }
+}
+
+#[expect(unsafe_code, reason = "processes share mapped weights, and start without a copy")]
+fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: a cache file is replaced by a rename, and never changed while it is mapped.
+    let map = unsafe { Mmap::map(file) }?;
+    #[cfg(target_os = "linux")]
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Ok(map)
+}
+
+/// A hash against accidents, at the speed of memory and the same in every build.
+pub(crate) fn checksum(bytes: &[u8]) -> u64 {
+    let mix =
+        |state: u64, word: u64| (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+    let of_piece = |piece: &[u8]| {
+        let (lines, rest) = piece.as_chunks::<64>();
+        let mut lanes = [1; 8];
+        for line in lines {
+            for (lane, word) in lanes.iter_mut().zip(line.as_chunks().0) {
+                *lane = mix(*lane, u64::from_le_bytes(*word));
+            }
+        }
+        lanes.into_iter().chain(rest.iter().map(|&byte| byte.into())).fold(0, mix)
+    };
+    let pieces: Vec<u64> = bytes.par_chunks(1 << 21).map(of_piece).collect();
+    pieces.into_iter().fold(bytes.len() as u64, mix)
+}
