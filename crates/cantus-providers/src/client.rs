@@ -89,6 +89,30 @@ impl fmt::Debug for Client {
     }
 }
 
+/// Implements `Model` for a type that holds a [`Client`] as `client`, and has a method `take_turn`.
+macro_rules! impl_model {
+    ($provider:ty) => {
+        impl cantus_core::model::Model for $provider {
+            fn name(&self) -> &str {
+                &self.client.name
+            }
+
+            fn context_size(&self) -> Option<usize> {
+                self.client.settings.context_size
+            }
+
+            fn reply(
+                &self,
+                request: Request,
+                deltas: Deltas,
+            ) -> cantus_core::BoxFuture<'_, Result<Reply, ModelError>> {
+                Box::pin(self.take_turn(request, deltas))
+            }
+        }
+    };
+}
+pub(crate) use impl_model;
+
 /// A request in the terms that all wire formats share.
 pub(crate) struct Turn<'a> {
     client: &'a Client,

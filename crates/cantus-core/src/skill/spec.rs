@@ -2,6 +2,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::args::schema::{Origin, publish, simplify};
+
 /// What a model is told about a skill.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -22,5 +24,11 @@ impl Spec {
         args_schema: Value,
     ) -> Self {
         Self { name: name.into(), description: description.into(), args_schema }
+    }
+
+    /// The schema as a skill would publish it, for providers: a spec may be built by hand.
+    #[doc(hidden)]
+    pub fn published_schema(&self) -> Result<Value, String> {
+        publish(simplify(&self.args_schema)?, Origin::Document)
     }
 }

@@ -3,12 +3,13 @@
 mod reply;
 mod request;
 
-use cantus_core::{
-    BoxFuture,
-    model::{Deltas, Model, ModelError, Reply, Request},
-};
+use cantus_core::model::{Deltas, ModelError, Reply, Request};
 
-use crate::{client::Client, settings::model_setters, transport::Service};
+use crate::{
+    client::{Client, impl_model},
+    settings::model_setters,
+    transport::Service,
+};
 
 const SERVICE: Service = Service {
     name: "anthropic",
@@ -68,21 +69,11 @@ impl Anthropic {
     }
 
     model_setters!();
-}
 
-impl Model for Anthropic {
-    fn name(&self) -> &str {
-        &self.client.name
-    }
-
-    fn context_size(&self) -> Option<usize> {
-        self.client.settings.context_size
-    }
-
-    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
-        Box::pin(async move {
-            let turn = self.client.turn("messages.1", &request, deltas)?;
-            turn.send("messages", request::body(self, &turn), || reply::Blocks::new(&turn)).await
-        })
+    async fn take_turn(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
+        let turn = self.client.turn("messages.1", &request, deltas)?;
+        turn.send("messages", request::body(self, &turn), || reply::Blocks::new(&turn)).await
     }
 }
+
+impl_model!(Anthropic);

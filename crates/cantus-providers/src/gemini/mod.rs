@@ -3,13 +3,14 @@
 mod reply;
 mod request;
 
-use cantus_core::{
-    BoxFuture,
-    model::{Deltas, Model, ModelError, Reply, Request},
-};
+use cantus_core::model::{Deltas, ModelError, Reply, Request};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::{client::Client, settings::model_setters, transport::Service};
+use crate::{
+    client::{Client, impl_model},
+    settings::model_setters,
+    transport::Service,
+};
 
 const SERVICE: Service = Service {
     name: "gemini",
@@ -50,26 +51,16 @@ impl Gemini {
     }
 
     model_setters!();
-}
 
-impl Model for Gemini {
-    fn name(&self) -> &str {
-        &self.client.name
-    }
-
-    fn context_size(&self) -> Option<usize> {
-        self.client.settings.context_size
-    }
-
-    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
-        Box::pin(async move {
-            // Signatures belong to one model, not to the whole server.
-            let model = utf8_percent_encode(&self.client.model, DELIMITERS);
-            let turn = self.client.turn(&format!("gemini.1/{model}"), &request, deltas)?;
-            let method =
-                if turn.streams() { "streamGenerateContent?alt=sse" } else { "generateContent" };
-            let path = format!("models/{model}:{method}");
-            turn.send(&path, request::body(&turn), || reply::Candidate::new(&turn)).await
-        })
+    async fn take_turn(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
+        // Signatures belong to one model, not to the whole server.
+        let model = utf8_percent_encode(&self.client.model, DELIMITERS);
+        let turn = self.client.turn(&format!("gemini.1/{model}"), &request, deltas)?;
+        let method =
+            if turn.streams() { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let path = format!("models/{model}:{method}");
+        turn.send(&path, request::body(&turn), || reply::Candidate::new(&turn)).await
     }
 }
+
+impl_model!(Gemini);

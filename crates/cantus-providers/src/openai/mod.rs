@@ -5,8 +5,8 @@ mod embed;
 mod responses;
 
 use cantus_core::{
-    BoxFuture, Call, Image,
-    model::{Deltas, Model, ModelError, Reply, Request},
+    Call, Image,
+    model::{Deltas, ModelError, Reply, Request},
 };
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use self::embed::OpenAiEmbedder;
 use crate::{
     ToolChoice,
-    client::{Client, Turn},
+    client::{Client, Turn, impl_model},
     json::patch,
     schema::{Dialect, Tool},
     settings::model_setters,
@@ -147,27 +147,17 @@ impl OpenAi {
     }
 
     model_setters!();
-}
 
-impl Model for OpenAi {
-    fn name(&self) -> &str {
-        &self.client.name
-    }
-
-    fn context_size(&self) -> Option<usize> {
-        self.client.settings.context_size
-    }
-
-    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
-        Box::pin(async move {
-            if self.uses_responses {
-                responses::reply(self, &self.client.turn("responses.1", &request, deltas)?).await
-            } else {
-                chat::reply(self, &self.client.turn("chat.1", &request, deltas)?).await
-            }
-        })
+    async fn take_turn(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
+        if self.uses_responses {
+            responses::reply(self, &self.client.turn("responses.1", &request, deltas)?).await
+        } else {
+            chat::reply(self, &self.client.turn("chat.1", &request, deltas)?).await
+        }
     }
 }
+
+impl_model!(OpenAi);
 
 /// A tool's name, description and `strict` flag, with its schema under the key `schema_key`.
 fn declaration(tool: &Tool, schema_key: &str, strict: bool) -> Value {

@@ -1,6 +1,5 @@
 //! Skills' names and schemas in the forms that providers accept.
 
-mod clean;
 mod strict;
 
 use std::borrow::Cow;
@@ -9,7 +8,7 @@ use cantus_core::{
     Spec,
     model::{ModelError, ModelErrorKind},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub(crate) use self::strict::Dialect;
 
@@ -24,10 +23,11 @@ pub(crate) struct Tool {
 
 impl Tool {
     pub(crate) fn new(spec: &Spec) -> Result<Self, ModelError> {
-        let schema = clean::clean(&spec.args_schema).map_err(|reason| {
+        let mut schema = spec.published_schema().map_err(|reason| {
             let message = format!("the schema of `{}` cannot be sent: {reason}", spec.name);
             ModelError::new(ModelErrorKind::InvalidRequest, message)
         })?;
+        add_items(&mut schema);
         // Rewriting leaves nothing of a name in Chinese, say, so the description carries it.
         let description = if spec.name.is_ascii() {
             spec.description.clone()
@@ -64,36 +64,25 @@ pub(crate) fn is_plain(char: char) -> bool {
     char.is_ascii_alphanumeric() || matches!(char, '_' | '-')
 }
 
-/// The schemas directly inside `schema`. Going by keyword is what keeps a parameter named
-/// `format` or `type`, or the contents of a `default`, from being taken for a schema.
-fn children(schema: &mut Map<String, Value>) -> Vec<&mut Value> {
-    let mut children = Vec::new();
-    for (keyword, value) in schema {
-        match (keyword.as_str(), value) {
-            (
-                "properties" | "patternProperties" | "dependentSchemas" | "$defs",
-                Value::Object(map),
-            ) => {
-                let mut named: Vec<_> = map.iter_mut().collect();
-                named.sort_by_key(|(name, _)| *name);
-                children.extend(named.into_iter().map(|(_, child)| child));
-            }
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => {
-                children.extend(list);
-            }
-            ("additionalProperties" | "unevaluatedProperties", child @ Value::Object(_))
-            | ("items" | "contains" | "propertyNames" | "not" | "if" | "then" | "else", child) => {
-                children.push(child);
-            }
-            _ => {}
-        }
+/// OpenAI refuses an array with no `items`.
+fn add_items(schema: &mut Value) {
+    let Value::Object(keywords) = schema else { return };
+    if keywords.get("type").is_some_and(|name| name == "array") {
+        keywords.entry("items").or_insert_with(|| json!({}));
     }
-    children
+    children(keywords).into_iter().for_each(add_items);
 }
 
-fn has_type(schema: &Map<String, Value>, name: &str) -> bool {
-    match schema.get("type") {
-        Some(Value::Array(types)) => types.iter().any(|one| one == name),
-        one => one.is_some_and(|one| one == name),
-    }
+/// The schemas directly inside a published schema. Going by keyword is what keeps a parameter named
+/// `type`, or the contents of a `default`, from being taken for a schema.
+fn children(schema: &mut Map<String, Value>) -> Vec<&mut Value> {
+    let inside = schema.iter_mut().flat_map(|(keyword, value)| match (keyword.as_str(), value) {
+        ("properties" | "patternProperties" | "$defs", Value::Object(named)) => {
+            named.values_mut().collect()
+        }
+        ("anyOf" | "prefixItems", Value::Array(list)) => list.iter_mut().collect(),
+        ("additionalProperties" | "items", one @ Value::Object(_)) => vec![one],
+        _ => Vec::new(),
+    });
+    inside.collect()
 }

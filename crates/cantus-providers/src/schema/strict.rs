@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{children, has_type};
+use super::children;
 use crate::json::{canonical, items, text};
 
 /// OpenAI's caps. No provider enforces a larger schema.
@@ -24,8 +24,7 @@ const STRUCTURE: [&str; 12] = [
     "title",
     "type",
 ];
-const INEXPRESSIBLE: [&str; 7] =
-    ["allOf", "dependentSchemas", "if", "not", "oneOf", "patternProperties", "prefixItems"];
+const INEXPRESSIBLE: [&str; 3] = ["not", "patternProperties", "prefixItems"];
 const FORMATS: [&str; 9] =
     ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"];
 
@@ -49,7 +48,7 @@ impl Dialect {
     }
 }
 
-/// The strict form of a cleaned schema. Maps, tuples and values of any type have none.
+/// The strict form of a published schema. Maps, tuples and values of any type have none.
 pub(super) fn strict(schema: &Value, dialect: Dialect) -> Option<Value> {
     let mut schema = schema.clone();
     Tightener { dialect, properties: 0, enum_values: 0 }.visit(&mut schema, 0)?;
@@ -65,18 +64,14 @@ struct Tightener {
 impl Tightener {
     fn visit(&mut self, schema: &mut Value, mut level: usize) -> Option<()> {
         self.enum_values += items(&schema["enum"]).len();
+        let is_object = schema["type"] == "object";
         let object = schema.as_object_mut()?;
-        if !object.contains_key("anyOf")
-            && let Some(choices) = object.remove("oneOf")
-        {
-            object.insert("anyOf".into(), choices);
-        }
         let has_any = |keywords: &[&str]| keywords.iter().any(|key| object.contains_key(*key));
         if has_any(&INEXPRESSIBLE) || !has_any(&["type", "anyOf", "enum", "const", "$ref"]) {
             return None;
         }
         self.describe_the_rest(object);
-        let is_object = has_type(object, "object");
+
         level += usize::from(is_object);
         for child in children(object) {
             self.visit(child, level)?;
@@ -84,7 +79,7 @@ impl Tightener {
         if is_object {
             self.close(object)?;
         }
-        // Only recursion leaves a reference in a cleaned schema. OpenAI allows no key beside one.
+        // Only recursion leaves a reference in a published schema. OpenAI allows no key beside one.
         if object.contains_key("$ref") {
             (self.dialect == Dialect::OpenAi).then_some(())?;
             object.retain(|keyword, _| keyword == "$ref");
@@ -108,7 +103,7 @@ impl Tightener {
 
     fn close(&mut self, object: &mut Map<String, Value>) -> Option<()> {
         let others = object.insert("additionalProperties".into(), false.into());
-        if others.is_some_and(|others| others != false) || object.contains_key("anyOf") {
+        if others.is_some_and(|others| others != false) {
             return None;
         }
         let required = object.get("required").cloned().unwrap_or_default();
@@ -129,13 +124,10 @@ impl Tightener {
 }
 
 fn make_nullable(schema: &mut Value) {
-    let takes_null = |schema: &Value| schema.as_object().is_some_and(|it| has_type(it, "null"));
-    if takes_null(schema) || items(&schema["anyOf"]).iter().any(takes_null) {
-        return;
-    }
-    if schema["type"].is_string() && schema["enum"].is_null() && schema["const"].is_null() {
-        schema["type"] = json!([schema["type"], "null"]);
-    } else {
-        *schema = json!({ "anyOf": [schema.take(), { "type": "null" }] });
+    let nothing = json!({ "type": "null" });
+    match schema.get_mut("anyOf") {
+        Some(Value::Array(forms)) if forms.iter().any(|form| form["type"] == "null") => {}
+        Some(Value::Array(forms)) => forms.push(nothing),
+        _ => *schema = json!({ "anyOf": [schema.take(), nothing] }),
     }
 }

@@ -59,11 +59,8 @@ impl Case {
                 (_, Some(least)) => found.as_u64().is_some_and(|number| number >= least),
                 _ => found == wanted,
             };
-            assert!(
-                holds,
-                "{pointer}\n wanted {wanted}\n  found {found}\n  error {}",
-                seen["error"]
-            );
+            let (name, error) = (&self.name, &seen["error"]);
+            assert!(holds, "{name}: {pointer}\n wanted {wanted}\n  found {found}\n  error {error}");
         }
         if !self.expect.keys().any(|pointer| pointer.starts_with("/error")) {
             assert_eq!(seen["error"], Value::Null);
@@ -134,7 +131,10 @@ impl Case {
     fn request(&self, url: &str) -> Request {
         let usual = || {
             let search = json!({ "type": "object", "properties": { "q": { "type": "string" } } });
-            BTreeMap::from([("search".into(), search), ("ping".into(), json!({}))])
+            BTreeMap::from([
+                ("search".into(), search),
+                ("ping".into(), json!({ "type": "object", "properties": {} })),
+            ])
         };
         let spec = |(name, schema): (String, Value)| Arc::new(Spec::new(name, "Does it.", schema));
         let messages = self.messages.as_ref().map(|it| it.to_string().replace("MOCK", url));

@@ -9,7 +9,7 @@ use std::{
 };
 
 use cantus_core::{
-    Message, Role, Spec,
+    Message, Role,
     model::{Deltas, Model, ModelError, ModelErrorKind as Kind, Reply, Request},
 };
 use cantus_providers::{Anthropic, Credential, Gemini, OpenAi};
@@ -137,28 +137,6 @@ async fn reasoning_goes_back_only_to_the_server_that_sent_it() {
         model.reply(Request::new(history.clone()), Deltas::default()).await.unwrap();
         assert_eq!(mock.requests().last().unwrap().to_string().contains("Greet."), echoed);
     }
-}
-
-#[tokio::test]
-async fn references_that_double_at_each_level_are_not_all_inlined() {
-    let mut schema = json!({ "$ref": "#/$defs/L0", "$defs": { "L60": { "type": "string" } } });
-    for level in 0..60 {
-        let next = json!({ "$ref": format!("#/$defs/L{}", level + 1) });
-        schema["$defs"][format!("L{level}")] =
-            json!({ "type": "object", "properties": { "a": next, "b": next } });
-    }
-    let mock = Mock::playing(vec![greeting("chat")]).await;
-    let mut request = Request::new(["Hi".into()]);
-    request.skills = [Arc::new(Spec::new("tree", "", schema))].into();
-    OpenAi::compatible(&mock.url, "m").reply(request, Deltas::default()).await.unwrap();
-    let sent = &mock.requests()[0];
-    assert!(
-        sent["headers"]["content-length"].as_str().unwrap().parse::<usize>().unwrap() < 1 << 20
-    );
-    assert_eq!(
-        sent["body"]["tools"][0]["function"]["parameters"]["$defs"]["L60"]["type"],
-        "string"
-    );
 }
 
 #[test]
