@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// One coarse step, in fine steps.
-const FINE_STEPS: f32 = 254.0;
+const FINE_STEPS: i32 = 254;
 
 /// A row for each chunk of each entry.
 #[derive(Default)]
@@ -33,9 +33,10 @@ impl Vectors {
     pub(crate) fn push(&mut self, slot: usize, vector: &[f32]) {
         self.dimension = vector.len();
         let step = step(vector, 127.0);
-        let steps = vector.iter().map(|x| x / step);
-        self.coarse.extend(steps.clone().map(|x| x.round() as i8));
-        self.fine.extend(steps.map(|x| ((x - x.round()) * FINE_STEPS).round() as i8));
+        let fine_steps = vector.iter().map(|x| round(x * (FINE_STEPS as f32 / step)));
+        let coarse = |steps: i32| (steps + FINE_STEPS / 2).div_euclid(FINE_STEPS);
+        self.coarse.extend(fine_steps.clone().map(|steps| coarse(steps) as i8));
+        self.fine.extend(fine_steps.map(|steps| (steps - coarse(steps) * FINE_STEPS) as i8));
         self.rows.push(Row { slot: slot as u32, step });
     }
 
@@ -61,10 +62,10 @@ impl Vectors {
         limit: usize,
         admits: impl Fn(usize) -> bool,
     ) -> Vec<f32> {
-        // As many steps as can be summed without overflow: the query is a unit vector.
+        // As many steps as can be summed without overflow.
         let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(i16::MAX.into());
         let step = step(query, steps);
-        let query: Vec<i16> = query.iter().map(|x| (x / step).round() as i16).collect();
+        let query: Vec<i16> = query.iter().map(|x| round(x / step) as i16).collect();
         let mut scores = vec![0.0; self.rows.len()];
         simd::run(
             #[inline(always)]
@@ -80,13 +81,15 @@ impl Vectors {
         for (index, _) in rank::top(&scores, contenders, |row| admits(self.rows[row].slot as usize))
         {
             let fine = dot(&self.fine[index * self.dimension..][..self.dimension], &query);
-            scores[index] += fine as f32 * self.rows[index].step / FINE_STEPS;
+            scores[index] += fine as f32 * self.rows[index].step / FINE_STEPS as f32;
         }
 
         let mut best = vec![ABSENT; slots];
         for (row, score) in self.rows.iter().zip(scores) {
             let best = &mut best[row.slot as usize];
-            *best = best.max(score * step);
+            if score * step > *best {
+                *best = score * step;
+            }
         }
         best
     }
@@ -99,6 +102,11 @@ fn dot(vector: &[i8], query: &[i16]) -> i32 {
         sum = sum.wrapping_add(i32::from(a) * i32::from(b));
     }
     sum
+}
+
+/// `f32::round` is a call into libm on plain x86-64.
+fn round(x: f32) -> i32 {
+    (x + 0.5_f32.copysign(x)) as i32
 }
 
 /// The step that puts the largest component at `steps`.

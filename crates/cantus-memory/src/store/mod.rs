@@ -57,6 +57,10 @@ pub(crate) struct Probe {
     pub(crate) meaning: Option<(Model, Vec<f32>)>,
 }
 
+fn has_filters(query: &Query) -> bool {
+    !query.metadata().is_empty() || query.unix_micros() != (i64::MIN..i64::MAX)
+}
+
 /// The start of a scope's entries that are not encoded.
 pub(crate) struct Backlog {
     pub(crate) keys: Vec<Key>,

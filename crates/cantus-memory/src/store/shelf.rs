@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use cantus_core::memory::{Entry, Hit};
 
-use super::{Backlog, Key, PAGE, Probe};
+use super::{Backlog, Key, PAGE, Probe, has_filters};
 #[cfg(feature = "bm25")]
 use crate::keywords::{Index, Terms};
 use crate::{Result, rank::Scores, slots::Slots, vectors::Vectors};
@@ -102,7 +102,12 @@ impl Shelf {
     /// A search by keywords needs the shelf to be [indexed](Self::is_indexed).
     pub(super) fn search(&self, probe: &Probe) -> Result<Vec<Hit>> {
         let (query, slots) = (&probe.query, self.slots.all());
-        let admits = |slot: usize| slots[slot].as_ref().is_some_and(|entry| query.admits(entry));
+        let (filtered, has_gaps) = (has_filters(query), self.len() < slots.len());
+        // Looking at an entry is a cache miss, which most searches need not pay.
+        let admits = |slot: usize| {
+            !(filtered || has_gaps)
+                || slots[slot].as_ref().is_some_and(|entry| !filtered || query.admits(entry))
+        };
         let mut scores = Scores::default();
         #[cfg(feature = "bm25")]
         if probe.keywords {
@@ -110,7 +115,7 @@ impl Shelf {
         }
         if let Some((_, vector)) = &probe.meaning {
             let mut cosines = self.vectors.similarities(vector, slots.len(), query.limit(), admits);
-            if self.len() < slots.len() {
+            if has_gaps {
                 // The rows of removed entries stay until the shelf is compacted.
                 let removed = cosines.iter_mut().zip(slots).filter(|(_, slot)| slot.is_none());
                 removed.for_each(|(cosine, _)| *cosine = crate::rank::ABSENT);

@@ -9,7 +9,7 @@ use crate::{
     blocking,
     keywords::{Bm25, Terms},
     rank::{ABSENT, REACH, Scores},
-    store::{Backlog, Key, PAGE, Probe, entry_from_columns},
+    store::{Backlog, Key, PAGE, Probe, entry_from_columns, has_filters},
 };
 
 /// The server finds the scope's postings and cosines, and they are ranked here, as in any store.
@@ -83,11 +83,10 @@ async fn admitted(
     scope: i64,
     asked: &Query,
 ) -> Result<Option<HashSet<Key>>, Fault> {
-    let (times, facets) = (asked.unix_micros(), asked.metadata().iter().map(facet));
-    let facets: Vec<Vec<u8>> = facets.collect();
-    if facets.is_empty() && times == Query::new("").unix_micros() {
+    if !has_filters(asked) {
         return Ok(None);
     }
+    let (times, facets) = (asked.unix_micros(), Vec::from_iter(asked.metadata().iter().map(facet)));
     let sql = "SELECT key FROM cantus_entries
                WHERE scope = $1 AND unix_micros >= $2 AND unix_micros < $3 AND facets @> $4";
     let rows = query(snapshot, sql, &[&scope, &times.start, &times.end, &facets]).await?;
