@@ -40,6 +40,10 @@ impl Vectors {
         self.rows.push(Row { slot: slot as u32, step });
     }
 
+    pub(crate) fn scanned_bytes(&self) -> usize {
+        self.coarse.len()
+    }
+
     /// Moves each row to the slot that `moved` gives for its own, or drops it.
     pub(crate) fn renumber(&mut self, moved: &[Option<u32>]) {
         let Self { dimension, coarse, fine, rows } = std::mem::take(self);

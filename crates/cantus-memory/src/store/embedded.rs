@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    future::ready,
     sync::{Arc, Mutex, RwLock},
 };
 
@@ -69,6 +70,12 @@ impl Store for Embedded {
     }
 
     fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>> {
+        if let Some(shelf) = self.0.loaded(probe.query.scope())
+            && let Ok(shelf) = shelf.try_read()
+            && shelf.is_quick(&probe)
+        {
+            return Box::pin(ready(self.0.search_ready(&shelf, &probe)));
+        }
         self.run(move |shared| shared.search(&probe))
     }
 
@@ -77,7 +84,7 @@ impl Store for Embedded {
         if let Some(shelf) = self.0.loaded(scope)
             && shelf.try_read().is_ok_and(|shelf| shelf.is_encoded())
         {
-            return Box::pin(std::future::ready(Ok(None)));
+            return Box::pin(ready(Ok(None)));
         }
         let scope = scope.clone();
         self.run(move |shared| Ok(held(shared.load(&scope)?.read()).backlog(limit)))
@@ -192,7 +199,11 @@ impl Shared {
             indexing.index()?;
             ready = std::sync::RwLockWriteGuard::downgrade(indexing);
         }
+        self.search_ready(&ready, probe)
+    }
+
+    fn search_ready(&self, shelf: &Shelf, probe: &Probe) -> Result<Vec<Hit>> {
         probe.meaning.iter().try_for_each(|(model, _)| self.check(model))?;
-        ready.search(probe)
+        shelf.search(probe)
     }
 }

@@ -51,7 +51,6 @@ pub(crate) trait Store: Send + Sync {
 /// A query, and what to search it by.
 pub(crate) struct Probe {
     pub(crate) query: Query,
-    #[cfg_attr(not(feature = "bm25"), expect(dead_code))]
     pub(crate) keywords: bool,
     /// The query's unit vector.
     pub(crate) meaning: Option<(Model, Vec<f32>)>,

@@ -99,6 +99,21 @@ impl Shelf {
         self.keywords.catch_up(self.slots.all())
     }
 
+    /// Whether a search would take little longer than a trip to another thread, which is 50 µs.
+    pub(super) fn is_quick(&self, probe: &Probe) -> bool {
+        /// So many bytes of vectors are scanned in 0.1 ms.
+        const BUDGET: usize = 4 << 20;
+        #[cfg(feature = "bm25")]
+        if probe.keywords && !self.is_indexed() {
+            return false;
+        }
+        let query = &probe.query;
+        let per_slot = if probe.keywords { 4 * query.text().len() } else { 0 };
+        let scanned = if probe.meaning.is_some() { self.vectors.scanned_bytes() } else { 0 };
+        let work = per_slot.saturating_mul(self.keys.len()).saturating_add(scanned);
+        work <= BUDGET && query.limit() <= 50 && !has_filters(query)
+    }
+
     /// A search by keywords needs the shelf to be [indexed](Self::is_indexed).
     pub(super) fn search(&self, probe: &Probe) -> Result<Vec<Hit>> {
         let (query, slots) = (&probe.query, self.slots.all());
