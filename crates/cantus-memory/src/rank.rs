@@ -5,10 +5,10 @@ pub(crate) const ABSENT: f32 = f32::NEG_INFINITY;
 
 /// How far an entry rises towards a better one that is one or two turns away. An answer often has
 /// few of the words of the question beside it: on LoCoMo this takes BM25 from 0.63 to 0.72.
-const LIFT: [f32; 2] = [0.6, 0.45];
+const LIFT: [f32; REACH] = [0.6, 0.45];
 
 /// How many turns away an entry can lift another.
-pub(crate) const REACH: usize = LIFT.len();
+pub(crate) const REACH: usize = 2;
 
 /// A scope's scores, one for each entry in the order that they were remembered.
 #[derive(Default)]
