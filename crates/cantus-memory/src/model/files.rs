@@ -10,8 +10,12 @@ use tokenizers::Tokenizer;
 use super::Fault;
 
 pub(super) fn json<T: DeserializeOwned>(path: &Path) -> Result<T, Fault> {
+    serde_json::from_str(&text(path)?).map_err(|error| in_file(path, error))
+}
+
+fn text(path: &Path) -> Result<String, Fault> {
     let text = std::fs::read_to_string(path).map_err(|error| in_file(path, error))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| in_file(path, error))
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// The settings in the file `name`, or their defaults if the model has no such file.
@@ -25,7 +29,8 @@ pub(super) fn optional_json<T: DeserializeOwned + Default>(
 /// The model's tokenizer, without the padding and cutting that its file may ask for.
 pub(super) fn tokenizer(source: &Source) -> Result<Tokenizer, Fault> {
     let path = source.file("tokenizer.json")?;
-    let mut tokenizer = Tokenizer::from_file(&path).map_err(|error| in_file(&path, error))?;
+    // `Tokenizer::from_file` is generic, so all its deserialisers would be compiled again here.
+    let mut tokenizer: Tokenizer = text(&path)?.parse().map_err(|error| in_file(&path, error))?;
     tokenizer.with_padding(None).with_truncation(None)?;
     Ok(tokenizer)
 }

@@ -109,8 +109,10 @@ impl Shelf {
         }
         let query = &probe.query;
         let per_slot = if probe.keywords { 4 * query.text().len() } else { 0 };
+        // Cutting the query into terms costs about as much as a thousand slots.
+        let slots = self.keys.len() + 1000;
         let scanned = if probe.meaning.is_some() { self.vectors.scanned_bytes() } else { 0 };
-        let work = per_slot.saturating_mul(self.keys.len()).saturating_add(scanned);
+        let work = per_slot.saturating_mul(slots).saturating_add(scanned);
         work <= BUDGET && query.limit() <= 50 && !has_filters(query)
     }
 
