@@ -1,7 +1,7 @@
 use std::{
     fmt,
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read, Seek, SeekFrom},
     path::PathBuf,
 };
 
@@ -18,7 +18,7 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 pub struct JournalReader {
     path: PathBuf,
     file: BufReader<File>,
-    /// The line in hand. If its writer has not finished it, the next read adds to it.
+    /// The line in hand.
     line: Vec<u8>,
     lines_ended: u64,
     /// The number of the line in hand.
@@ -26,6 +26,7 @@ pub struct JournalReader {
     bytes_read: u64,
     /// Where the last event ends.
     sound_bytes: u64,
+    sound_lines: u64,
     has_header: bool,
     /// A line that stops short, which is damage only if another follows.
     torn: Option<JournalError>,
@@ -42,6 +43,7 @@ impl JournalReader {
             number: 0,
             bytes_read: 0,
             sound_bytes: 0,
+            sound_lines: 0,
             has_header: false,
             torn: None,
             has_failed: false,
@@ -66,6 +68,9 @@ impl JournalReader {
     }
 
     fn read_event(&mut self) -> Result<Option<Event>, JournalError> {
+        if self.bytes_read > self.sound_bytes {
+            self.go_back_to_last_event()?;
+        }
         while self.read_line()? {
             let is_whole = self.line.ends_with(b"\n");
             let text = self.line.strip_prefix(BOM).unwrap_or(&self.line).trim_ascii();
@@ -93,11 +98,21 @@ impl JournalReader {
             self.lines_ended += u64::from(is_whole);
             self.line.clear();
             if event.is_some() {
-                self.sound_bytes = self.bytes_read;
+                (self.sound_bytes, self.sound_lines) = (self.bytes_read, self.lines_ended);
                 return Ok(event);
             }
         }
         Ok(None)
+    }
+
+    /// What came after it may have been finished since, or cut off and replaced by a resume.
+    fn go_back_to_last_event(&mut self) -> Result<(), JournalError> {
+        let sought = self.file.seek(SeekFrom::Start(self.sound_bytes));
+        self.bytes_read = sought.map_err(|error| JournalError::io(&self.path, error))?;
+        (self.lines_ended, self.has_header) = (self.sound_lines, self.sound_bytes > 0);
+        self.line.clear();
+        self.torn = None;
+        Ok(())
     }
 
     /// Reads to the end of a line or of the file, and tells whether that brought anything.

@@ -82,6 +82,20 @@ fn a_reader_follows_a_file_that_is_written_byte_by_byte() {
 }
 
 #[test]
+fn a_reader_follows_a_resume_that_cuts_off_a_torn_line() {
+    let sound: String = FIRST_VERSION.split_inclusive('\n').take(3).collect();
+    for tail in ["{\"run\":\"torn", "{\"run\":\n", "\0\0", "\n\n"] {
+        let (_folder, path) = scratch();
+        fs::write(&path, format!("{sound}{tail}")).unwrap();
+        let mut reader = Journal::new(&path).events().unwrap();
+        let mut events = Vec::from_iter(reader.by_ref().map(Result::unwrap));
+        fs::write(&path, FIRST_VERSION).unwrap();
+        events.extend(reader.map(Result::unwrap));
+        assert_eq!(events, read(FIRST_VERSION).unwrap().stream(), "{tail:?}");
+    }
+}
+
+#[test]
 fn the_first_version_opens_whole_however_it_was_saved() {
     let run = read(FIRST_VERSION).unwrap();
     assert_eq!((run.outcome(), run.answer()), (&Outcome::Answered, Some(r#"{"value":"已付款"}"#)));
