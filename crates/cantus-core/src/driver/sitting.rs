@@ -74,9 +74,9 @@ impl<'a> Sitting<'a> {
     }
 
     async fn drive(&self, machine: &mut Machine) -> Result<(), Cause> {
-        let span = spans::run(self.performer.agent(), machine);
+        let (span, spent) = (spans::run(self.performer.agent(), machine), machine.usage());
         let driven = self.step_to_end(machine).instrument(span.clone()).await;
-        spans::end_run(&span, machine);
+        spans::end_run(&span, machine, spent);
         driven
     }
 
@@ -176,9 +176,11 @@ impl<'a> Sitting<'a> {
             Some(Err(refusal)) => EventKind::call_ended(*refusal),
             Some(Ok(sub_agent)) => {
                 let span = spans::call(self.performer.agent(), &call);
-                let machine = self.delegate(run, &call, sub_agent).instrument(span).await;
+                let machine = self.delegate(run, &call, sub_agent).instrument(span.clone()).await;
                 let ending = machine.map_or_else(Ending::unstarted, |machine| Ending::of(&machine));
-                self.performer.end_sub_agent(setup, &call, ending, max_bytes).await
+                let ended = self.performer.end_sub_agent(setup, &call, ending, max_bytes).await;
+                spans::end_call(&span, self.performer.agent(), &ended);
+                ended
             }
         }
     }

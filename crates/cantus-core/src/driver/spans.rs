@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
-    let (provider, model) = provider_and_model(agent);
+    let (_, model) = provider_and_model(agent);
     info_span!(
         target: "cantus",
         "invoke_agent",
@@ -20,10 +20,9 @@ pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
         otel.status_code = Empty,
         gen_ai.operation.name = "invoke_agent",
         gen_ai.agent.name = agent.0.name,
-        gen_ai.provider.name = provider,
         gen_ai.request.model = model,
+        "gen_ai.output.type" = machine.setup().output.as_ref().map(|_| "json"),
         gen_ai.usage.input_tokens = Empty,
-        gen_ai.usage.cache_read.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         cantus.run.id = &**machine.id(),
         cantus.run.outcome = Empty,
@@ -31,10 +30,14 @@ pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
     )
 }
 
-pub(super) fn end_run(span: &Span, machine: &Machine) {
+/// `before` is what the run had spent when the span began, which earlier spans have reported.
+pub(super) fn end_run(span: &Span, machine: &Machine, before: Usage) {
     let Some(outcome) = machine.outcome().filter(|_| !span.is_disabled()) else { return };
     span.record("cantus.run.outcome", variant(outcome));
-    record_usage(span, machine.usage());
+    let after = machine.usage();
+    if after != before {
+        record_usage(span, after.input - before.input, after.output - before.output);
+    }
     if matches!(outcome, Outcome::Failed(_)) {
         record_error(span, outcome);
     }
@@ -51,6 +54,7 @@ pub(super) fn chat(agent: &Agent, request: &Request) -> Span {
         gen_ai.operation.name = "chat",
         gen_ai.provider.name = provider,
         gen_ai.request.model = model,
+        "gen_ai.output.type" = request.output.as_ref().map(|_| "json"),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
@@ -74,7 +78,8 @@ pub(super) fn end_chat(span: &Span, agent: &Agent, reply: &Result<Reply, ModelEr
         Err(error) => return record_error(span, &error.kind()),
     };
     if let Some(usage) = reply.usage {
-        record_usage(span, usage);
+        record_usage(span, usage.input, usage.output);
+        span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached));
     }
     if wants_content(span, agent) {
         let turn = Message::new(Role::Assistant, reply.parts.clone());
@@ -95,7 +100,9 @@ pub(super) fn call(agent: &Agent, call: &Call) -> Span {
         "execute_tool",
         otel.name = format!("execute_tool {}", call.name),
         otel.status_code = Empty,
+        otel.status_description = Empty,
         gen_ai.operation.name = "execute_tool",
+        gen_ai.agent.name = agent.0.name,
         "gen_ai.tool.type" = "function",
         gen_ai.tool.name = call.name,
         gen_ai.tool.call.id = call.id,
@@ -111,7 +118,12 @@ pub(super) fn end_call(span: &Span, agent: &Agent, ended: &EventKind) {
         record_error(span, failure);
     }
     if wants_content(span, agent) {
-        span.record("gen_ai.tool.call.result", result.text());
+        // The conventions keep `result` for a call that succeeded.
+        let field = match result.failure {
+            None => "gen_ai.tool.call.result",
+            Some(_) => "otel.status_description",
+        };
+        span.record(field, result.text());
     }
 }
 
@@ -127,12 +139,14 @@ fn wants_content(span: &Span, agent: &Agent) -> bool {
     agent.0.trace_content && !span.is_disabled()
 }
 
-/// As signed numbers, since OpenTelemetry has no others and would turn them into text.
-fn record_usage(span: &Span, usage: Usage) {
-    let signed = |count| i64::try_from(count).unwrap_or(i64::MAX);
-    span.record("gen_ai.usage.input_tokens", signed(usage.input));
-    span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached));
-    span.record("gen_ai.usage.output_tokens", signed(usage.output));
+fn record_usage(span: &Span, input: u64, output: u64) {
+    span.record("gen_ai.usage.input_tokens", signed(input));
+    span.record("gen_ai.usage.output_tokens", signed(output));
+}
+
+/// OpenTelemetry has no unsigned numbers, and would turn one into text.
+fn signed(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }
 
 fn record_error(span: &Span, kind: &impl serde::Serialize) {

@@ -19,13 +19,19 @@ impl io::Write for Log {
     }
 }
 
-async fn spans(trace_content: bool) -> String {
+/// The line of each span that `run` closes.
+async fn logged(run: impl Future<Output = ()>) -> String {
     let log = Log::default();
     let writer = log.clone();
     let subscriber = tracing_subscriber::fmt()
         .with_ansi(false)
         .with_span_events(FmtSpan::CLOSE)
         .with_writer(move || writer.clone());
+    run.with_subscriber(subscriber.finish()).await;
+    String::from_utf8(log.0.lock().unwrap().clone()).unwrap()
+}
+
+async fn spans(trace_content: bool) -> String {
     let mut answer = say("secret answer");
     answer.usage = Some(Usage::new(70, 0, 9));
     let model = ScriptedModel::new().call("leak", r#"{"n":31337}"#).then(answer);
@@ -35,8 +41,20 @@ async fn spans(trace_content: bool) -> String {
         .system("secret prompt")
         .trace_content(trace_content)
         .build();
-    agent.run("secret question").into_future().with_subscriber(subscriber.finish()).await.unwrap();
-    String::from_utf8(log.0.lock().unwrap().clone()).unwrap()
+    logged(async { drop(agent.run("secret question").await.unwrap()) }).await
+}
+
+/// A run that is resumed after a turn of 70 tokens, and whose sub-agent fails.
+async fn spans_of_a_resume() -> String {
+    let turn = |input| {
+        let mut reply = Reply::new([Part::Call(Call::new("", "ask", r#"{"request":"go"}"#))]);
+        reply.usage = Some(Usage::new(input, 0, 9));
+        reply
+    };
+    let mute = agent(&ScriptedModel::new(), []).into_skill("ask", "Asks.").unwrap();
+    let agent = agent(&ScriptedModel::new().then(turn(70)).then(turn(5)), [mute]);
+    let run = agent.run("go").max_iterations(1).await.unwrap();
+    logged(async { drop(agent.resume(run).max_iterations(2).await.unwrap()) }).await
 }
 
 /// In a process of its own, since `tracing` caches for all threads whether a span is wanted.
@@ -68,4 +86,11 @@ async fn spans_follow_the_conventions_and_hold_content_only_if_asked() {
     {
         assert!(full.contains(content), "{content} is not in {full}");
     }
+
+    assert!(!full.contains("gen_ai.tool.call.result"), "a failure is no result: {full}");
+
+    let resumed = spans_of_a_resume().await;
+    let [.., call, run] = &Vec::from_iter(resumed.lines())[..] else { panic!("{resumed}") };
+    assert!(call.contains("execute_tool ask") && call.contains("error.type"), "{call}");
+    assert!(run.contains("gen_ai.usage.input_tokens=5 "), "{run}");
 }
