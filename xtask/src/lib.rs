@@ -47,6 +47,14 @@ pub fn conda_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
     })
 }
 
+/// The command that runs `script`, a Python file of the checkout that imports `xtask/browser.py`.
+pub fn browser_script(script: &str) -> Result<Command> {
+    let mut python =
+        Command::new(pip_install("playwright", &["playwright==1.66.1"])?.join("python"));
+    python.env("PYTHONPATH", root().join("xtask")).arg(root().join(script));
+    Ok(python)
+}
+
 fn install(name: &str, packages: &[&str], create: impl Fn(&Path) -> Result<()>) -> Result<PathBuf> {
     let prefix = tools().join(name);
     fs::create_dir_all(tools())?;

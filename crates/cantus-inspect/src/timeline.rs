@@ -148,7 +148,7 @@ impl Tree {
             }
             (EventKind::Resumed { .. }, _) => {
                 if let Some(end) = last.filter(|last| self.items[*last].kind == Kind::End) {
-                    self.items[end].is_incidental = true;
+                    (self.items[end].title, self.items[end].is_incidental) = ("pause".into(), true);
                 }
                 let mut item =
                     Item { is_incidental: true, ..Item::new(Kind::Note, "resumed", moment.now) };

@@ -137,18 +137,21 @@ function laidOut(json) {
   return out;
 }
 
-/** One line about a row: where it matches the query, or else how it begins. @param {Row} row */
+/** @param {string} text @param {number} start */
+function excerpt(text, start = 0) {
+  const line = text.slice(start, start + PREVIEW_LENGTH).replace(/\s+/g, " ");
+  return start > 0 ? `…${line}` : line.trim();
+}
+
+/** One line about a row: where it matches the query, or else its gist. @param {Row} row */
 function preview(row) {
-  const texts = row.facts.filter((fact) => fact.form !== "image").map((fact) => fact.text);
-  const found = texts.find((text) => query?.test(text));
-  const text = found ?? texts[0] ?? "";
-  const start = found && query ? Math.max(0, found.search(query) - 20) : 0;
-  const line = text
-    .slice(start, start + PREVIEW_LENGTH)
-    .replace(/\s+/g, " ")
-    .trim();
-  if (line) return start > 0 ? `…${line}` : line;
-  return row.kind === "step" ? row.children.map((call) => call.title).join(", ") : "";
+  const facts = row.facts.filter((fact) => fact.form !== "image");
+  const found = facts.find((fact) => query?.test(fact.text))?.text;
+  if (found && query) return excerpt(found, Math.max(0, found.search(query) - 20));
+  const first = excerpt(facts[0]?.text ?? "");
+  if (row.kind === "step") return first || row.children.map((call) => call.title).join(", ");
+  const result = facts.slice(1).find((fact) => fact.label === "result" || fact.label === "error");
+  return result ? `${first}\u2002→\u2002${excerpt(result.text)}` : first;
 }
 
 /** @param {[string, string][]} figures */

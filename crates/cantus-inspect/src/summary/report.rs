@@ -59,7 +59,7 @@ impl Summary {
             calls += &format!(", {} failed", number(self.failures()));
         }
         let mut time = duration(self.progress.running);
-        if self.resumes > 0 {
+        if self.progress.waiting > 0 {
             time += &format!(", and {} waiting", duration(self.progress.waiting));
         }
         [

@@ -1,0 +1,40 @@
+//! The command as a user runs it, on the journals of real runs.
+
+mod commands;
+mod follow;
+mod library;
+mod page;
+
+use std::{
+    path::Path,
+    process::{Command, Output},
+};
+
+/// The command, to be run in `folder` with no colour setting from outside.
+fn command(folder: &impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cantus"));
+    command.current_dir(folder).args(arguments.split_whitespace());
+    command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
+    command
+}
+
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+fn cantus(folder: &impl AsRef<Path>, arguments: &str) -> Ran {
+    command(folder, arguments).output().unwrap().into()
+}
