@@ -109,9 +109,7 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
             facts.push(Label::Compacted.text(format!("{dropped} left the history")));
             facts.extend(summary.as_ref().map(|summary| Label::Summary.text(summary)));
         }
-        EventKind::Overflowed { message, .. } => {
-            facts.push(Label::Error.text(message).noting("the history was too long"));
-        }
+        EventKind::Overflowed { message, .. } => facts.push(Label::Error.text(message)),
         EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
             facts.extend(rewritten.as_ref().map(|call| {
                 Fact { label: Label::Rewritten, ..self::arguments(call) }.noting(&call.name)

@@ -87,10 +87,10 @@ struct Lines {
     text: String,
     palette: Palette,
     indent: String,
-    /// The number of the call whose sub-agent spoke last.
-    speaker: Option<u64>,
-    /// Says who speaks next, if anything is said.
-    introduction: Option<(u64, String)>,
+    /// For a sub-agent's event, the title of the call that it answers.
+    speaker: Option<String>,
+    /// The `speaker` of the last line.
+    last_speaker: Option<String>,
 }
 
 impl Lines {
@@ -102,7 +102,7 @@ impl Lines {
         let mut facts = facts::of(&event.kind);
         facts.extend(facts::approval(&event.kind, &event.run, summary.run()));
         match (&event.kind, moment.calls.first()) {
-            (EventKind::Started(setup), _) => self.started(&event.run, setup, moment, facts),
+            (EventKind::Started(setup), _) => self.started(&event.run, setup, facts),
             (EventKind::Resumed { model, .. }, _) if moment.depth == 0 => {
                 let details = match moment.waited {
                     0 => model.clone(),
@@ -140,12 +140,9 @@ impl Lines {
         }
     }
 
-    fn started(&mut self, run: &str, setup: &Setup, moment: &Moment, mut facts: Vec<Fact>) {
-        let name = match &moment.caller {
-            Some(caller) => title(caller),
-            None => format!("run {run}"),
-        };
-        self.speaker = self.introduction.take().map(|(number, _)| number).or(self.speaker);
+    fn started(&mut self, run: &str, setup: &Setup, mut facts: Vec<Fact>) {
+        self.last_speaker.clone_from(&self.speaker);
+        let name = self.speaker.clone().unwrap_or_else(|| format!("run {run}"));
         self.heading(Style::Bold, &name, &format!("{} · {}", setup.agent, setup.model));
         if !setup.skills.is_empty() {
             let names = Vec::from_iter(setup.skills.iter().map(|spec| spec.name.as_str()));
@@ -217,14 +214,9 @@ impl Lines {
         }
     }
 
-    /// Sub-agents that run at once take turns, so each is named again when it goes on.
     fn turn_to(&mut self, moment: &Moment) {
-        self.indent = self.palette.paint(Style::Dim, "  │ ".repeat(moment.depth.min(MAX_INDENT)));
-        let newcomer = moment.caller.as_ref().filter(|caller| Some(caller.number) != self.speaker);
-        self.introduction = newcomer.map(|caller| (caller.number, title(caller)));
-        if moment.caller.is_none() {
-            (self.indent, self.speaker) = (String::new(), None);
-        }
+        self.indent = self.palette.paint(Style::Dim, "  │ ").repeat(moment.depth.min(MAX_INDENT));
+        self.speaker = moment.caller.as_ref().map(title);
     }
 
     fn heading(&mut self, style: Style, name: &str, details: &str) {
@@ -247,10 +239,13 @@ impl Lines {
         }
     }
 
+    /// Sub-agents that run at once take turns, so each is named again when it goes on.
     fn line(&mut self, line: &str) {
-        if let Some((number, title)) = self.introduction.take() {
-            self.speaker = Some(number);
-            self.heading(Style::Bold, &title, "goes on");
+        if self.speaker != self.last_speaker {
+            self.last_speaker.clone_from(&self.speaker);
+            if let Some(speaker) = self.speaker.clone() {
+                self.heading(Style::Bold, &speaker, "goes on");
+            }
         }
         self.text.extend([&self.indent, line, "\n"]);
     }

@@ -139,7 +139,10 @@ impl JournalReader {
                 Err(JournalError::new(JournalErrorKind::NewerVersion, &self.path, message)
                     .at(self.number))
             }
-            _ => Err(self.damaged("this is not the header of a cantus journal in UTF-8")),
+            _ => Err(self.damaged(format_args!(
+                "a cantus journal is UTF-8, has lines that end in LF or CRLF, and starts with the line {}",
+                super::writer::header().trim_end()
+            ))),
         }
     }
 

@@ -37,6 +37,13 @@ fn sub_agents_are_named_as_they_take_turns() {
 }
 
 #[test]
+fn a_sub_agent_is_not_named_again_after_an_event_that_says_nothing() {
+    let script =
+        Script::new().by("r/a").started("Go").by("r").runs("b").by("r/a").answers(1, "Gone");
+    assert!(!script.replay().contains("goes on"), "{}", script.replay());
+}
+
+#[test]
 fn pauses_and_crashes_are_told() {
     expect![[r#"
         run r · agent · m
@@ -103,7 +110,7 @@ fn every_kind_of_event_has_its_words() {
             json!({"recalled": {"memories": [{"id": "m1", "text": "我對花生過敏", "score": 0.5}]}}),
         )
         .asked(1)
-        .event(json!({"overflowed": {"message": "9000 tokens"}}))
+        .event(json!({"overflowed": {"message": "context too long"}}))
         .event(json!({"compacted": {"dropped": 4, "summary": "They said hello."}}))
         .calls(1, &[("a", "call_skill", "{\n\t\"n\": \"3\"\r\n}"), ("b", "nap", "")])
         .event(json!({"call_checked": {
@@ -125,7 +132,7 @@ fn every_kind_of_event_has_its_words() {
           recalled   我對花生過敏 (m1, score 0.50)
 
         step 1 · 0.00 ms · no reply
-          error      9000 tokens (the history was too long)
+          error      context too long
           compacted  4 messages left the history
           summary    They said hello.
 
