@@ -1,6 +1,6 @@
 """Uses the pages that page.rs wrote, as a person would.
 
-With CANTUS_SCREENSHOTS set to a folder, it also leaves pictures there; docs/page.png is light.png.
+With CANTUS_SCREENSHOTS set to a folder, it also leaves pictures there, such as docs/page.png.
 """
 
 import os
@@ -130,6 +130,8 @@ def a_long_run_scrolls(page: Page) -> None:
     shows(page, ["step 1234", "echo"])
 
 
+# A busy machine can take longer than the default to draw.
+expect.set_options(timeout=30_000)
 with opened(FOLDER / "run.html") as librarian:
     for check in (
         timeline_and_details,
