@@ -2,8 +2,9 @@
 
 use std::{
     env,
+    ffi::OsStr,
     net::TcpListener,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
     time::Duration,
@@ -11,37 +12,62 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// The server at `CANTUS_TEMPORAL`, or else a development server on loopback, which keeps its
-/// data in memory and stops when this is dropped.
+/// The server at `CANTUS_TEMPORAL`, or else a development server on loopback, which stops when
+/// this is dropped.
 pub struct Temporal {
     address: String,
+    /// What starts the server, if it is not a given one.
+    command: Option<Command>,
     process: Option<Child>,
 }
 
 impl Temporal {
-    /// Returns once the namespace `default` answers.
-    pub fn start() -> Result<Self> {
+    /// The given server, or else a new one with the default settings.
+    pub fn given_or_new() -> Result<Self> {
         match env::var("CANTUS_TEMPORAL") {
-            Ok(address) => Ok(Self { address, process: None }),
+            Ok(address) => Ok(Self { address, command: None, process: None }),
             Err(_) => Self::with_settings(&[]),
         }
     }
 
-    /// Always a development server, with dynamic settings such as `limit.maxIDLength=255`.
+    /// A new server that keeps its data in memory, with settings such as `limit.maxIDLength=255`.
     pub fn with_settings(settings: &[&str]) -> Result<Self> {
-        let mut start = Command::new(program()?);
+        Self::new(settings.iter().flat_map(|setting| ["--dynamic-config-value", setting]))
+    }
+
+    /// A new server whose data outlasts a [crash](Self::crash).
+    pub fn with_file(database: &Path) -> Result<Self> {
+        Self::new([OsStr::new("--db-filename"), database.as_os_str()])
+    }
+
+    fn new(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self> {
+        let mut command = Command::new(program()?);
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
-        start.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port]);
-        start.args(settings.iter().flat_map(|setting| ["--dynamic-config-value", setting]));
-        let process = start.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let server = Self { address: format!("127.0.0.1:{port}"), process: Some(process) };
+        command.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port]);
+        command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null());
+        let address = format!("127.0.0.1:{port}");
+        let mut server = Self { address, command: Some(command), process: None };
+        server.start()?;
+        Ok(server)
+    }
+
+    /// Starts the server, and waits until the namespace `default` answers.
+    pub fn start(&mut self) -> Result<()> {
+        self.process = Some(self.command.as_mut().context("this server is not ours")?.spawn()?);
         for _ in 0..300 {
             thread::sleep(Duration::from_millis(200));
-            if server.cli(&["workflow", "count"]).is_ok() {
-                return Ok(server);
+            if self.cli(&["workflow", "count"]).is_ok() {
+                return Ok(());
             }
         }
-        bail!("Temporal did not start: {start:?}")
+        bail!("Temporal did not start: {:?}", self.command)
+    }
+
+    /// Kills the server, if it was started here.
+    pub fn crash(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill().and_then(|()| process.wait());
+        }
     }
 
     /// The server's host and port.
@@ -61,9 +87,7 @@ impl Temporal {
 
 impl Drop for Temporal {
     fn drop(&mut self) {
-        if let Some(process) = &mut self.process {
-            let _ = process.kill().and_then(|()| process.wait());
-        }
+        self.crash();
     }
 }
 

@@ -10,8 +10,10 @@ use tokio::{runtime::Handle, sync::watch};
 
 use crate::{Client, TemporalError, activities::Activities, workflow::AgentWorkflow};
 
-/// Workflow tasks and local activities in flight. They only compute, so more would not help.
-const WORKFLOW_SLOTS: usize = 100;
+/// A run that is evicted during a local activity loses its workflow task, and stalls until that
+/// times out. With this much room, the run that was used least recently is an idle one.
+const CACHED_RUNS_PER_TASK: usize = 10;
+const MIN_CACHED_RUNS: usize = 100;
 
 /// Serves one agent's runs from one task queue. Start it in as many processes as the load needs.
 #[must_use = "a worker does nothing until it is run"]
@@ -68,9 +70,9 @@ impl Worker {
     }
 
     /// Keeps at most this many runs' states in memory. Any other is rebuilt from its history when
-    /// it next moves. The default is 1,000.
+    /// it next moves. The default is 1,000, and the least is 100.
     pub fn max_cached_runs(self, runs: usize) -> Self {
-        Self { max_cached_runs: runs, ..self }
+        Self { max_cached_runs: runs.max(MIN_CACHED_RUNS), ..self }
     }
 
     /// Serves runs for good. Dropping the future abandons what is under way, as a crash does.
@@ -108,10 +110,11 @@ impl Worker {
         let what = format!("serve the task queue `{}`", self.queue);
         let invalid =
             |error: &dyn fmt::Display| TemporalError::invalid(format!("cannot {what}: {error}"));
+        let tasks = self.max_cached_runs / CACHED_RUNS_PER_TASK;
         let tuner = TunerHolder::builder()
             .activity_task_slot_supplier(FixedSizeSlotSupplier::new(self.max_activities))
-            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(WORKFLOW_SLOTS))
-            .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(WORKFLOW_SLOTS))
+            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(tasks))
+            .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(tasks))
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
         let options = WorkerOptions::new(self.queue)
             // The default is a hash of the whole executable.

@@ -20,18 +20,24 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct ClientBuilder {
     address: String,
     namespace: String,
+    identity: Option<String>,
     api_key: Option<String>,
     tls: Option<TlsOptions>,
 }
 
 impl ClientBuilder {
     pub(super) fn new(address: String) -> Self {
-        Self { address, namespace: "default".into(), api_key: None, tls: None }
+        Self { address, namespace: "default".into(), identity: None, api_key: None, tls: None }
     }
 
     /// Uses this namespace, and not `default`.
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), ..self }
+    }
+
+    /// Names this process in Temporal's histories. A worker's default is its pid and its host.
+    pub fn identity(self, identity: impl Into<String>) -> Self {
+        Self { identity: Some(identity.into()), ..self }
     }
 
     /// Sends this key with each request, as Temporal Cloud asks.
@@ -83,6 +89,7 @@ impl ClientBuilder {
         let what = format!("connect to Temporal at {}", url.origin().ascii_serialization());
         let tls = (url.scheme() == "https").then(|| self.tls.unwrap_or_default());
         let options = ConnectionOptions::new(url)
+            .maybe_identity(self.identity)
             .maybe_tls_options(tls)
             .maybe_api_key(self.api_key)
             .connect_timeout(CONNECT_TIMEOUT);

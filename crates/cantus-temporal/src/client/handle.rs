@@ -17,7 +17,7 @@ use futures_util::{
 
 use super::{
     Client, check_payload,
-    history::{Entry, Reader, Span, workflow},
+    history::{Entry, Reader, Span, describe, export, workflow},
 };
 use crate::{
     TemporalError,
@@ -99,6 +99,15 @@ impl RunHandle {
         )
     }
 
+    /// All that Temporal holds of the run, as its protobuf message `History`, for
+    /// [`replay_history`](crate::replay_history).
+    ///
+    /// # Errors
+    /// If there is no such run, or the server cannot be reached.
+    pub async fn history(&self) -> Result<Vec<u8>, TemporalError> {
+        Ok(prost::Message::encode_to_vec(&export(&self.client, &self.id).await?))
+    }
+
     /// The calls that wait for a [decision](Self::decide), and have none on its way.
     ///
     /// # Errors
@@ -165,7 +174,7 @@ impl RunHandle {
     /// If there is no such run, or the server cannot be reached.
     pub async fn cancel(&self) -> Result<(), TemporalError> {
         // This makes sure that the workflow is a run, and not another of the namespace's.
-        Reader::open(&self.client, &self.id, Span::Newest).await?;
+        describe(&self.client, &self.id).await?;
         let sent = workflow(&self.client, &self.id, None).cancel(Default::default()).await;
         sent.map_err(|error| TemporalError::of_sdk(&format!("cancel the run `{}`", self.id), error))
     }

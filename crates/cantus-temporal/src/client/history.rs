@@ -5,13 +5,13 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use temporalio_client::{
     NamespacedClient, WorkflowExecutionDescription, WorkflowExecutionInfo,
-    WorkflowFetchHistoryOptions, WorkflowHandle, WorkflowHistory,
+    WorkflowFetchHistoryOptions, WorkflowHandle, WorkflowHistory, errors::WorkflowInteractionError,
 };
 use temporalio_common::protos::{
     coresdk::common::extract_local_activity_marker_details,
     temporal::api::{
         common::v1::Payloads,
-        history::v1::{HistoryEvent, history_event::Attributes},
+        history::v1::{History, HistoryEvent, history_event::Attributes},
     },
 };
 
@@ -177,12 +177,32 @@ impl Reader {
     }
 }
 
+/// The events of the executions that the server still has, oldest first.
+pub(super) async fn export(client: &Client, id: &str) -> Result<History, TemporalError> {
+    let mut executions = Vec::new();
+    let mut execution = describe(client, id).await?.run_id().to_owned();
+    while !execution.is_empty() {
+        let events = match fetch(client, id, &execution, Span::SoFar).into_events().await {
+            Err(WorkflowInteractionError::NotFound(_)) if !executions.is_empty() => break,
+            events => events.map_err(|error| TemporalError::of_sdk(&reading(id), error))?,
+        };
+        execution = match events.first().and_then(|first| first.attributes.as_ref()) {
+            Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) => {
+                started.continued_execution_run_id.clone()
+            }
+            _ => String::new(),
+        };
+        executions.push(events);
+    }
+    Ok(History { events: executions.into_iter().rev().flatten().collect() })
+}
+
 fn fetch(client: &Client, id: &str, execution: &str, span: Span) -> WorkflowHistory {
     let options = WorkflowFetchHistoryOptions::builder().wait_new_event(span == Span::Live);
     workflow(client, id, Some(execution.to_owned())).fetch_history(options.build())
 }
 
-async fn describe(
+pub(super) async fn describe(
     client: &Client,
     id: &str,
 ) -> Result<WorkflowExecutionDescription, TemporalError> {

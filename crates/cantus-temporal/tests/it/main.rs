@@ -1,0 +1,11 @@
+//! The ignored tests start a Temporal server: `cargo xtask e2e` runs them.
+
+mod connecting;
+mod control;
+mod failures;
+mod histories;
+mod outages;
+mod parity;
+mod processes;
+mod sizes;
+mod support;
