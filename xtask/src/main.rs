@@ -141,6 +141,7 @@ impl Bench {
             "librarian" | "local" | "calls" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" => bench.args(["--features", "memory", "--"]),
             "scale" => bench.args(["--features", "scale", "--"]),
+            "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
             _ => bench.arg("--"),
         };
         if let Some(data) = &self.data {

@@ -15,6 +15,8 @@ pub mod memory;
 mod message;
 pub mod model;
 mod run;
+#[cfg(feature = "protobuf")]
+mod protobuf;
 mod skill;
 pub mod testing;
 mod version;

@@ -4,3 +4,5 @@ mod manual;
 #[cfg(feature = "providers")]
 mod models;
 mod programs;
+#[cfg(feature = "protobuf")]
+mod protoc;

@@ -5,7 +5,7 @@
 //! [`Json`] tree, which [`walk`] coerces into clean JSON or refuses with every fault.
 
 mod error;
-mod json;
+pub(crate) mod json;
 pub(crate) mod plan;
 mod pool;
 pub(crate) mod reader;

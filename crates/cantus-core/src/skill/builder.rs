@@ -1,6 +1,6 @@
 use super::{
     FallibleFn, Param, Skill, SkillError, SkillFn,
-    slots::{Parameter, Slot, Supply},
+    slots::{Parameter, Slot, Supply, is_like},
 };
 
 /// Makes a [`Skill`] of someone else's function or of a closure, sync or async. Types come from
@@ -75,12 +75,9 @@ impl SkillBuilder {
     pub(super) fn verify<T>(&self, skill: Skill) -> Result<Skill, SkillError> {
         let (named, wanted) = (self.params.len(), self.wanted);
         // `Result<T, String>` is `Serialize`, so no bound can keep it from `build`.
-        let outer = |name: &'static str| name.split('<').next();
         let reason = if named != wanted {
-            format!("its function takes {wanted} parameters, and {named} were named")
-        } else if outer(std::any::type_name::<T>())
-            == outer(std::any::type_name::<Result<(), ()>>())
-        {
+            format!("it needs a name for each parameter: it takes {wanted}, and {named} were named")
+        } else if is_like::<T, Result<(), ()>>() {
             "its function returns a `Result`, so it needs `build_fallible`".to_owned()
         } else {
             return skill.0.fault.clone().map_or(Ok(skill), Err);

@@ -21,11 +21,17 @@ use crate::args::{
 pub struct Checked {
     skill: Skill,
     arguments: Arguments,
-    /// Clean JSON, which may leave defaults out. Few callers ask for the arguments as a `Value`,
-    /// so that is made from this on demand.
-    json: String,
-    coercions: Vec<Coercion>,
+    sent: Sent,
     needs_approval: bool,
+}
+
+/// The arguments before they were typed. Few callers ask for them as a `Value`, so that is made
+/// from this on demand.
+pub(super) enum Sent {
+    Json(Box<str>),
+    #[cfg(feature = "protobuf")]
+    Protobuf(Box<[u8]>),
+    Walked(Clean),
 }
 
 impl Checked {
@@ -34,37 +40,31 @@ impl Checked {
         Self::new(skill, |skill| {
             if let Some(binder) = &skill.binder {
                 match binder.bind(&skill.plan, Input::Unchecked(raw)) {
-                    Ok(arguments) => {
-                        return Ok((arguments, Clean { json: raw.into(), coercions: Vec::new() }));
-                    }
-                    Err(Refusal::Faults(error)) => return Err(error),
+                    Ok(arguments) => return Ok((arguments, Sent::Json(raw.into()))),
+                    Err(Refusal::Faults(error)) => return Err(error.into()),
                     Err(Refusal::Doubt) => {}
                 }
             }
+            if let Some(fault) = &skill.fault {
+                return Err(CallError::Unusable(fault.clone().into()));
+            }
             let clean = skill.plan.clean(raw, skill.rules(strict))?;
-            Ok((skill.bind_clean(&clean.json)?, clean))
+            Ok((skill.bind_clean(&clean.json)?, Sent::Walked(clean)))
         })
     }
 
     #[inline]
-    fn new(
+    pub(super) fn new(
         skill: Skill,
-        bind: impl FnOnce(&Inner) -> Result<(Arguments, Clean), ArgsError>,
+        bind: impl FnOnce(&Inner) -> Result<(Arguments, Sent), CallError>,
     ) -> Result<Self, CallError> {
-        if let Some(fault) = &skill.0.fault {
-            return Err(CallError::Unusable(fault.clone().into()));
-        }
-        let bound = catch_panic(|| bind(&skill.0)).map_err(CallError::Panicked);
-        let (arguments, Clean { json, coercions }) = match bound.and_then(|bound| Ok(bound?)) {
-            Ok(bound) => bound,
-            Err(error) => {
-                if skill.0.debug {
-                    debug::refused(skill.name(), &error);
-                }
-                return Err(error);
+        let bound = catch_panic(|| bind(&skill.0)).map_err(CallError::Panicked).flatten();
+        let (arguments, sent) = bound.inspect_err(|error| {
+            if skill.0.debug {
+                debug::refused(skill.name(), error);
             }
-        };
-        let mut checked = Self { skill, arguments, json, coercions, needs_approval: false };
+        })?;
+        let mut checked = Self { skill, arguments, sent, needs_approval: false };
         checked.needs_approval = match &checked.skill.0.approval {
             Approval::Never => false,
             Approval::Always => true,
@@ -82,15 +82,22 @@ impl Checked {
 
     /// What was read as something other than what the model wrote. At most 1,000 are kept.
     pub fn coercions(&self) -> &[Coercion] {
-        &self.coercions
+        if let Sent::Walked(clean) = &self.sent { &clean.coercions } else { &[] }
     }
 
     /// What the skill will get: the arguments after coercion, with the schema's defaults.
     pub fn arguments(&self) -> Value {
         let plan = &self.skill.0.plan;
-        let filled = plan.clean_value(plan.root, &self.json, Rules::FILLED);
-        let json = filled.as_ref().map_or(&self.json, |filled| &filled.json);
-        let mut arguments: Value = serde_json::from_str(json).unwrap_or_default();
+        let filled = match &self.sent {
+            Sent::Json(json) => plan.clean(json, Rules::FILLED).ok(),
+            Sent::Walked(clean) => plan.clean_value(plan.root, &clean.json, Rules::FILLED).ok(),
+            #[cfg(feature = "protobuf")]
+            Sent::Protobuf(message) => {
+                self.skill.0.layout().ok().and_then(|layout| layout.clean(plan, message, true).ok())
+            }
+        };
+        let parsed = filled.and_then(|filled| serde_json::from_str(&filled.json).ok());
+        let mut arguments: Value = parsed.unwrap_or_default();
         arguments.sort_all_objects();
         arguments
     }
@@ -164,7 +171,7 @@ impl Inner {
         Rules { coerce: !(strict || self.strict), fill: self.binder.is_none() }
     }
 
-    fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
+    pub(super) fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
         let unreadable = |why: String| ArgsError::syntax("JSON that can be read back", why);
         let Some(binder) = &self.binder else {
             let mut value: Value =

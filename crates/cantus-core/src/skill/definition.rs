@@ -89,14 +89,14 @@ fn compile_parameters(declared: &[Declared<'_>]) -> Result<(Plan, Value), String
     let mut document = json!({ "type": "object", "$defs": generator.take_definitions(true) });
 
     let (mut properties, mut required) = (Map::new(), Vec::new());
-    for (Declared { param, has_default, verdict, .. }, of_type) in declared.iter().zip(&types) {
+    for (Declared { param, optional, verdict, .. }, of_type) in declared.iter().zip(&types) {
         let name = &param.name;
         let verdict = param.verify(&document, of_type).and(verdict.clone());
         verdict.map_err(|reason| format!("parameter `{name}`: {reason}"))?;
         if properties.insert(name.clone(), param.schema(of_type)).is_some() {
             return Err(format!("two parameters are named `{name}`"));
         }
-        if !has_default && !schema::admits(&document, of_type, &["null"])? {
+        if !optional && !schema::admits(&document, of_type, &["null"])? {
             required.push(name.clone());
         }
     }

@@ -45,6 +45,8 @@ pub(super) struct Inner {
     /// Builds typed arguments. Without one, they are a `Value`.
     pub(super) binder: Option<Arc<dyn Binder>>,
     pub(super) runner: Runner,
+    #[cfg(feature = "protobuf")]
+    pub(super) layout: Arc<std::sync::OnceLock<Result<crate::protobuf::Layout, String>>>,
     /// `#[skill]` cannot return an error, so one waits here for registration.
     pub(super) fault: Option<SkillError>,
     pub(super) timeout: Option<Duration>,
@@ -95,6 +97,8 @@ impl Skill {
             plan: Arc::new(plan),
             binder,
             runner,
+            #[cfg(feature = "protobuf")]
+            layout: Arc::default(),
             fault: None,
             timeout: None,
             approval: Approval::Never,
@@ -223,8 +227,12 @@ pub(super) fn compile(document: &Value, origin: Origin) -> Result<(Plan, Value),
         // Generators write `"default": null` for any optional parameter, nullable or not.
         let default = &schema["properties"][&field.name]["default"];
         if !default.is_null() {
-            plan.clean_value(field.node, &default.to_string(), Rules::COERCED)
-                .map_err(|error| format!("the default of `{}` is refused: {error}", field.name))?;
+            plan.clean_value(
+                field.node,
+                &default.to_string(),
+                Rules { coerce: origin == Origin::Document, fill: false },
+            )
+            .map_err(|error| format!("the default of `{}` is refused: {error}", field.name))?;
         }
     }
     Ok((plan, schema))

@@ -10,6 +10,8 @@ mod function;
 mod handle;
 mod output;
 mod param;
+#[cfg(feature = "protobuf")]
+mod protobuf;
 mod registry;
 mod slots;
 mod spec;

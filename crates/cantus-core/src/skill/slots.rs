@@ -1,16 +1,22 @@
 //! A function's parameters as a typed list, `(Slot<A>, (Slot<B>, ()))`, and how a call fills it.
 
-use std::{any::Any, collections::BTreeMap, sync::Arc};
+use std::{
+    any::{Any, type_name},
+    collections::BTreeMap,
+    sync::Arc,
+};
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{Context, Param, param::SchemaOf};
 use crate::args::{
     ArgsError, Fault, FaultKind, Plan, deserialize_clean,
     reader::{Doubt, Key, Next, Reader},
 };
+#[cfg(feature = "protobuf")]
+use crate::protobuf;
 
 /// The typed arguments of one call.
 pub(super) type Arguments = Box<dyn Any + Send>;
@@ -37,13 +43,23 @@ pub struct Source<'a, 'de>(Encoding<'a, 'de>);
 
 enum Encoding<'a, 'de> {
     Unchecked(Next<'a, 'de>),
-    Clean { json: &'a str, name: &'a str },
+    Clean {
+        json: &'a str,
+        name: &'a str,
+    },
+    /// Stands for a parameter that was left out.
+    Default(&'a Value),
+    #[cfg(feature = "protobuf")]
+    Protobuf(protobuf::reader::Next<'a, 'de>),
 }
 
 impl Source<'_, '_> {
     fn read<T: DeserializeOwned>(self) -> Result<T, Refusal> {
         match self.0 {
             Encoding::Unchecked(value) => Ok(T::deserialize(value)?),
+            Encoding::Default(value) => T::deserialize(value).map_err(|_| Refusal::Doubt),
+            #[cfg(feature = "protobuf")]
+            Encoding::Protobuf(value) => Ok(T::deserialize(value)?),
             Encoding::Clean { json, name } => {
                 deserialize_clean(json, name).map_err(Refusal::Faults)
             }
@@ -90,13 +106,16 @@ pub struct Slot<T> {
     pub(super) param: Param,
     supply: Supply<T>,
     pub(super) default: Option<fn() -> T>,
+    /// What stands for the parameter when it is left out, if there is no `default`.
+    absent: Value,
     check: Option<Check<T>>,
 }
 
 impl<T: Send + 'static> Slot<T> {
     pub(super) fn with_supply(param: Param, supply: Supply<T>) -> Self {
         let check = param.check.as_ref().and_then(|check| check.downcast_ref()).cloned();
-        Self { param, supply, default: None, check }
+        let absent = param.keywords.get("default").cloned().unwrap_or_default();
+        Self { param, supply, default: None, absent, check }
     }
 
     #[inline]
@@ -106,11 +125,7 @@ impl<T: Send + 'static> Slot<T> {
         let value = match (cell, self.default) {
             (Some(value), _) => value,
             (cell, Some(default)) => cell.insert(default()),
-            (cell, None) => {
-                let default = self.param.keywords.get("default").map(ToString::to_string);
-                let json = default.as_deref().unwrap_or("null");
-                cell.insert(read(Source(Encoding::Clean { json, name }))?)
-            }
+            (cell, None) => cell.insert(read(Source(Encoding::Default(&self.absent)))?),
         };
         if let Some(Err(reason)) = self.check.as_ref().map(|check| check(value)) {
             faults.push(Fault::new(
@@ -124,11 +139,17 @@ impl<T: Send + 'static> Slot<T> {
     }
 }
 
+/// Whether `T` is `Example` but for its type arguments.
+pub(super) fn is_like<T, Example>() -> bool {
+    type_name::<T>().split('<').next() == type_name::<Example>().split('<').next()
+}
+
 /// What building a schema needs to know of a slot, whatever its type.
 pub struct Declared<'a> {
     pub(super) param: &'a Param,
     pub(super) schema: SchemaOf,
-    pub(super) has_default: bool,
+    /// Whether it has a default, or is an `Option`.
+    pub(super) optional: bool,
     /// Whether its check takes its type, and its default passes that check.
     pub(super) verdict: Result<(), String>,
 }
@@ -186,16 +207,21 @@ impl<T: Send + 'static, Rest: Slots> Slots for (Slot<T>, Rest) {
             let has_default = slot.default.is_some() || param.keywords.contains_key("default");
             let mut faults = Vec::new();
             let verdict = if param.check.is_some() && slot.check.is_none() {
-                Err(format!("its check must take a `&{}`", std::any::type_name::<T>()))
-            } else if has_default
-                && let Err(Refusal::Faults(error)) = slot.complete(&mut None, &mut faults)
-            {
-                Err(format!("its default is refused: {error}"))
+                Err(format!("its check must take a `&{}`", type_name::<T>()))
+            } else if has_default && slot.complete(&mut None, &mut faults).is_err() {
+                Err(format!("its default is no `{}`", type_name::<T>()))
             } else {
-                ArgsError::of(faults, 0).map_err(|error| format!("its default is refused: {error}"))
+                faults
+                    .pop()
+                    .map_or(Ok(()), |fault| Err(format!("its default is not {}", fault.expected)))
             };
-            let schema = param.declared.unwrap_or(schema);
-            declared.push(Declared { param, schema, has_default, verdict });
+            let optional = has_default || is_like::<T, Option<()>>();
+            declared.push(Declared {
+                param,
+                schema: param.declared.unwrap_or(schema),
+                optional,
+                verdict,
+            });
         }
         rest.declare(declared);
     }
@@ -236,6 +262,8 @@ pub(super) enum Input<'a> {
     Unchecked(&'a str),
     /// JSON that has passed the walk.
     Clean(&'a str),
+    #[cfg(feature = "protobuf")]
+    Protobuf(&'a protobuf::Layout, &'a [u8]),
 }
 
 /// [`Slots`] with their types hidden.
@@ -256,6 +284,13 @@ impl<S: Slots> Binder for S {
                     self.fill(&mut cells, index, Source(Encoding::Unchecked(members.value())))?;
                 }
                 reader.finish()?;
+            }
+            #[cfg(feature = "protobuf")]
+            Input::Protobuf(layout, message) => {
+                let mut fields = protobuf::reader::Fields::root(plan, layout, message)?;
+                while let Some(index) = fields.next()? {
+                    self.fill(&mut cells, index, Source(Encoding::Protobuf(fields.value())))?;
+                }
             }
             Input::Clean(json) => {
                 let members = split(json)?;
@@ -278,8 +313,11 @@ fn split(json: &str) -> Result<BTreeMap<String, &RawValue>, Doubt> {
 
 /// Adds what came to the faults of custom checks, which see only typed values.
 fn failed_checks(mut faults: Vec<Fault>, input: Input<'_>) -> Refusal {
-    let (Input::Unchecked(json) | Input::Clean(json)) = input;
-    let members = split(json).unwrap_or_default();
+    let members = match input {
+        Input::Unchecked(json) | Input::Clean(json) => split(json).unwrap_or_default(),
+        #[cfg(feature = "protobuf")]
+        Input::Protobuf(..) => return Refusal::Doubt,
+    };
     for fault in &mut faults {
         fault.found = crate::args::cut(members.get(&fault.path).map_or("nothing", |raw| raw.get()));
     }

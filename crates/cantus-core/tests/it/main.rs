@@ -1,3 +1,4 @@
 //! Tests of the public API, a module a topic.
 
 mod agent;
+mod skill;

@@ -5,6 +5,7 @@
 #![expect(clippy::needless_pass_by_value, reason = "skills usually take owned values")]
 #![expect(clippy::missing_const_for_fn, clippy::redundant_pub_crate, reason = "about our own code")]
 
+mod cases;
 mod debug;
 mod docs;
 mod global;

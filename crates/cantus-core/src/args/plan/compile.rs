@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Count, Field, Integer, List, Node, NodeId, Number, Object, Others, Pattern, Plan, Text, Union,
+    Width,
 };
 use crate::args::{
     json::write_key,
@@ -231,10 +232,18 @@ fn integer(schema: &Value) -> Integer {
         let number = schema[keyword].as_number()?;
         number.as_i128().or_else(|| Some(round(number.as_f64()?) as i128))
     };
-    // Without a format, the range is what a `serde_json::Value` holds exactly.
-    let (floor, ceiling) = match schema["format"].as_str() {
-        Some("int128" | "uint128") => (i128::MIN, i128::MAX),
-        Some("int" | "int64") => (i64::MIN.into(), i64::MAX.into()),
+    let width = match schema["format"].as_str() {
+        Some("int8" | "int16" | "int32") => Some(Width::I32),
+        Some("uint8" | "uint16" | "uint32") => Some(Width::U32),
+        Some("int" | "int64") => Some(Width::I64),
+        Some("uint" | "uint64") => Some(Width::U64),
+        Some("int128" | "uint128") => Some(Width::Wide),
+        _ => None,
+    };
+    let (floor, ceiling) = match width {
+        Some(Width::Wide) => (i128::MIN, i128::MAX),
+        Some(Width::I64) => (i64::MIN.into(), i64::MAX.into()),
+        // What a `serde_json::Value` holds exactly.
         _ => (i64::MIN.into(), u64::MAX.into()),
     };
     let above = bound("exclusiveMinimum", f64::floor).map(|above| above.saturating_add(1));
@@ -243,6 +252,8 @@ fn integer(schema: &Value) -> Integer {
         min: [bound("minimum", f64::ceil), above].into_iter().flatten().fold(floor, i128::max),
         max: [bound("maximum", f64::floor), below].into_iter().flatten().fold(ceiling, i128::min),
         multiple_of: step(schema),
+        #[cfg(feature = "protobuf")]
+        width: width.unwrap_or(Width::I64),
     }
 }
 

@@ -95,7 +95,7 @@ fn clause(words: &str, value: Option<f64>) -> String {
     value.map(|value| format!(" {words} {value}")).unwrap_or_default()
 }
 
-fn describe_integer(&Integer { min, max, multiple_of }: &Integer) -> String {
+fn describe_integer(&Integer { min, max, multiple_of, .. }: &Integer) -> String {
     let (min, max) = ((min > i128::MIN).then_some(min), (max < i128::MAX).then_some(max));
     let wide = min == Some(i64::MIN.into()) && max >= Some(i64::MAX.into());
     let range = if wide { " that fits in 64 bits".to_owned() } else { describe_range(min, max) };

@@ -8,6 +8,18 @@ pub(crate) struct Integer {
     /// `i128::MAX` also admits the rest of `u128`, where `min` is not negative.
     pub(crate) max: i128,
     pub(crate) multiple_of: Option<f64>,
+    #[cfg(feature = "protobuf")]
+    pub(crate) width: Width,
+}
+
+/// The machine type of an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Width {
+    I32,
+    I64,
+    U32,
+    U64,
+    Wide,
 }
 
 impl Integer {

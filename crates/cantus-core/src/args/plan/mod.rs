@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     describe::listed,
-    limits::{Count, Integer, Number, Pattern, Text},
+    limits::{Count, Integer, Number, Pattern, Text, Width},
 };
 use super::schema::Origin;
 

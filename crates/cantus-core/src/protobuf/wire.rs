@@ -1,0 +1,87 @@
+//! Protobuf's wire format.
+
+use super::layout::Type;
+use crate::args::plan::Width;
+
+pub(super) const VARINT: u8 = 0;
+pub(super) const FIXED64: u8 = 1;
+pub(super) const BYTES: u8 = 2;
+pub(super) const FIXED32: u8 = 5;
+
+impl Type {
+    #[inline]
+    pub(super) fn wire_type(self) -> u8 {
+        match self {
+            Self::Bool | Self::Integer(_) | Self::Enum(_) => VARINT,
+            Self::Double => FIXED64,
+            Self::Float => FIXED32,
+            Self::Text | Self::Message(_) => BYTES,
+        }
+    }
+}
+
+/// The bytes yet to be read. Each method gives nothing if they are cut off or malformed.
+#[derive(Clone, Copy)]
+pub(super) struct Wire<'a>(pub(super) &'a [u8]);
+
+impl<'a> Wire<'a> {
+    #[inline]
+    pub(super) fn varint(&mut self) -> Option<u64> {
+        match self.0 {
+            [byte @ ..0x80, rest @ ..] => {
+                self.0 = rest;
+                Some(u64::from(*byte))
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> Option<u64> {
+        let last = self.0.iter().take(10).position(|byte| *byte < 0x80)?;
+        let bytes = self.0.split_off(..=last)?;
+        let value = bytes.iter().rfold(0, |value, byte| value << 7 | u128::from(byte & 0x7f));
+        value.try_into().ok()
+    }
+
+    /// A 32-bit field is read at 64 bits, so that a value too large is refused and never cut.
+    #[inline]
+    pub(super) fn integer(&mut self, width: Width) -> Option<i128> {
+        let bits = self.varint()?;
+        Some(match width {
+            Width::U32 | Width::U64 => bits.into(),
+            _ => bits.cast_signed().into(),
+        })
+    }
+
+    /// A field's number and wire type.
+    #[inline]
+    pub(super) fn tag(&mut self) -> Option<(u64, u8)> {
+        self.varint().map(|tag| (tag >> 3, tag as u8 & 7)).filter(|(number, _)| *number > 0)
+    }
+
+    #[inline]
+    pub(super) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.varint()?).ok()?;
+        self.0.split_off(..length)
+    }
+
+    #[inline]
+    pub(super) fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
+    }
+
+    #[inline]
+    pub(super) fn fixed<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.0.split_off(..N)?.try_into().ok()
+    }
+
+    pub(super) fn skip(&mut self, wire_type: u8) -> Option<()> {
+        match wire_type {
+            VARINT => self.varint().map(drop),
+            FIXED64 => self.fixed::<8>().map(drop),
+            BYTES => self.bytes().map(drop),
+            FIXED32 => self.fixed::<4>().map(drop),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The protobuf side of skills and registries.
+
+use serde_json::Value;
+
+use super::{
+    CallError, Checked, Context, Output, Registry, Skill, SkillError, checked::Sent, handle::Inner,
+    slots::Input,
+};
+use crate::protobuf::Layout;
+
+impl Inner {
+    #[inline]
+    pub(super) fn layout(&self) -> Result<&Layout, SkillError> {
+        let layout = self.layout.get_or_init(|| Layout::new(&self.plan));
+        layout.as_ref().map_err(|reason| match &self.fault {
+            Some(fault) => fault.clone(),
+            None => SkillError::new(&self.spec.name, reason),
+        })
+    }
+}
+
+impl Skill {
+    /// The `.proto` file whose message `Arguments` is a call to this skill.
+    ///
+    /// # Errors
+    /// If a parameter has no protobuf form, such as an enum with data, or a field number is taken.
+    pub fn proto(&self) -> Result<String, SkillError> {
+        Ok(self.0.layout()?.render(&self.0.plan, self.spec()))
+    }
+
+    /// [`check`](Self::check) for a message of the skill's [`proto`](Self::proto).
+    ///
+    /// # Errors
+    /// As for [`check`](Self::check) and [`proto`](Self::proto).
+    #[inline]
+    pub fn check_protobuf(&self, message: &[u8]) -> Result<Checked, CallError> {
+        check(self.clone(), message)
+    }
+}
+
+impl Registry {
+    /// [`check`](Self::check) for a message of the skill's [`proto`](Skill::proto).
+    ///
+    /// # Errors
+    /// If there is no such skill, or as for [`Skill::check_protobuf`].
+    pub fn check_protobuf(&self, name: &str, message: &[u8]) -> Result<Checked, CallError> {
+        check(self.find(name)?.0, message)
+    }
+
+    /// [`call`](Self::call) with a message of the skill's [`proto`](Skill::proto).
+    ///
+    /// # Errors
+    /// As for [`check_protobuf`](Self::check_protobuf) and [`Checked::run`].
+    pub async fn call_protobuf(&self, name: &str, message: &[u8]) -> Result<Value, CallError> {
+        self.check_protobuf(name, message)?.run(Context::new(), None).await.map(Output::into_value)
+    }
+}
+
+fn check(skill: Skill, message: &[u8]) -> Result<Checked, CallError> {
+    Checked::new(skill, |skill| {
+        let layout = skill.layout().map_err(|error| CallError::Unusable(error.into()))?;
+        if let Some(binder) = &skill.binder
+            && let Ok(arguments) = binder.bind(&skill.plan, Input::Protobuf(layout, message))
+        {
+            return Ok((arguments, Sent::Protobuf(message.into())));
+        }
+        let clean = layout.clean(&skill.plan, message, skill.binder.is_none())?;
+        Ok((skill.bind_clean(&clean.json)?, Sent::Walked(clean)))
+    })
+}

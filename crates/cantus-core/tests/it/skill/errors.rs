@@ -1,0 +1,69 @@
+//! What a model is told when its arguments are refused.
+
+use cantus_core::{CallError, FaultKind, Param, Skill};
+use expect_test::expect;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{echo, types::*};
+
+fn message(skill: &Skill, raw: &str) -> String {
+    skill.check(raw).unwrap_err().to_string()
+}
+
+#[test]
+fn one_error_lists_every_fault_with_suggestions() {
+    let skill = Skill::builder("order")
+        .param("topic")
+        .param(Param::new("count").with_min(1).with_max(100))
+        .param("speed")
+        .param(Param::new("sizes").with_max_length(2))
+        .param("lang")
+        .build(|_: String, _: i64, _: Speed, _: Vec<Size>, _: Option<String>| ())
+        .unwrap();
+    let raw = r#"{"topik":"a","count":101,"speed":"expres","sizes":[{"width":"wide"}],"language":1,"zzz":1}"#;
+    expect![[""]].assert_eq(&message(&skill, raw));
+
+    let Err(CallError::Args(error)) = skill.check(raw) else { panic!() };
+    assert_eq!((error.kind(), error.path()), (FaultKind::Unknown, "topik"));
+    let fault = &error.faults()[1];
+    assert_eq!((&*fault.expected, &*fault.found), ("an integer from 1 to 100", "101"));
+}
+
+#[test]
+fn syntax_errors_say_where() {
+    let skill = echo::<Vec<u8>>();
+    let messages = ["{\"x\":[1", "{\"x\":[1 2]}", "{x:1}", "{\"x\":1,\"x\":2}", "{}{}", "[]"];
+    expect![[""]].assert_eq(&messages.map(|raw| message(&skill, raw)).join("\n"));
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "u32")]
+struct Even(u32);
+
+impl TryFrom<u32> for Even {
+    type Error = &'static str;
+
+    fn try_from(number: u32) -> Result<Self, Self::Error> {
+        if number.is_multiple_of(2) { Ok(Self(number)) } else { Err("it must be even") }
+    }
+}
+
+#[test]
+fn a_types_own_error_comes_alone_with_its_path() {
+    assert_eq!(
+        message(&echo::<Vec<Even>>(), r#"{"x":[2,"3",5]}"#),
+        "invalid arguments: `x[1]`: expected a valid value (it must be even), got 3"
+    );
+}
+
+#[test]
+fn a_message_stays_short_and_inert_whatever_came() {
+    let long = "科\u{1b}".repeat(10_000);
+    let raw = serde_json::json!({ "x": [&long], &long: 1 }).to_string();
+    let text = message(&echo::<Vec<u8>>(), &raw);
+    assert!(text.len() < 1000 && !text.contains('\u{1b}'), "{text}");
+
+    let raw = format!(r#"{{"x":[{}]}}"#, "true,".repeat(250));
+    assert!(message(&echo::<Vec<u8>>(), &raw).ends_with("got true\n- and 150 more"));
+}
