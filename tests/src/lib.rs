@@ -13,9 +13,11 @@ pages! {
     readme = "README.md",
     readme_zh = "README.zh-TW.md",
     agents = "docs/agents.md",
+    arguments = "docs/arguments.md",
     cookbook = "docs/cookbook.md",
     journal = "docs/journal.md",
     mcp = "docs/mcp.md",
     memory = "docs/memory.md",
     models = "docs/models.md",
+    skills = "docs/skills.md",
 }

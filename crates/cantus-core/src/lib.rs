@@ -14,9 +14,9 @@ mod machine;
 pub mod memory;
 mod message;
 pub mod model;
-mod run;
 #[cfg(feature = "protobuf")]
 mod protobuf;
+mod run;
 mod skill;
 pub mod testing;
 mod version;

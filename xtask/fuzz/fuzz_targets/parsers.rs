@@ -1,8 +1,8 @@
-//! Gives each input to every parser behind a skill: lenient JSON, the quick JSON reader, protobuf,
-//! JSON Schema and doc comments. `docs/arguments.md` has the command.
+//! Gives each input to our own parsers: lenient JSON, the quick JSON reader, protobuf, JSON Schema,
+//! doc comments and server-sent events. `docs/arguments.md` has the command.
 
 #![no_main]
-#![allow(dead_code, reason = "only a part of the macros' modules is used")]
+#![allow(dead_code, reason = "only a part of each included module is used")]
 
 #[path = "../../../crates/cantus-macros/src/docs.rs"]
 mod docs;
@@ -10,6 +10,8 @@ mod docs;
 mod errors;
 #[path = "../../../crates/cantus-macros/src/options.rs"]
 mod options;
+#[path = "../../../crates/cantus-providers/src/transport/sse.rs"]
+mod sse;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +19,7 @@ use std::{
     task::{self, Poll, Waker},
 };
 
-use cantus_core::{CallError, Checked, Context, Param, Skill, Spec};
+use cantus_core::{CallError, Checked, Context, Param, Skill, Spec, parse_param};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -88,6 +90,8 @@ fn arguments(text: &str) {
     let call = format!(r#"{{"x":{text}}}"#);
     received(RECORD.check(text));
     received(UNION.check(&call));
+    let quoted = json!({ "x": text }).to_string();
+    assert!(parse_param::<Record>(text).is_ok() || received(RECORD.check(&quoted)).is_none());
     // The quick reader gives up at a code fence, and the walk must give the same answer.
     assert_eq!(received(RECORD.check(&call)), received(RECORD.check(&format!("```{call}```"))));
     if let Some(ours) = received(ANY.clone().strict().check(&call)) {
@@ -120,7 +124,18 @@ fn doc_comment(text: &str) {
     docs::read(&mut attributes, &["a", "returns"]);
 }
 
+/// A stream gives the same events whole as a byte at a time.
+fn event_stream(bytes: &[u8]) {
+    let [whole, cut] = [bytes.len().max(1), 1].map(|size| {
+        let mut reader = sse::Events::default();
+        let events: Vec<_> = bytes.chunks(size).flat_map(|chunk| reader.push(chunk)).collect();
+        (events, reader.end())
+    });
+    assert_eq!(whole, cut);
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    event_stream(bytes);
     protobuf(bytes);
     if let Ok(text) = str::from_utf8(bytes) {
         arguments(text);

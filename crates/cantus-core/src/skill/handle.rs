@@ -227,12 +227,9 @@ pub(super) fn compile(document: &Value, origin: Origin) -> Result<(Plan, Value),
         // Generators write `"default": null` for any optional parameter, nullable or not.
         let default = &schema["properties"][&field.name]["default"];
         if !default.is_null() {
-            plan.clean_value(
-                field.node,
-                &default.to_string(),
-                Rules { coerce: origin == Origin::Document, fill: false },
-            )
-            .map_err(|error| format!("the default of `{}` is refused: {error}", field.name))?;
+            let rules = Rules { coerce: origin == Origin::Document, fill: false };
+            plan.clean_value(field.node, &default.to_string(), rules)
+                .map_err(|error| format!("the default of `{}` is refused: {error}", field.name))?;
         }
     }
     Ok((plan, schema))

@@ -158,7 +158,8 @@ macro_rules! constraint {
 constraint!(Numeric, numeric, "`min` and `max` need a number, not `{Self}`":
     <> u8, <> u16, <> u32, <> u64, <> u128, <> usize, <> i8, <> i16, <> i32, <> i64, <> i128,
     <> isize, <> f32, <> f64, <> NonZero<u8>, <> NonZero<u16>, <> NonZero<u32>, <> NonZero<u64>,
-    <> NonZero<usize>, <> serde_json::Number
+    <> NonZero<usize>, <> NonZero<i8>, <> NonZero<i16>, <> NonZero<i32>, <> NonZero<i64>,
+    <> NonZero<isize>, <> serde_json::Number
 );
 constraint!(Textual, textual, "`pattern` needs a string, not `{Self}`":
     <> String, <> Box<str>, <> std::sync::Arc<str>, <> Cow<'_, str>, <> PathBuf

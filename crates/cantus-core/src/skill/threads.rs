@@ -5,12 +5,14 @@
 
 use std::{
     io,
-    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Mutex, mpsc},
     thread::{self, ThreadId},
     time::{Duration, Instant},
 };
 
 use tokio::sync::{Semaphore, oneshot};
+
+use crate::lock;
 
 /// How many calls run at once. One that was given up no longer counts, so hung skills cannot
 /// starve the rest.
@@ -29,10 +31,6 @@ const CALLER_WATCH: Duration = Duration::from_micros(5);
 /// Does the work, calls its argument to mark the thread idle, and only then delivers the result,
 /// so that the caller's next call finds the same thread.
 type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;
-
-fn idle() -> MutexGuard<'static, Vec<(ThreadId, mpsc::Sender<Job>)>> {
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs `work` on another thread, within the caller's tokio runtime and tracing span.
 pub(super) async fn run<T: Send + 'static>(
@@ -55,7 +53,7 @@ pub(super) async fn run<T: Send + 'static>(
 }
 
 fn submit(mut job: Job) -> io::Result<()> {
-    let worker = idle().pop();
+    let worker = lock(&IDLE).pop();
     if let Some((_, mailbox)) = worker {
         match mailbox.send(job) {
             Ok(()) => return Ok(()),
@@ -69,14 +67,14 @@ fn serve(mut job: Job) {
     let id = thread::current().id();
     let (mailbox, jobs) = mpsc::channel();
     loop {
-        job(&|| idle().push((id, mailbox.clone())));
+        job(&|| lock(&IDLE).push((id, mailbox.clone())));
         let mut next = watch(WORKER_WATCH, thread::yield_now, || jobs.try_recv().ok());
         job = loop {
             if let Some(job) = next.take().or_else(|| jobs.recv_timeout(IDLE_LIFETIME).ok()) {
                 break job;
             }
             // If this thread is not listed, a caller has just taken it and a job is on its way.
-            let mut idle = idle();
+            let mut idle = lock(&IDLE);
             if let Some(index) = idle.iter().position(|(listed, _)| *listed == id) {
                 idle.remove(index);
                 return;

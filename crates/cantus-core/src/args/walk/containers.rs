@@ -18,6 +18,11 @@ pub(super) fn embedded<'a>(json: &'a Json<'_>, bracket: char) -> Option<&'a str>
     Some(unwrapped(text)).filter(|text| text.starts_with(bracket))
 }
 
+/// Whether `json` is a list, or a string that starts like one.
+pub(super) fn is_list(json: &Json<'_>) -> bool {
+    matches!(json, Json::List(_)) || embedded(json, '[').is_some()
+}
+
 impl Walk<'_> {
     pub(super) fn list(&mut self, id: NodeId, list: &List, json: &Json<'_>, path: &Path<'_>) {
         if let Json::List(items) = json {
@@ -59,9 +64,8 @@ impl Walk<'_> {
             refuse(self, FaultKind::Value, format!("a list of {}", items.len()));
         }
         // `[1, 2]` could be one row or two.
-        let is_row = |item| matches!(item, &Json::List(_)) || embedded(item, '[').is_some();
         let has_rows = list.prefix.is_empty() && matches!(self.plan[list.item], Node::List(_));
-        if has_rows && items.len() > 1 && !items.iter().any(is_row) {
+        if has_rows && items.len() > 1 && !items.iter().any(is_list) {
             return refuse(self, FaultKind::Type, "a flat list".to_owned());
         }
 
@@ -196,9 +200,14 @@ impl Walk<'_> {
 
     /// Whether `value` is a way to leave out an optional field that cannot be null.
     fn omits(&self, field: &Field, value: &Json<'_>) -> bool {
+        // To a list of text, "none" is a lone item.
+        let taker = match &self.plan[field.node] {
+            Node::List(list) => list.item,
+            _ => field.node,
+        };
         self.mode.rules.coerce
             && !field.required
-            && (matches!(value, Json::Null) || self.means_nothing(field.node, value))
+            && (matches!(value, Json::Null) || self.means_nothing(taker, value))
             && !self.plan.is_nullable(field.node)
     }
 

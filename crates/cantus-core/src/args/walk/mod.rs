@@ -99,7 +99,7 @@ struct Mode {
     rules: Rules,
     /// A branch of a union is being tried: the first fault ends it, and nothing is reported.
     trial: bool,
-    /// Keys that serde would pass over are passed over.
+    /// Keys and digits that serde would drop are passed over.
     as_serde: bool,
 }
 

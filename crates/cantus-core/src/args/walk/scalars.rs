@@ -48,7 +48,7 @@ impl Walk<'_> {
         match digits.filter(|digits| keep && fits_64_bits(digits)) {
             _ if !of.admits(value) => self.refuse(FaultKind::Value, id, json, path),
             Some(digits) => self.write(exact, json, path, |out| out.push_str(&digits)),
-            None if !is_float => self.report(|_| {
+            None if !is_float && !self.mode.as_serde => self.report(|_| {
                 let expected = "a number that a float holds without losing digits";
                 Fault::new(FaultKind::Type, path.text(), expected, json.excerpt())
             }),

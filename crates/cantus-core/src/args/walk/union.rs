@@ -1,6 +1,9 @@
 //! A union goes by its tag, else its first exact match, else its only coercible branch.
 
-use super::{Mode, Path, Rules, Step, Walk, containers::embedded};
+use super::{
+    Mode, Path, Rules, Step, Walk,
+    containers::{embedded, is_list},
+};
 use crate::args::{
     Fault, FaultKind, Json,
     json::Member,
@@ -22,10 +25,16 @@ impl<'p> Walk<'p> {
         };
         let exact = (0..branches.len()).find_map(|index| read(self, index, self.exact()));
         let coerced = exact.is_none() && self.mode.rules.coerce;
-        let readings: Vec<_> = match coerced {
-            true => (0..branches.len()).filter_map(|index| read(self, index, self.mode)).collect(),
-            false => exact.into_iter().collect(),
-        };
+        let mut readings = Vec::from_iter(exact);
+        // Wrapping a lone value is the last resort, so that `"5"` goes where `5` would.
+        let plan = self.plan;
+        let wraps = |index: usize| matches!(plan[branches[index]], Node::List(_)) && !is_list(json);
+        for wrapping in [false, true] {
+            if coerced && readings.is_empty() {
+                let tried = (0..branches.len()).filter(|index| wraps(*index) == wrapping);
+                readings.extend(tried.filter_map(|index| read(self, index, self.mode)));
+            }
+        }
         let Some((index, reading)) = readings.first() else {
             return self.explain(id, branches, json, path);
         };
@@ -88,13 +97,14 @@ impl<'p> Walk<'p> {
         reading
     }
 
-    /// serde takes the earliest untagged variant that fits, and drops the keys that it lacks.
-    /// If that would happen to `reading`, this reports those keys instead.
+    /// serde takes the earliest untagged variant that fits, and drops the keys or digits that it
+    /// cannot hold. If that would happen to `reading`, this reports them instead.
     fn is_shadowed(&mut self, earlier: &[NodeId], reading: &str, path: &Path<'_>) -> bool {
         let plan = self.plan;
         let mut rivals = earlier.iter().filter(|id| match plan[**id] {
             Node::Object(_) => reading.starts_with('{'),
             Node::List(_) => reading.starts_with('['),
+            Node::Number(_) => reading.ends_with(|last: char| last.is_ascii_digit()),
             _ => false,
         });
         if plan.origin != Origin::Rust || self.mode.as_serde || rivals.clone().next().is_none() {

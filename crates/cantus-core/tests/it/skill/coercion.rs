@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cantus_core::Skill;
+use cantus_core::{Param, Skill};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{check, echo, outcome, types::*};
+use super::{check, check_lines, echo, outcome, types::*};
 
 #[test]
 fn integers() {
@@ -92,6 +92,9 @@ fn null_words_apply_only_where_no_text_could_be_meant() {
         {"width":null} => ! type x.width
         "#,
     );
+    let tags = Param::new("x").with_default(["new"]);
+    let tags = Skill::builder("f").param(tags).build(async |x: Vec<String>| json!({ "x": x }));
+    check_lines(&tags.unwrap(), "\"none\" => [\"none\"]\nnull => [\"new\"]");
     assert_eq!(outcome(echo::<Option<Value>>().check("")), Ok(json!({ "x": null })));
     assert_eq!(outcome(echo::<Value>().check("")), Err("missing x".into()));
 }
@@ -164,6 +167,14 @@ enum Shadowed {
     Long { a: u8, b: u8 },
 }
 
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Amount {
+    Many(Vec<u8>),
+    Float(f64),
+    Whole(u64),
+}
+
 #[test]
 fn untagged_enums() {
     check::<Target>(
@@ -179,6 +190,8 @@ fn untagged_enums() {
     check::<Loose>("1 => 1\n\"2\" => 2\n\"yes\" => true\n\"1\" => ! type x");
     // serde would build `Short` and lose `b`.
     check::<Shadowed>("{\"a\":1} => {\"a\":1}\n{\"a\":1,\"b\":2} => ! unknown x.b");
+    // Likewise it would build `Float`, and lose the last digit.
+    check::<Amount>("\"5\" => 5.0\n\"[5]\" => [5]\n9007199254740993 => ! type x");
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

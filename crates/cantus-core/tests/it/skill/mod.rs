@@ -1,6 +1,12 @@
 //! Skills and their arguments. The attribute's own tests are in the `cantus-macro-tests` package.
 
+/// Derives for each type what a parameter and its echo need.
+macro_rules! types {
+    ($($item:item)*) => { $(#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)] $item)* };
+}
+
 mod coercion;
+mod depths;
 mod errors;
 mod limits;
 mod properties;

@@ -5,10 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-macro_rules! types {
-    ($($item:item)*) => { $(#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)] $item)* };
-}
-
 types! {
     #[serde(rename_all = "snake_case")]
     pub(super) enum Speed {
