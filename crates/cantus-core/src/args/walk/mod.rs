@@ -40,10 +40,13 @@ impl Plan {
     /// Checks the text of a whole arguments object.
     pub(crate) fn clean(&self, raw: &str, rules: Rules) -> Result<Clean, ArgsError> {
         check_size(raw.len())?;
-        if matches!(unwrapped(raw), "" | "null" | "None") {
-            return self.clean_value(self.root, "{}", rules);
+        let raw = if matches!(unwrapped(raw), "" | "null" | "None") { "{}" } else { raw };
+        let clean = self.clean_value(self.root, raw, rules)?;
+        // A schema such as `{}` admits more, and a skill is still promised an object.
+        if !clean.json.starts_with('{') {
+            return Err(Fault::new(FaultKind::Type, "", "an object", cut(&clean.json)).into());
         }
-        self.clean_value(self.root, raw, rules)
+        Ok(clean)
     }
 
     /// Checks the JSON text of the value for one node.

@@ -162,10 +162,11 @@ impl<'p> Walk<'p> {
             members.iter().map(weight).sum()
         };
         let best = objects.iter().rev().max_by_key(|(_, object)| likeness(object));
-        if let Some((id, object)) = best.filter(|best| objects.len() == 1 || likeness(best.1) > 0) {
+        let names = || objects.iter().flat_map(|(_, object)| &object.fields).map(|f| &*f.name);
+        let has_all = |object: &Object| names().all(|name| object.position(name).is_some());
+        if let Some((id, object)) = best.filter(|best| likeness(best.1) > 0 || has_all(best.1)) {
             return self.object(*id, object, members, path);
         }
-        let names = || objects.iter().flat_map(|(_, object)| &object.fields).map(|f| &*f.name);
         let expected = || {
             let quoted = names().map(|name| format!("{name:?}"));
             format!("one of {}", crate::args::plan::listed(quoted))

@@ -22,7 +22,15 @@ fn one_error_lists_every_fault_with_suggestions() {
         .build(|_: String, _: i64, _: Speed, _: Vec<Size>, _: Option<String>| ())
         .unwrap();
     let raw = r#"{"topik":"a","count":101,"speed":"expres","sizes":[{"width":"wide"}],"language":1,"zzz":1}"#;
-    expect![[""]].assert_eq(&message(&skill, raw));
+    expect![[r#"
+        invalid arguments: 7 faults
+        - `topik`: unknown key, expected only "topic", "count", "speed", "sizes", "lang"; did you mean "topic"?
+        - `count`: expected an integer from 1 to 100, got 101
+        - `speed`: expected one of "express", "none", "standard", got "expres"; did you mean "express"?
+        - `sizes[0].width`: expected an integer from 0 to 255, got "wide"
+        - `language`: unknown key, expected only "topic", "count", "speed", "sizes", "lang"; did you mean "lang"?
+        - `zzz`: unknown key, expected only "topic", "count", "speed", "sizes", "lang"
+        - `topic`: missing, expected a string"#]].assert_eq(&message(&skill, raw));
 
     let Err(CallError::Args(error)) = skill.check(raw) else { panic!() };
     assert_eq!((error.kind(), error.path()), (FaultKind::Unknown, "topik"));
@@ -34,7 +42,13 @@ fn one_error_lists_every_fault_with_suggestions() {
 fn syntax_errors_say_where() {
     let skill = echo::<Vec<u8>>();
     let messages = ["{\"x\":[1", "{\"x\":[1 2]}", "{x:1}", "{\"x\":1,\"x\":2}", "{}{}", "[]"];
-    expect![[""]].assert_eq(&messages.map(|raw| message(&skill, raw)).join("\n"));
+    expect![[r#"
+        invalid arguments: expected valid JSON with `,` or `]`, got the end of the text, which may have been cut off
+        invalid arguments: expected valid JSON with `,` or `]`, got "2]}"
+        invalid arguments: expected valid JSON with a key in quotes, got "x:1}"
+        invalid arguments: expected one value for the key "x", got both 1 and 2
+        invalid arguments: expected valid JSON with nothing after the one JSON value, got "{}"
+        invalid arguments: expected an object with "x", got []"#]].assert_eq(&messages.map(|raw| message(&skill, raw)).join("\n"));
 }
 
 #[derive(Deserialize, Serialize, JsonSchema)]

@@ -26,7 +26,42 @@ fn search() -> Skill {
 
 #[test]
 fn generated_proto() {
-    expect![[""]].assert_eq(&search().proto().unwrap());
+    expect![[r#"
+        syntax = "proto3";
+
+        package cantus.search_book;
+
+        // Search the
+        // catalogue.
+        message Arguments {
+          // A subject.
+          // Required: a string.
+          optional string topic = 1;
+          // Default 5: an integer from 0 to 100.
+          optional uint32 n = 2;
+          // Optional: one of "express", "none", "standard".
+          optional Speed speed = 7;
+          // Required: a list (each an object with "width", "h").
+          repeated Sizes sizes = 3;
+          // Required: a list (each an integer from -2147483648 to 2147483647).
+          repeated int32 ids = 4;
+        }
+
+        message Sizes {
+          // Required: an integer from 0 to 255.
+          optional uint32 width = 1;
+          // Default 1: an integer from 0 to 255.
+          optional uint32 h = 2;
+        }
+
+        enum Speed {
+          SPEED_UNSPECIFIED = 0;
+          SPEED_EXPRESS = 1;
+          SPEED_NONE = 2;
+          SPEED_STANDARD = 3;
+        }
+    "#]]
+    .assert_eq(&search().proto().unwrap());
 }
 
 #[test]
