@@ -120,7 +120,7 @@ impl<'a> Client<'a> {
         }
         let response = request.call()?;
         match (response.status().as_u16(), header(&response, "x-error-code")) {
-            (..=399, _) => Ok(response),
+            (0..=399, _) => Ok(response),
             (404, Some("RepoNotFound" | "RevisionNotFound")) => Err(Cause::NoRepository),
             (404, _) => Err(Cause::NotFound),
             (status @ (401 | 403), _) => Err(Cause::Denied(status)),

@@ -21,6 +21,7 @@ mod network;
 mod settings;
 mod store;
 #[cfg(test)]
+#[path = "../tests/it/tiny.rs"]
 mod tiny;
 mod weights;
 

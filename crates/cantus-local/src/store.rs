@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::error::Error;
 
 /// Starts each file. A file of another version counts as damaged, and so is made again.
-const VERSION: &[u8] = b"cantus cache 1\n";
+const VERSION: &[u8] = b"cantus cache 2\n";
 /// Each piece starts on a cache line.
 const ALIGNMENT: usize = 64;
 

@@ -4,6 +4,8 @@ mod generate;
 mod prefixes;
 mod sampler;
 mod session;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 
 use std::{path::PathBuf, sync::Arc};

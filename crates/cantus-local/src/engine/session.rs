@@ -99,6 +99,7 @@ impl<'a> Session<'a> {
         tokens: &[u32],
         drafted: usize,
     ) -> Result<&[f32], Error> {
+        self.check_cancelled()?;
         let is_held = self.sequence.tokens.starts_with(tokens)
             && self.sequence.len() - tokens.len() < self.logits.len();
         if !is_held {
@@ -126,9 +127,7 @@ impl<'a> Session<'a> {
         self.logits.clear();
         self.sequence.truncate(self.sequence.shared_with(tokens).min(tokens.len() - wanted));
         while self.sequence.len() < tokens.len() {
-            if (self.is_cancelled)() {
-                return Err(Error::Cancelled);
-            }
+            self.check_cancelled()?;
             // Even batches, since a small last one would cost a whole read of the weights.
             let rest = &tokens[self.sequence.len()..];
             let (batch, later) = rest.split_at(rest.len() / rest.len().div_ceil(BATCH));
@@ -137,6 +136,10 @@ impl<'a> Session<'a> {
             self.logits.extend(network::forward(*cpu, weights, &mut self.sequence, batch, wanted));
         }
         Ok(())
+    }
+
+    fn check_cancelled(&self) -> Result<(), Error> {
+        if (self.is_cancelled)() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// A request may take several prompts; its input is the longest of them, or all that was read.

@@ -1,4 +1,4 @@
-//! AVX2, for x86 CPUs without VNNI.
+//! AVX2, for x86 CPUs without AVX-512.
 
 #![expect(
     unsafe_code,
@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_ref};
 
-use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized};
+use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized, formats::steps_in_16_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -52,7 +52,7 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn accumulate<const AFFINE: bool>(
+    fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
         input: &[Quantized],
@@ -66,29 +66,33 @@ impl Isa for Avx2 {
             for (part, sum) in sums.iter_mut().enumerate() {
                 // SAFETY: `self` proves the features.
                 unsafe {
-                    let ones = _mm256_set1_epi16(1);
-                    let mut dots = [_mm256_setzero_si256(); 2];
+                    let (zero, ones) = (_mm256_setzero_si256(), _mm256_set1_epi16(1));
+                    let (mut narrow, mut dots) = (zero, [zero; 2]);
+                    if BITS == 6 {
+                        dots = [_mm256_set1_epi32(x.bias[0]), _mm256_set1_epi32(x.bias[1])];
+                    }
                     for step in 0..8 {
-                        let (w, four) = (cast(quants[step][part]), _mm256_set1_epi32(fours[step]));
-                        if AFFINE {
-                            // Sixteen products of a nibble and a byte fit in 16 bits.
-                            dots[0] = _mm256_add_epi16(dots[0], _mm256_maddubs_epi16(w, four));
-                        } else {
-                            // Two of whole bytes do not, unless the weight's sign moves across.
-                            let w = _mm256_xor_si256(w, _mm256_set1_epi8(i8::MIN));
-                            let (w, four) = (_mm256_abs_epi8(w), _mm256_sign_epi8(four, w));
-                            let dot = _mm256_madd_epi16(_mm256_maddubs_epi16(w, four), ones);
-                            dots[step / 4] = _mm256_add_epi32(dots[step / 4], dot);
+                        let mut w = cast(quants[step][part]);
+                        let mut four = _mm256_set1_epi32(fours[step]);
+                        if BITS == 8 {
+                            // Even one step would overflow, unless the weight's sign moves across.
+                            w = _mm256_xor_si256(w, _mm256_set1_epi8(i8::MIN));
+                            (w, four) = (_mm256_abs_epi8(w), _mm256_sign_epi8(four, w));
+                        }
+                        narrow = _mm256_add_epi16(narrow, _mm256_maddubs_epi16(w, four));
+                        if (step + 1) % const { steps_in_16_bits(BITS) } == 0 {
+                            let dot = &mut dots[if BITS == 6 { step / 4 } else { 0 }];
+                            *dot = _mm256_add_epi32(*dot, _mm256_madd_epi16(narrow, ones));
+                            narrow = zero;
                         }
                     }
-                    let product = if AFFINE {
+                    let mut product = _mm256_mul_ps(_mm256_cvtepi32_ps(dots[0]), first[part]);
+                    if BITS == 4 {
                         *sum = _mm256_fmadd_ps(second[part], _mm256_set1_ps(x.sum), *sum);
-                        let dot = _mm256_madd_epi16(dots[0], ones);
-                        _mm256_mul_ps(_mm256_cvtepi32_ps(dot), first[part])
-                    } else {
-                        let product = _mm256_mul_ps(_mm256_cvtepi32_ps(dots[0]), first[part]);
-                        _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[1]), second[part], product)
-                    };
+                    } else if BITS == 6 {
+                        product =
+                            _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[1]), second[part], product);
+                    }
                     *sum = _mm256_fmadd_ps(product, _mm256_set1_ps(x.scale), *sum);
                 }
             }

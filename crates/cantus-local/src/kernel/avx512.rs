@@ -1,33 +1,67 @@
-//! AVX-512 with VNNI, which multiplies and sums 64 pairs of bytes in one instruction.
+//! AVX-512. With VNNI, one instruction multiplies and sums 64 pairs of bytes.
 
 #![expect(unsafe_code, reason = "many times the portable kernel's rate: see docs/performance.md")]
 
 use std::{arch::x86_64::*, mem::transmute};
 
-use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized};
+use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized, formats::steps_in_16_bits};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Avx512(());
+pub(crate) struct Avx512<const VNNI: bool>(());
 
-impl Avx512 {
+impl<const VNNI: bool> Avx512<VNNI> {
     pub(super) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vl")
-            && is_x86_feature_detected!("avx512vnni");
+            && (!VNNI || is_x86_feature_detected!("avx512vnni"));
         present.then_some(Self(()))
+    }
+
+    /// For 16 rows, `start` plus the dot product of their `quants` and the features in `fours`.
+    #[inline(always)]
+    fn dot<const BITS: u32>(self, start: i32, quants: &[__m512i], fours: &[i32]) -> __m512i {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let (zero, ones) = (_mm512_setzero_si512(), _mm512_set1_epi16(1));
+            let mut dot = if VNNI || BITS == 6 { _mm512_set1_epi32(start) } else { zero };
+            // Without VNNI products are summed in 16 bits, for as many steps as cannot overflow.
+            let (mut narrow, run) = (zero, const { steps_in_16_bits(BITS) });
+            for step in 0..quants.len() {
+                let (mut w, mut four) = (quants[step], _mm512_set1_epi32(fours[step]));
+                if VNNI {
+                    dot = _mm512_dpbusd_epi32(dot, w, four);
+                    continue;
+                }
+                if BITS == 8 {
+                    // Even one step would overflow, unless the weight's sign moves across.
+                    w = _mm512_xor_si512(w, _mm512_set1_epi8(i8::MIN));
+                    four = _mm512_mask_sub_epi8(four, _mm512_movepi8_mask(w), zero, four);
+                    w = _mm512_abs_epi8(w);
+                }
+                narrow = _mm512_add_epi16(narrow, _mm512_maddubs_epi16(w, four));
+                if (step + 1) % run == 0 {
+                    (dot, narrow) = (_mm512_add_epi32(dot, _mm512_madd_epi16(narrow, ones)), zero);
+                }
+            }
+            dot
+        }
     }
 }
 
-impl Isa for Avx512 {
+impl<const VNNI: bool> Isa for Avx512<VNNI> {
     #[inline(always)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
         #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx512vnni")]
-        fn enabled<R>(work: impl FnOnce() -> R) -> R {
+        fn with_vnni<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl")]
+        fn without_vnni<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
         // SAFETY: `self` proves that the CPU has these features.
-        unsafe { enabled(work) }
+        unsafe { if VNNI { with_vnni(work) } else { without_vnni(work) } }
     }
 
     #[inline(always)]
@@ -46,7 +80,7 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn accumulate<const AFFINE: bool>(
+    fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
         input: &[Quantized],
@@ -56,34 +90,38 @@ impl Isa for Avx512 {
         // each pointer covers one half of a `Block`.
         unsafe {
             // The weights stay in 20 of the 32 registers while the tokens stream past.
-            let quants = transmute::<[u8; 1024], [[__m512i; 2]; 8]>(weights.quants);
+            let steps = transmute::<[u8; 1024], [[__m512i; 2]; 8]>(weights.quants);
+            let mut quants = [[_mm512_setzero_si512(); 8]; 2];
+            for (step, halves) in steps.into_iter().enumerate() {
+                [quants[0][step], quants[1][step]] = halves;
+            }
             let [first, second] = transmute::<[Block; 2], [[__m512; 2]; 2]>(weights.factors);
             for (x, output) in input.iter().zip(output) {
                 let fours: [i32; 8] = bytemuck::cast(x.quants);
-                let scale = _mm512_set1_ps(x.scale);
-                let mut dots = match AFFINE {
-                    true => [[_mm512_setzero_si512(); 2]; 2],
-                    false => [[_mm512_set1_epi32(x.bias[0]), _mm512_set1_epi32(x.bias[1])]; 2],
-                };
-                for step in 0..8 {
-                    let four = _mm512_set1_epi32(fours[step]);
-                    for (dots, quants) in dots.iter_mut().zip(quants[step]) {
-                        let dot = &mut dots[if AFFINE { 0 } else { step / 4 }];
-                        *dot = _mm512_dpbusd_epi32(*dot, quants, four);
-                    }
+                // Unrolled by hand: as a loop, it would fetch the weights from memory.
+                macro_rules! add_half {
+                    ($half:literal) => {
+                        let (quants, output) = (&quants[$half], output[$half * 16..].as_mut_ptr());
+                        let mut sum = _mm512_loadu_ps(output);
+                        let product = if BITS == 6 {
+                            let low = self.dot::<6>(x.bias[0], &quants[..4], &fours[..4]);
+                            let high = self.dot::<6>(x.bias[1], &quants[4..], &fours[4..]);
+                            let low = _mm512_mul_ps(_mm512_cvtepi32_ps(low), first[$half]);
+                            _mm512_fmadd_ps(_mm512_cvtepi32_ps(high), second[$half], low)
+                        } else {
+                            let start = if BITS == 8 { x.byte_bias() } else { 0 };
+                            let dot = self.dot::<BITS>(start, quants, &fours);
+                            _mm512_mul_ps(_mm512_cvtepi32_ps(dot), first[$half])
+                        };
+                        if BITS == 4 {
+                            sum = _mm512_fmadd_ps(second[$half], _mm512_set1_ps(x.sum), sum);
+                        }
+                        let scale = _mm512_set1_ps(x.scale);
+                        _mm512_storeu_ps(output, _mm512_fmadd_ps(product, scale, sum));
+                    };
                 }
-                for (half, output) in output.as_chunks_mut::<16>().0.iter_mut().enumerate() {
-                    let dots = dots[half];
-                    let mut sum = _mm512_loadu_ps(output.as_ptr());
-                    let mut product = _mm512_mul_ps(_mm512_cvtepi32_ps(dots[0]), first[half]);
-                    if AFFINE {
-                        sum = _mm512_fmadd_ps(second[half], _mm512_set1_ps(x.sum), sum);
-                    } else {
-                        let dot = _mm512_cvtepi32_ps(dots[1]);
-                        product = _mm512_fmadd_ps(dot, second[half], product);
-                    }
-                    _mm512_storeu_ps(output.as_mut_ptr(), _mm512_fmadd_ps(product, scale, sum));
-                }
+                add_half!(0);
+                add_half!(1);
             }
         }
     }

@@ -18,7 +18,7 @@ pub(crate) struct Quantized {
     pub(super) scale: f32,
     /// The sum of the features.
     pub(super) sum: f32,
-    /// −128 times the sum of each half's quants, which undoes the offset of symmetric weights.
+    /// −32 times the sum of each half's quants, which undoes the offset of 6-bit weights.
     pub(super) bias: [i32; 2],
 }
 
@@ -33,14 +33,23 @@ impl Quantized {
             high_sum = high_sum.wrapping_add(high.into());
         }
         let sum = (low_sum + high_sum) as f32 * scale;
-        Self { quants, scale, sum, bias: [-128 * low_sum, -128 * high_sum] }
+        Self { quants, scale, sum, bias: [-32 * low_sum, -32 * high_sum] }
+    }
+
+    /// What undoes the offset of 8-bit weights.
+    #[inline(always)]
+    pub(super) fn byte_bias(&self) -> i32 {
+        self.bias[0].wrapping_add(self.bias[1]).wrapping_mul(4)
     }
 }
 
 /// 32 rows by 32 columns of weights, unpacked for multiplying.
 ///
-/// An affine weight is `quant * factors[0][row] + factors[1][row]`, with quants below 16.
-/// A symmetric one is `(quant - 128) * factors[column / 16][row]`.
+/// | Bits | A weight is |
+/// | --- | --- |
+/// | 4 | `quant * factors[0][row] + factors[1][row]` |
+/// | 6 | `(quant - 32) * factors[column / 16][row]` |
+/// | 8 | `(quant - 128) * factors[0][row]` |
 #[repr(C, align(64))]
 pub(crate) struct Group {
     /// Indexed by [`cell`].
@@ -51,6 +60,16 @@ pub(crate) struct Group {
 /// Four columns of a row lie together, as the dot-product instructions take them.
 pub(super) const fn cell(row: usize, column: usize) -> usize {
     column / 4 * 4 * BLOCK + row * 4 + column % 4
+}
+
+/// How many of a group's eight steps, each of two products with a byte, can be summed in 16 bits.
+#[cfg(target_arch = "x86_64")]
+pub(super) const fn steps_in_16_bits(bits: u32) -> usize {
+    match bits {
+        4 => 8,
+        6 => 2,
+        _ => 1,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,7 +122,7 @@ impl Format {
 /// The stored form of 32 rows by `GROUPS` × 32 columns.
 pub(super) trait Panel: Pod + Sync {
     const GROUPS: usize;
-    const AFFINE: bool;
+    const BITS: u32;
     /// The bytes in which GGUF holds one row of a panel.
     const GGUF_SIZE: usize;
 
@@ -120,7 +139,7 @@ pub(super) struct Q8 {
 
 impl Panel for Q8 {
     const GROUPS: usize = 1;
-    const AFFINE: bool = false;
+    const BITS: u32 = 8;
     const GGUF_SIZE: usize = 34;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -154,7 +173,7 @@ struct Q4Group {
 
 impl Panel for Q4 {
     const GROUPS: usize = 8;
-    const AFFINE: bool = true;
+    const BITS: u32 = 4;
     const GGUF_SIZE: usize = 144;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -206,13 +225,13 @@ pub(super) struct Q6 {
 struct Q6Group {
     /// Each row's scale for each half of the columns.
     steps: [[i8; BLOCK]; 2],
-    high_nibbles: [u8; CELLS / 2],
-    low_pairs: [u8; CELLS / 4],
+    low_nibbles: [u8; CELLS / 2],
+    high_pairs: [u8; CELLS / 4],
 }
 
 impl Panel for Q6 {
     const GROUPS: usize = 8;
-    const AFFINE: bool = false;
+    const BITS: u32 = 6;
     const GGUF_SIZE: usize = 210;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
@@ -225,28 +244,27 @@ impl Panel for Q6 {
             for column in 0..BLOCK {
                 let low = low[half * 64 + quarter % 2 * BLOCK + column] >> (quarter / 2 * 4) & 15;
                 let high = high[half * BLOCK + column] >> (quarter * 2) & 3;
-                put(&mut group.high_nibbles, cell(row, column), high << 2 | low >> 2);
-                put(&mut group.low_pairs, cell(row, column), low & 3);
+                put(&mut group.low_nibbles, cell(row, column), low);
+                put(&mut group.high_pairs, cell(row, column), high);
             }
         }
     }
 
     #[inline(always)]
     fn unpack(&self, isa: impl Isa, group: usize) -> Group {
-        let Q6Group { steps, high_nibbles, low_pairs } = &self.groups[group];
-        // The six bits go to the top of a byte, which centres them on 128 as Q8's are.
+        let Q6Group { steps, low_nibbles, high_pairs } = &self.groups[group];
         let mut factors = [widen(isa, &self.unit); 2];
         for row in 0..BLOCK {
-            factors[0][row] *= f32::from(steps[0][row]) * 0.25;
-            factors[1][row] *= f32::from(steps[1][row]) * 0.25;
+            factors[0][row] *= f32::from(steps[0][row]);
+            factors[1][row] *= f32::from(steps[1][row]);
         }
         let mut quants = [0; CELLS];
-        for (index, low) in low_pairs.iter().enumerate() {
-            let (first, second) = (high_nibbles[index], high_nibbles[index + 256]);
-            quants[index] = first << 4 | (low << 2 & 12);
-            quants[index + 256] = second << 4 | (low & 12);
-            quants[index + 512] = (first & 0xf0) | (low >> 2 & 12);
-            quants[index + 768] = (second & 0xf0) | (low >> 4 & 12);
+        for (index, high) in high_pairs.iter().enumerate() {
+            let (first, second) = (low_nibbles[index], low_nibbles[index + 256]);
+            quants[index] = (first & 15) | (high << 4 & 48);
+            quants[index + 256] = (second & 15) | (high << 2 & 48);
+            quants[index + 512] = first >> 4 | (high & 48);
+            quants[index + 768] = second >> 4 | (high >> 2 & 48);
         }
         Group { quants, factors }
     }

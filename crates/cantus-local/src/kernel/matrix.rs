@@ -2,9 +2,10 @@ use bytemuck::cast_slice;
 use rayon::prelude::*;
 
 use super::{
-    BATCH, BLOCK, Block, Format, Isa, Quantized,
+    BATCH, BLOCK, Block, Cpu, Format, Isa, Quantized,
     formats::{Panel, cell, with_panel},
     portable::Portable,
+    with_isa,
 };
 
 /// How far ahead of the arithmetic the weights are fetched. The CPU's own prefetcher stops at
@@ -32,25 +33,27 @@ impl<'a> Matrix<'a> {
     /// Adds the product with `input`, which holds `tokens` tokens, to `output`.
     pub(crate) fn add_product(
         self,
-        isa: impl Isa,
+        cpu: Cpu,
         input: &[Quantized],
         tokens: usize,
         output: &mut [Block],
     ) {
         let tiles = output.par_chunks_mut(tokens).enumerate();
-        tiles.for_each(|(tile, output)| self.add_tile_product(isa, tile, input, output));
+        tiles.for_each(|(tile, output)| self.add_tile_product(cpu, tile, input, output));
     }
 
     /// Like `add_product`, for one tile's rows and on this thread. A token's result does not
     /// depend on what else is in the batch.
     pub(crate) fn add_tile_product(
         self,
-        isa: impl Isa,
+        cpu: Cpu,
         tile: usize,
         input: &[Quantized],
         output: &mut [Block],
     ) {
-        with_panel!(self.format, |P| multiply::<P>(isa, self.tile(tile), input, output))
+        with_isa!(cpu, |isa| {
+            with_panel!(self.format, |P| multiply::<P>(isa, self.tile(tile), input, output))
+        })
     }
 
     /// One row's values.
@@ -82,9 +85,10 @@ fn multiply<P: Panel>(isa: impl Isa, panels: &[P], input: &[Quantized], output: 
                 }
                 ahead = ahead.wrapping_add(share);
                 let weights = panels[index / P::GROUPS].unpack(isa, index % P::GROUPS);
-                match P::AFFINE {
-                    true => isa.accumulate::<true>(&weights, input, sums),
-                    false => isa.accumulate::<false>(&weights, input, sums),
+                match P::BITS {
+                    4 => isa.accumulate::<4>(&weights, input, sums),
+                    6 => isa.accumulate::<6>(&weights, input, sums),
+                    _ => isa.accumulate::<8>(&weights, input, sums),
                 }
             }
             output.copy_from_slice(sums);
@@ -97,9 +101,10 @@ fn read_row<P: Panel>(panels: &[P], row: usize) -> Vec<Block> {
         let group = panels[index / P::GROUPS].unpack(Portable, index % P::GROUPS);
         std::array::from_fn(|column| {
             let quant = f32::from(group.quants[cell(row, column)]);
-            match P::AFFINE {
-                true => quant * group.factors[0][row] + group.factors[1][row],
-                false => (quant - 128.0) * group.factors[column / 16][row],
+            match P::BITS {
+                4 => quant * group.factors[0][row] + group.factors[1][row],
+                6 => (quant - 32.0) * group.factors[column / 16][row],
+                _ => (quant - 128.0) * group.factors[0][row],
             }
         })
     };

@@ -43,8 +43,8 @@ pub(crate) trait Isa: Copy + Send + Sync {
     fn mul_add(self, a: f32, b: Lanes, c: Lanes) -> Lanes;
 
     /// Adds the product of `weights` and each token's `input` to that token's `output`.
-    /// `AFFINE` says how to read the [`Group`].
-    fn accumulate<const AFFINE: bool>(
+    /// `BITS` says how to read the [`Group`].
+    fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
         input: &[Quantized],
@@ -60,7 +60,9 @@ pub(crate) trait Isa: Copy + Send + Sync {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cpu {
     #[cfg(target_arch = "x86_64")]
-    Avx512(avx512::Avx512),
+    Vnni(avx512::Avx512<true>),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512<false>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
     Portable(portable::Portable),
@@ -70,6 +72,8 @@ impl Cpu {
     /// Each one that this machine has, fastest first.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
         let detected = [
+            #[cfg(target_arch = "x86_64")]
+            avx512::Avx512::detect().map(Self::Vnni),
             #[cfg(target_arch = "x86_64")]
             avx512::Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
@@ -82,12 +86,20 @@ impl Cpu {
     pub(crate) fn fastest() -> Self {
         Self::available().next().expect("the portable kernels run anywhere")
     }
+
+    /// See [`Isa::run`].
+    #[inline(always)]
+    pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        with_isa!(self, |isa| isa.run(work))
+    }
 }
 
 /// Evaluates `$body` with `$isa` bound to the [`Isa`] inside `$cpu`.
 macro_rules! with_isa {
     ($cpu:expr, |$isa:ident| $body:expr) => {
         match $cpu {
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernel::Cpu::Vnni($isa) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::kernel::Cpu::Avx512($isa) => $body,
             #[cfg(target_arch = "x86_64")]

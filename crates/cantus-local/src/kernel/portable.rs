@@ -28,7 +28,7 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn accumulate<const AFFINE: bool>(
+    fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
         input: &[Quantized],
@@ -45,11 +45,13 @@ impl Isa for Portable {
             let halves: [[i16; LANES]; 2] = bytemuck::cast(x.quants.map(i16::from));
             for (row, sum) in output.iter_mut().enumerate() {
                 let [low, high] = [0, 1].map(|half| dot(&rows[row][half], &halves[half]));
-                *sum += if AFFINE {
-                    (low + high) as f32 * first[row] * x.scale + second[row] * x.sum
-                } else {
-                    let (low, high) = (low + x.bias[0], high + x.bias[1]);
-                    (low as f32 * first[row] + high as f32 * second[row]) * x.scale
+                *sum += match BITS {
+                    4 => (low + high) as f32 * first[row] * x.scale + second[row] * x.sum,
+                    6 => {
+                        let (low, high) = (low + x.bias[0], high + x.bias[1]);
+                        (low as f32 * first[row] + high as f32 * second[row]) * x.scale
+                    }
+                    _ => (low + high + x.byte_bias()) as f32 * first[row] * x.scale,
                 };
             }
         }

@@ -37,7 +37,7 @@ fn each_kernel_multiplies_by_the_values_that_gguf_holds() {
         }
         for cpu in Cpu::available() {
             let mut output = [[1.0; BLOCK]; 3];
-            with_isa!(cpu, |isa| matrix.add_tile_product(isa, 0, &input, &mut output));
+            matrix.add_tile_product(cpu, 0, &input, &mut output);
             for (token, output) in output.iter().enumerate() {
                 let blocks = input.iter().skip(token).step_by(tokens.len());
                 let x = blocks.flat_map(|x| x.quants.map(|quant| f32::from(quant) * x.scale));

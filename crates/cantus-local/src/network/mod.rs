@@ -15,7 +15,7 @@ pub(crate) use self::{
     sequence::{PAGE, Page, Sequence},
 };
 use crate::{
-    kernel::{BATCH, BLOCK, Block, Cpu, Isa, Quantized, math, with_isa},
+    kernel::{BATCH, BLOCK, Block, Cpu, Quantized, math, with_isa},
     weights::{Layer, Projection, Vector, Weights},
 };
 
@@ -33,18 +33,18 @@ pub(crate) fn forward(
     };
     let turns = (sequence.len()..).take(tokens.len()).map(turns).collect();
     sequence.extend(tokens, config);
-    with_isa!(cpu, |isa| Pass { isa, weights, config, turns }.run(sequence, tokens, wanted))
+    Pass { cpu, weights, config, turns }.run(sequence, tokens, wanted)
 }
 
-struct Pass<'a, I> {
-    isa: I,
+struct Pass<'a> {
+    cpu: Cpu,
     weights: &'a Weights,
     config: &'a Config,
     /// For each token still in the pass, the sine and cosine by which each pair turns.
     turns: Vec<Vec<(f32, f32)>>,
 }
 
-impl<I: Isa> Pass<'_, I> {
+impl Pass<'_> {
     fn run(mut self, sequence: &mut Sequence, tokens: &[u32], wanted: usize) -> Vec<Vec<f32>> {
         let (weights, tensors) = (self.weights, self.weights.tensors());
         let embedding = weights.matrix(&tensors.embedding);
@@ -72,7 +72,7 @@ impl<I: Isa> Pass<'_, I> {
 
         let head = weights.matrix(tensors.head.as_ref().unwrap_or(&tensors.embedding));
         let mut logits = vec![[0.0; BLOCK]; head.tiles() * wanted];
-        head.add_product(self.isa, &self.normalize(&state, &tensors.norm), wanted, &mut logits);
+        head.add_product(self.cpu, &self.normalize(&state, &tensors.norm), wanted, &mut logits);
         let of_token = |token| {
             let mut logits =
                 self.token(&logits, token).copied().collect::<Vec<_>>().into_flattened();
@@ -92,14 +92,14 @@ impl<I: Isa> Pass<'_, I> {
         &self,
         blocks: &'b [Block],
         token: usize,
-    ) -> impl Iterator<Item = &'b Block> + use<'b, I> {
+    ) -> impl Iterator<Item = &'b Block> + use<'b> {
         blocks[token..].iter().step_by(self.count())
     }
 
     fn normalize(&self, state: &[Block], norm: &Vector) -> Vec<Quantized> {
         let (norm, count) = (self.weights.vector(norm), self.count());
         let mut output = Vec::with_capacity(state.len());
-        self.isa.run(
+        self.cpu.run(
             #[inline(always)]
             || {
                 let mut factors = [0.0; BATCH];
@@ -117,7 +117,7 @@ impl<I: Isa> Pass<'_, I> {
     }
 
     fn add_product(&self, projection: &Projection, input: &[Quantized], state: &mut [Block]) {
-        self.weights.matrix(&projection.matrix).add_product(self.isa, input, self.count(), state);
+        self.weights.matrix(&projection.matrix).add_product(self.cpu, input, self.count(), state);
         if let Some(bias) = &projection.bias {
             for (blocks, bias) in state.chunks_mut(self.count()).zip(self.weights.vector(bias)) {
                 let values = blocks.as_flattened_mut().iter_mut();
@@ -131,7 +131,7 @@ impl<I: Isa> Pass<'_, I> {
         let bias = projection.bias.as_ref().map(|bias| self.weights.vector(bias)[tile]);
         let mut output = vec![bias.unwrap_or_default(); self.count()];
         self.weights.matrix(&projection.matrix).add_tile_product(
-            self.isa,
+            self.cpu,
             tile,
             input,
             &mut output,
@@ -200,8 +200,8 @@ impl<I: Isa> Pass<'_, I> {
             let mut features = self.project_head(&layer.query, head, input);
             self.rotate(&mut features, layer.query_norm.as_ref(), (size as f32).sqrt().recip());
             let slot = index * kv_heads + head / (heads / kv_heads);
-            Head { sequence, slot, size }.attend(self.isa, &mut features);
-            self.isa.run(
+            with_isa!(self.cpu, |isa| Head { sequence, slot, size }.attend(isa, &mut features));
+            self.cpu.run(
                 #[inline(always)]
                 || {
                     for (at, block) in features.as_chunks().0.iter().enumerate() {
@@ -218,7 +218,7 @@ impl<I: Isa> Pass<'_, I> {
         let mut output = vec![Quantized::zeroed(); self.config.feed_forward / BLOCK * self.count()];
         output.par_chunks_mut(self.count()).enumerate().for_each(|(tile, output)| {
             let [gate, up] = [&layer.gate, &layer.up].map(|half| self.project(half, tile, input));
-            self.isa.run(
+            self.cpu.run(
                 #[inline(always)]
                 || {
                     for ((output, gate), up) in output.iter_mut().zip(&gate).zip(&up) {

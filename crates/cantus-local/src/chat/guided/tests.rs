@@ -1,1 +1,58 @@
+use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
+use serde_json::json;
 
+use super::{
+    Exchange, clauses,
+    evidence::{Evidence, is_chinese},
+};
+
+#[test]
+fn a_request_splits_into_the_clauses_that_stand_alone() {
+    let split = |request| clauses::split(request, &["War and Peace"]);
+    assert_eq!(
+        split("Find War and Peace, then order it."),
+        ["Find War and Peace", "then order it."]
+    );
+    assert_eq!(split("查天氣，然後訂票"), ["查天氣", "訂票"]);
+    assert_eq!(split("Draft a reply and don't send it"), ["Draft a reply"]);
+    assert!(split("Check the price and buy it if it is low").is_empty());
+    assert!(split("Find War and Peace").is_empty());
+}
+
+#[test]
+fn a_value_is_shown_however_the_text_spells_it() {
+    let evidence = Evidence::new("Lend two friends $1,500 at 5% in English, 去台北三天");
+    let shown = json!([2, 3, 1500, 0.05, "en", "Friend", "台北", ["x", "lend"], {"sum": 1500}]);
+    for value in shown.as_array().unwrap() {
+        assert!(evidence.shows(value), "{value}");
+    }
+    for value in json!([7, 150, "de", "the", "高雄", "", true, null, []]).as_array().unwrap() {
+        assert!(!evidence.shows(value), "{value}");
+    }
+}
+
+#[test]
+fn a_chinese_name_does_not_make_a_request_chinese() {
+    assert!(is_chinese("找 3 本 Python 的書"));
+    assert!(!is_chinese("Where do I find 三體?"));
+    assert!(!is_chinese("東京の天気は？"));
+}
+
+#[test]
+fn a_question_that_got_no_answer_runs_on_into_the_next() {
+    let call = Call::new("1", "look_up", r#"{"id": 7}"#);
+    let messages = [
+        Message::user("Hi"),
+        Message::new(Role::Assistant, [Part::Text("Hello".into())]),
+        Message::user("Find 7"),
+        Message::new(Role::Assistant, [Part::Call(call.clone())]),
+        Message::new(
+            Role::Skill,
+            [Part::Result(CallResult::failed(&call, Failure::Error, "gone"))],
+        ),
+        Message::user("Why?"),
+    ];
+    let [first, second] = &Exchange::split(&messages)[..] else { panic!("not two exchanges") };
+    assert_eq!(first.transcript(), "User: Hi\nAssistant: Hello\n");
+    assert_eq!(second.question_with_results(), "look_up(id=7) failed: gone\n\nFind 7\n\nWhy?");
+}

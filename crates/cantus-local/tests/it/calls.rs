@@ -1,0 +1,109 @@
+use std::convert::Infallible;
+
+use cantus_core::{
+    Call, CallResult, Message, Part, Role, Skill, Spec,
+    model::{Deltas, Model, Request},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    open,
+    tiny::{CLOSE_CALL, END, OPEN_CALL, Tiny},
+};
+
+/// Between them, rules that a grammar holds and some that only the check does.
+fn skills() -> [Skill; 3] {
+    let text = json!({"type": "string", "maxLength": 4});
+    let ship = json!({
+        "type": "object",
+        "properties": {
+            "speed": {"enum": ["standard", "快遞"]},
+            "to": {"$ref": "#/$defs/Address"},
+            "note": {"anyOf": [text, {"type": "null"}]},
+            "kilos": {"type": "integer", "minimum": 1, "maximum": 30},
+        },
+        "required": ["kilos", "to"],
+        "$defs": {"Address": {
+            "type": "object",
+            "properties": {"city": text, "zip": {"type": "string", "pattern": "^[0-9]{3}$"}},
+            "required": ["city", "zip"],
+        }},
+    });
+    let ids = json!({"type": "integer", "minimum": 0, "maximum": 5});
+    let ids =
+        json!({"type": "array", "items": ids, "minItems": 2, "maxItems": 2, "uniqueItems": true});
+    let tag = json!({"type": "object", "properties": {"ids": ids}, "required": ["ids"]});
+    [("ship", ship), ("tag", tag), ("ping", json!({"type": "object", "properties": {}}))].map(
+        |(name, schema)| {
+            let idle = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
+            Skill::from_schema(Spec::new(name, "", schema), idle).unwrap()
+        },
+    )
+}
+
+/// A random model writes whatever the grammar allows, so it finds any gap between that and the check.
+#[tokio::test]
+async fn every_call_passes_the_skills_own_check() {
+    let skills = skills();
+    let mut request = Request::new([Message::user("Do it")]);
+    request.skills = skills.iter().map(|skill| skill.spec().clone()).collect();
+    for architecture in ["llama", "qwen3"] {
+        let folder = tempfile::tempdir().unwrap();
+        let tiny = Tiny::new(architecture).with_habit(58, OPEN_CALL).with_habit(CLOSE_CALL, END);
+        let model = open(&tiny.save(folder.path())).with_max_tokens(2000).with_temperature(1.0);
+        let mut calls = [0; 3];
+        for seed in 0..40 {
+            // Only a skill on its own gets a fair share of a random model's calls.
+            let (mut request, index) = (request.clone(), seed as usize % 4);
+            if let Some(skill) = skills.get(index) {
+                request.skills = [skill.spec().clone()].into();
+            }
+            let model = model.clone().with_call_bias(f32::INFINITY).with_seed(seed);
+            for part in model.reply(request, Deltas::default()).await.unwrap().parts {
+                let Part::Call(call) = part else { continue };
+                let index = skills.iter().position(|skill| skill.name() == call.name).unwrap();
+                assert!(skills[index].check(&call.arguments).is_ok(), "{call:?}");
+                calls[index] += 1;
+            }
+        }
+        assert!(calls.iter().all(|&count| count >= 10), "{architecture}: {calls:?}");
+    }
+}
+
+#[tokio::test]
+async fn typed_output_fits_its_schema() {
+    let [ship, ..] = skills();
+    let mut request = Request::new([Message::user("Fill it in")]);
+    request.output = Some(ship.spec().clone());
+    for architecture in ["llama", "qwen2"] {
+        let folder = tempfile::tempdir().unwrap();
+        let model = open(&Tiny::new(architecture).save(folder.path())).with_max_tokens(400);
+        for seed in 0..5 {
+            let model = model.clone().with_temperature(1.0).with_seed(seed);
+            let reply = model.reply(request.clone(), Deltas::default()).await.unwrap();
+            let text = Part::text_of(&reply.parts);
+            assert!(ship.check(&text).is_ok(), "{architecture}: {text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_template_with_tools_reads_only_what_a_step_adds() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = open(&Tiny::new("qwen3").save(folder.path()));
+    let call = Call::new("1", "ping", "{}");
+    let history = [
+        Message::user("Is it up?"),
+        Message::new(Role::Assistant, [Part::Call(call.clone())]),
+        Message::new(Role::Skill, [Part::Result(CallResult::ok(&call, [Part::Text("up".into())]))]),
+    ];
+    let mut usage = Vec::new();
+    for length in [1, 3] {
+        let mut request = Request::new(history[..length].to_vec());
+        request.skills = skills().iter().map(|skill| skill.spec().clone()).collect();
+        usage.extend(model.reply(request, Deltas::default()).await.unwrap().usage);
+    }
+    // The first prompt ends in a colon that the history lacks.
+    assert_eq!((usage[0].cached, usage[1].cached), (0, usage[0].input - 1));
+    assert!(usage[1].input > usage[0].input + 40, "{usage:?}");
+}

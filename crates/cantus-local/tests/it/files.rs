@@ -1,0 +1,109 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use candle_core::quantized::GgmlDType;
+use cantus_core::{
+    Message,
+    model::{Deltas, Model, ModelErrorKind, Request},
+};
+
+use crate::{answer, open, tiny::Tiny};
+
+/// The one file in the cache under `folder` with this extension.
+fn cached(folder: &Path, extension: &str) -> PathBuf {
+    let files = fs::read_dir(folder.join("cache")).unwrap().map(|entry| entry.unwrap().path());
+    let files: Vec<_> = files.filter(|path| path.extension().unwrap() == extension).collect();
+    <[_; 1]>::try_from(files).map(|[file]| file).unwrap()
+}
+
+#[tokio::test]
+async fn a_damaged_cache_is_rebuilt_and_a_sound_one_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::new("llama").save(folder.path());
+    let expected = answer(&open(&path), "Hi").await;
+    let file = cached(folder.path(), "weights");
+    let (sound, written) = (fs::read(&file).unwrap(), file.metadata().unwrap().modified().unwrap());
+    open(&path).load().await.unwrap();
+    assert_eq!(file.metadata().unwrap().modified().unwrap(), written);
+
+    let mut flipped = sound.clone();
+    flipped[sound.len() / 2] ^= 1;
+    for damaged in [&flipped[..], &sound[..sound.len() / 2], &sound[..3], &[]] {
+        fs::remove_file(&file).unwrap();
+        fs::write(&file, damaged).unwrap();
+        assert_eq!(answer(&open(&path), "Hi").await, expected);
+        assert!(fs::read(&file).unwrap() == sound);
+    }
+}
+
+#[tokio::test]
+async fn changed_weights_are_prepared_again() {
+    let folder = tempfile::tempdir().unwrap();
+    for next in *b"xy" {
+        let path = Tiny::new("llama").with_habit(58, next.into()).save(folder.path());
+        assert_eq!(answer(&open(&path), "Hi").await.as_bytes()[0], next);
+    }
+}
+
+#[tokio::test]
+async fn a_new_model_is_spared_the_system_prompt_unless_its_file_is_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::new("llama").save(folder.path());
+    let mut request = Request::new([Message::user("Hi")]);
+    request.system = "Be brief. ".repeat(20).into();
+    let reply = async |is_saved| {
+        let model = open(&path).with_saved_prompts(is_saved);
+        let reply = model.reply(request.clone(), Deltas::default()).await.unwrap();
+        (reply.parts, reply.usage.unwrap().cached > 200)
+    };
+    let (parts, _) = reply(true).await;
+    assert_eq!(reply(true).await, (parts.clone(), true));
+    assert_eq!(reply(false).await, (parts.clone(), false));
+    fs::write(cached(folder.path(), "prompt"), "damaged").unwrap();
+    assert_eq!(reply(true).await, (parts.clone(), false));
+    assert_eq!(reply(true).await, (parts, true));
+}
+
+#[tokio::test]
+async fn a_gguf_and_files_saved_on_windows_answer_as_the_plain_folder_does() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("qwen2"));
+    let path = tiny.save(folder.path());
+    let expected = answer(&open(&path), "你好, 42").await;
+    let gguf = tiny.save_gguf(folder.path(), GgmlDType::F32);
+    assert_eq!(answer(&open(&gguf), "你好, 42").await, expected);
+    for name in ["config.json", "tokenizer.json", "tokenizer_config.json"] {
+        let text = fs::read_to_string(path.join(name)).unwrap();
+        fs::write(path.join(name), format!("\u{feff}{text}\r\n")).unwrap();
+    }
+    assert_eq!(answer(&open(&path), "你好, 42").await, expected);
+}
+
+#[tokio::test]
+async fn an_unsupported_architecture_is_named() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("mamba"));
+    for path in [tiny.save(folder.path()), tiny.save_gguf(folder.path(), GgmlDType::F32)] {
+        let error = open(&path).load().await.unwrap_err();
+        assert_eq!(error.kind(), ModelErrorKind::Unsupported);
+        assert!(error.message().contains("the architecture \"mamba\""), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_broken_file_is_named() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("llama"));
+    let (path, gguf) = (tiny.save(folder.path()), tiny.save_gguf(folder.path(), GgmlDType::F16));
+    let files = [(&path, path.join("model.safetensors")), (&path, path.join("config.json"))];
+    for (model, file) in files.into_iter().chain([(&gguf, gguf.clone())]) {
+        let whole = fs::read(&file).unwrap();
+        for broken in [&whole[..whole.len() / 2], b"version 1 of a pointer to a large file", b""] {
+            fs::write(&file, broken).unwrap();
+            let error = open(model).load().await.unwrap_err();
+            assert!(
+                error.message().contains(&format!("cannot read {}", file.display())),
+                "{error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Real weights, through the agent's loop.
+
+use std::convert::Infallible;
+
+use cantus_core::{Agent, Registry, Run, Skill, Spec};
+use cantus_local::LocalModel;
+use serde_json::{Value, json};
+
+fn skill(name: &str, description: &str, parameter: &str, result: Value) -> Skill {
+    let schema = json!({
+        "type": "object", "properties": {parameter: {"type": "string"}}, "required": [parameter],
+    });
+    let run = move |_, _| std::future::ready(Ok::<_, Infallible>(result.clone()));
+    Skill::from_schema(Spec::new(name, description, schema), run).unwrap()
+}
+
+fn agent(model: LocalModel, skills: impl IntoIterator<Item = Skill>) -> Agent {
+    let registry = Registry::new();
+    skills.into_iter().for_each(|skill| registry.register(skill).unwrap());
+    Agent::builder(model.with_max_tokens(80)).registry(registry).build()
+}
+
+fn weather() -> Skill {
+    skill("get_weather", "Get the weather in a city.", "city", json!({"celsius": 23}))
+}
+
+fn calls(run: &Run) -> Vec<String> {
+    let conversation = run.conversation();
+    let calls = conversation.messages().iter().flat_map(|message| message.calls());
+    calls.map(|call| format!("{} {}", call.name, call.arguments)).collect()
+}
+
+#[tokio::test]
+async fn the_135m_model_calls_a_skill_and_then_answers() {
+    // It had no training in when to call, so it is told to. One thread suits a busy machine.
+    let model = LocalModel::from_hub("HuggingFaceTB/SmolLM2-135M-Instruct").with_threads(1);
+    let agent = agent(model.with_call_bias(f32::INFINITY), [weather()]);
+    let run = agent.run("What is the weather in Paris?").await.unwrap();
+    assert_eq!(calls(&run)[0], r#"get_weather {"city": "Paris"}"#);
+    assert_eq!(run.conversation().messages()[2].results().next().unwrap().failure, None);
+    // A model this small keeps to the subject, but not to the result.
+    assert!(run.answer().unwrap().contains("Paris"), "{:?}", run.answer());
+}
+
+#[tokio::test]
+#[ignore = "downloads the 1.7B model"]
+async fn full_the_default_model_chains_calls_follows_up_and_leaves_small_talk_alone() {
+    let home = skill("find_home", "Find the city where a person lives.", "name", json!("Oslo"));
+    let agent = agent(LocalModel::new(), [weather(), home]);
+
+    let run = agent.run("Find where Mina lives and tell me the weather there.").await.unwrap();
+    assert_eq!(calls(&run), [r#"find_home {"name": "Mina"}"#, r#"get_weather {"city": "Oslo"}"#]);
+    assert!(run.answer().unwrap().contains("23"), "{:?}", run.answer());
+
+    let run = agent.run("And the weather in Lima?").conversation(run.conversation()).await.unwrap();
+    assert_eq!(calls(&run)[2..], [r#"get_weather {"city": "Lima"}"#]);
+
+    let run = agent.run("Good morning, nice to meet you!").await.unwrap();
+    assert_eq!((calls(&run), run.answer().is_some()), (vec![], true));
+}
