@@ -16,6 +16,7 @@ pages! {
     arguments = "docs/arguments.md",
     cookbook = "docs/cookbook.md",
     journal = "docs/journal.md",
+    local_model = "docs/local-model.md",
     mcp = "docs/mcp.md",
     memory = "docs/memory.md",
     models = "docs/models.md",

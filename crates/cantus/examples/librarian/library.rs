@@ -1,6 +1,10 @@
 //! A library's catalogue, and the skills of its librarian.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use anyhow::{Context as _, Result, ensure};
 use cantus::{AgentBuilder, model::Model, prelude::*};
@@ -12,7 +16,7 @@ const DAILY_FEE: f64 = 0.25;
 /// An agent that answers from `catalogue`.
 pub(crate) fn librarian(model: impl Model, catalogue: Catalogue) -> Result<AgentBuilder> {
     let registry = Registry::new();
-    for skill in [search_book::skill(), find_copy::skill(), late_fee::skill()] {
+    for skill in [search_book::skill(), find_copy::skill(), late_fee::skill(), reserve::skill()] {
         registry.register(skill)?;
     }
     let system = "You are the librarian of a small library.";
@@ -48,8 +52,9 @@ fn search_book(
 #[skill]
 fn find_copy(context: Context, title: String) -> Result<Value> {
     let book = context.get::<Catalogue>()?.by_title(&title)?;
-    let status = if book.copies == 0 { "not available" } else { "available" };
-    Ok(json!({"title": book.title, "shelf": book.shelf, "copies": book.copies, "status": status}))
+    let copies = book.copies.load(Relaxed);
+    let status = if copies == 0 { "not available" } else { "available" };
+    Ok(json!({"title": book.title, "shelf": book.shelf, "copies": copies, "status": status}))
 }
 
 /// Work out the fine for returning books late.
@@ -62,7 +67,19 @@ fn late_fee(days: u32, #[arg(default = 1)] books: u32) -> f64 {
     DAILY_FEE * f64::from(days) * f64::from(books)
 }
 
-/// The books of a library.
+/// Reserve a copy of a book.
+///
+/// Args:
+///     title: The book's title.
+#[skill(needs_approval)]
+fn reserve(context: Context, title: String) -> Result<Value> {
+    let book = context.get::<Catalogue>()?.by_title(&title)?;
+    let taken = book.copies.try_update(Relaxed, Relaxed, |copies| copies.checked_sub(1));
+    ensure!(taken.is_ok(), "No copy of {} is available.", book.title);
+    Ok(json!({"title": book.title, "status": "reserved"}))
+}
+
+/// The books of a library. Reservations last as long as the process.
 pub(crate) struct Catalogue(Vec<Book>);
 
 #[derive(Deserialize)]
@@ -73,7 +90,7 @@ struct Book {
     subjects: Vec<String>,
     lang: String,
     shelf: String,
-    copies: u32,
+    copies: AtomicU32,
 }
 
 impl Catalogue {
