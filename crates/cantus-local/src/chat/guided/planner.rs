@@ -21,8 +21,6 @@ const QUOTING_ODDS: f32 = 2.0;
 const UNQUOTING_ODDS: f32 = 3.0;
 /// With this chance for the request alone, a skill is chosen whatever came before.
 const SURE: f32 = 0.9;
-/// With this chance, a skill that came second may be the next step.
-const CLOSE_SECOND: f32 = 0.25;
 /// The most calls that one question leads to.
 const MAX_CALLS: usize = 12;
 /// The most calls to a skill that keeps failing.
@@ -152,18 +150,6 @@ impl Planner<'_, '_> {
             if leaning.odds > UNQUOTING_ODDS
                 && is_untried(skill)
                 && let Some(call) = self.try_call(skill, &notes, clause)?
-            {
-                return Ok(Some(call));
-            }
-        }
-
-        // Where it was torn between two skills, the second may have lacked what the first found.
-        let (chances, asked) = (self.caller.leaning(question)?.chances, Evidence::new(question));
-        for skill in
-            (0..skills.len()).filter(|&skill| chances[skill] > CLOSE_SECOND && is_untried(skill))
-        {
-            if let Some(call) = self.try_call(skill, &notes, question)?
-                && self.caller.required_values(&call).iter().any(|value| !asked.shows(value))
             {
                 return Ok(Some(call));
             }
