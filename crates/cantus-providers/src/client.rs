@@ -144,14 +144,18 @@ impl Turn<'_> {
         for changes in &self.settings.patches {
             patch(&mut body, changes.clone());
         }
-        let may_retry = || !self.was_seen.load(Ordering::Relaxed);
-        let mut reply = self.client.endpoint.post(path, body, reader, may_retry).await?;
+        let mut reply = self.client.endpoint.post(path, body, reader, || !self.was_seen()).await?;
         for part in &mut reply.parts {
             if let Part::Call(call) = part {
                 call.name = self.skill_name(&call.name).unwrap_or(&call.name).to_owned();
             }
         }
         Ok(reply)
+    }
+
+    /// Whether a watcher has seen part of a reply, after which no other may be asked for.
+    pub(crate) fn was_seen(&self) -> bool {
+        self.was_seen.load(Ordering::Relaxed)
     }
 
     /// The skill that was sent under the name `sent`.

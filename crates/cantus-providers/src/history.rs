@@ -17,6 +17,9 @@ pub(crate) const ON_TEXT: &str = "text";
 /// The key of fields that belong to the call which follows.
 pub(crate) const ON_CALL: &str = "call";
 
+/// What Gemini takes for the signature of a call that another model made.
+pub(crate) const UNSIGNED: &str = "skip_thought_signature_validator";
+
 /// How much of a call's malformed arguments its result quotes.
 const QUOTED_CHARS: usize = 500;
 

@@ -36,8 +36,8 @@ pub(crate) struct Settings {
 /// The setters of a type that holds an `Endpoint` at the given field.
 macro_rules! endpoint_setters {
     ($($field:ident).+) => {
-        /// Sends requests to this server. A query, such as Azure's `api-version`, is kept, and a
-        /// missing version path such as `/v1` is added.
+        /// Sends requests to this server. A query, such as Azure's `api-version`, is kept, a
+        /// missing version path such as `/v1` is added, and a route such as `/messages` is left out.
         #[must_use]
         pub fn with_base_url(mut self, url: impl Into<String>) -> Self {
             self.$($field).+.edit().base_url = Some(url.into());

@@ -49,6 +49,12 @@ impl<'a> Candidate<'a> {
     }
 }
 
+/// A reason, unless it is the default value, which gateways write out.
+fn stated(reason: &Value) -> Option<String> {
+    let reason = text(reason);
+    (!reason.is_empty() && !reason.ends_with("_UNSPECIFIED")).then(|| reason.to_owned())
+}
+
 impl Reader for Candidate<'_> {
     type Output = Reply;
 
@@ -64,17 +70,16 @@ impl Reader for Candidate<'_> {
             let output = count(&usage["candidatesTokenCount"]).saturating_add(thoughts);
             self.usage = Some(Usage::new(input, count(&usage["cachedContentTokenCount"]), output));
         }
-        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
-            self.stop = Some((reason.to_owned(), String::new()));
+        if let Some(reason) = stated(&event["promptFeedback"]["blockReason"]) {
+            self.stop = Some((reason, String::new()));
             self.was_blocked = true;
         }
         let candidate = &event["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
             self.add(part);
         }
-        match text(&candidate["finishReason"]) {
-            "" | "FINISH_REASON_UNSPECIFIED" => {}
-            reason => self.stop = Some((reason.into(), text(&candidate["finishMessage"]).into())),
+        if let Some(reason) = stated(&candidate["finishReason"]) {
+            self.stop = Some((reason, text(&candidate["finishMessage"]).into()));
         }
         Ok(())
     }

@@ -6,13 +6,10 @@ use serde_json::{Value, json};
 use crate::{
     ToolChoice,
     client::Turn,
-    history::{self, Piece},
+    history::{self, Piece, UNSIGNED},
     json::patch,
     schema::{Tool, wire_name},
 };
-
-/// Stands in for the signature of a call that another model made.
-const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub(super) fn body(turn: &Turn<'_>) -> Value {
     let mut body = json!({ "contents": contents(turn) });

@@ -2,6 +2,7 @@
 
 mod chat;
 mod embed;
+mod mend;
 mod responses;
 
 use cantus_core::{
@@ -12,6 +13,7 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 pub use self::embed::OpenAiEmbedder;
+use self::mend::Mends;
 use crate::{
     ToolChoice,
     client::{Client, Turn, impl_model},
@@ -82,6 +84,7 @@ pub struct OpenAi {
     strict: bool,
     text_calls: bool,
     max_tokens_field: String,
+    mends: Mends,
 }
 
 impl OpenAi {
@@ -115,6 +118,7 @@ impl OpenAi {
             strict: false,
             text_calls: false,
             max_tokens_field: max_tokens_field.into(),
+            mends: Mends::default(),
         }
     }
 

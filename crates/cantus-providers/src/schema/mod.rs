@@ -50,14 +50,16 @@ pub(crate) fn wire_name(name: &str) -> Cow<'_, str> {
     if starts_well && name.len() <= MAX_NAME_BYTES && name.chars().all(is_plain) {
         return name.into();
     }
-    let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193) // FNV-1a
-    });
-    let suffix = format!("_{hash:08x}");
+    let suffix = format!("_{:08x}", hash(name));
     let lead = name.starts_with(|first: char| first.is_ascii_digit() || first == '-');
     let plain = name.chars().map(|char| if is_plain(char) { char } else { '_' });
     let stem = lead.then_some('_').into_iter().chain(plain).take(MAX_NAME_BYTES - suffix.len());
     stem.chain(suffix.chars()).collect()
+}
+
+/// FNV-1a. The standard hasher may change with the compiler, and caches hold what was sent.
+pub(crate) fn hash(text: &str) -> u32 {
+    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 pub(crate) fn is_plain(char: char) -> bool {

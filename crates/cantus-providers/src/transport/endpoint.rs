@@ -19,6 +19,8 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 const MIN_SECRET_BYTES: usize = 4;
 /// A header or a query parameter with one of these in its name holds a secret.
 const SECRET_NAMES: [&str; 8] = ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"];
+/// Consoles, such as Azure's, show a whole request's URL where a base URL is wanted.
+const ROUTES: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];
 
 /// A provider's conventions.
 pub(crate) struct Service {
@@ -108,7 +110,9 @@ impl Endpoint {
         }
         let mut url =
             Url::parse(&text).map_err(|error| invalid(format!("bad base URL: {error}")))?;
-        let path = url.path().trim_end_matches('/').to_owned();
+        let path = url.path().trim_end_matches('/');
+        let path =
+            ROUTES.iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path).to_owned();
         url.set_path(&path);
         (self.service.complete)(&mut url);
         Ok(url)

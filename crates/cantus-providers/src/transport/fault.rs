@@ -13,19 +13,34 @@ use crate::json::text;
 const PHRASES: [(Kind, &[&str]); 5] = [
     (
         Kind::Quota,
-        &["insufficient_quota", "enforced_spend_limit_reached", "credit balance is too low"],
+        &[
+            "insufficient_quota",
+            "enforced_spend_limit_reached",
+            "exceeded_current_quota",
+            "credit balance is too low",
+        ],
     ),
     (Kind::Authentication, &["api_key_invalid", "api key not valid", "api key expired"]),
     (
         Kind::ContextTooLong,
         &[
+            "context window exceeds",
             "context_length_exceeded",
-            "exceed_context_size",
-            "maximum context length",
-            "exceeds the context window",
             "exceed context limit",
-            "prompt is too long",
+            "exceed_context_size",
+            "exceeded model token limit",
+            "exceeds the available context",
+            "exceeds the context window",
             "exceeds the maximum number of tokens",
+            "greater than the context length",
+            "input is too long",
+            "longer than the model's context",
+            "maximum context length",
+            "maximum prompt length",
+            "prompt exceeds max length",
+            "prompt is too long",
+            "prompt too long",
+            "range of input length",
         ],
     ),
     (Kind::Refused, &["content_filter", "policy_violation", "invalid_prompt", "bio_policy"]),
@@ -102,18 +117,12 @@ impl Fault {
         Self::from_body(None, data)
     }
 
-    /// The error among lines that belong to no event, if there is one.
-    pub(super) fn in_text(bytes: &[u8]) -> Option<Self> {
-        let json = bytes.strip_prefix(b"error:");
-        let Some(json) = json else { return Self::in_json(&serde_json::from_slice(bytes).ok()?) };
-        Some(Self::in_stream(json))
-    }
-
     /// The error in a body or an event that came with a status of 200, if there is one.
     pub(crate) fn in_json(value: &Value) -> Option<Self> {
         let value = value.get(0).unwrap_or(value);
+        let is_labelled = value["type"] == "error" || value["object"] == "error";
         match &value["error"] {
-            Value::Null | Value::Bool(false) if value["type"] != "error" => None,
+            Value::Null | Value::Bool(false) if !is_labelled => None,
             Value::String(message) if message.is_empty() => None,
             _ => Some(Self::classify(None, value, &value.to_string())),
         }

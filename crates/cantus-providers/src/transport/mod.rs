@@ -9,7 +9,7 @@ mod sse;
 use std::time::Duration;
 
 use cantus_core::model::{ModelError, ModelErrorKind};
-use reqwest::{RequestBuilder, Response, header::CONTENT_TYPE};
+use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 pub use self::auth::Credential;
@@ -86,37 +86,26 @@ impl Endpoint {
         let status = body.response.status();
         if !status.is_success() {
             // The status says enough, even if the body breaks off.
-            let mut bytes = Vec::new();
-            body.read_into(&mut bytes, MAX_ERROR_BYTES).await.ok();
+            let bytes = body.start(MAX_ERROR_BYTES).await;
             return Err(Fault::from_response(status, body.response.headers(), &bytes));
         }
-        // Some servers answer whole although asked to stream, and some mislabel a stream.
-        let content_type = body.response.headers().get(CONTENT_TYPE);
-        let content_type = content_type.and_then(|value| value.to_str().ok()).unwrap_or_default();
-        if content_type.contains("application/json") {
-            let mut bytes = Vec::new();
-            body.read_into(&mut bytes, usize::MAX).await?;
-            reader.whole(parse(&bytes)?)?;
-            return reader.finish()?.ok_or_else(|| Fault::invalid("it holds no reply", &bytes));
-        }
+        // Servers answer whole although asked to stream, and mislabel both kinds of answer. So every
+        // body is read as a stream, in which a whole answer is lines that belong to no event.
         let mut events = Events::default();
         let broken = body.read_events(&mut events, &mut reader).await?;
         let stray = events.stray();
-        if let Some(fault) = Fault::in_text(stray) {
+        if let Some(error) = stray.strip_prefix(b"error:") {
+            return Err(Fault::in_stream(error));
+        }
+        if events.were_none() && !stray.is_empty() {
+            reader.whole(parse(stray).map_err(|fault| broken.unwrap_or(fault))?)?;
+            return reader.finish()?.ok_or_else(|| Fault::invalid("it holds no reply", stray));
+        }
+        if let Some(fault) = Fault::in_json(&serde_json::from_slice(stray).unwrap_or_default()) {
             return Err(fault);
         }
-        if events.were_none()
-            && let Ok(whole) = serde_json::from_slice(stray)
-        {
-            reader.whole(whole)?;
-        }
-        reader.finish()?.ok_or_else(|| match broken {
-            Some(fault) => fault,
-            None if events.were_none() && !stray.is_empty() => {
-                Fault::invalid("it holds no reply", stray)
-            }
-            None => Fault::unavailable("the connection closed before the reply ended"),
-        })
+        let closed = || Fault::unavailable("the connection closed before the reply ended");
+        reader.finish()?.ok_or_else(|| broken.unwrap_or_else(closed))
     }
 }
 
@@ -137,13 +126,15 @@ impl Body {
         Ok(chunk)
     }
 
-    async fn read_into(&mut self, bytes: &mut Vec<u8>, enough: usize) -> Result<(), Fault> {
+    /// As much as can be read, until there is `enough`.
+    async fn start(&mut self, enough: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
         while bytes.len() < enough
-            && let Some(chunk) = self.next().await?
+            && let Ok(Some(chunk)) = self.next().await
         {
             bytes.extend_from_slice(chunk.as_ref());
         }
-        Ok(())
+        bytes
     }
 
     /// Feeds `reader` to the end of the stream. Gives what broke the connection, if anything did:

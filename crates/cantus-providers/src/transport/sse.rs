@@ -38,9 +38,9 @@ impl Events {
         self.end_line().or_else(|| self.end_line())
     }
 
-    /// The lines that belong to no event. Gemini sends a late error that way.
+    /// The lines that belong to no event: a whole answer, or Gemini's late error.
     pub(super) fn stray(&self) -> &[u8] {
-        &self.stray
+        self.stray.trim_ascii()
     }
 
     pub(super) fn were_none(&self) -> bool {

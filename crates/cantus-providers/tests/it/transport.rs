@@ -139,6 +139,18 @@ async fn reasoning_goes_back_only_to_the_server_that_sent_it() {
     }
 }
 
+#[tokio::test]
+async fn a_clone_does_not_keep_the_changes_that_a_server_asked_for() {
+    let refusal = Answer::json(json!({ "error": "Encrypted content is not supported." }));
+    let mock =
+        Mock::playing(vec![Answer { status: Some(400), ..refusal }, greeting("responses")]).await;
+    let model = OpenAi::compatible(&mock.url, "m").with_responses_api();
+    ask(&model).await.unwrap();
+    ask(&model.clone()).await.unwrap();
+    let asked: Vec<_> = mock.requests().iter().map(|it| it["body"]["include"].is_array()).collect();
+    assert_eq!(asked, [true, false, true]);
+}
+
 #[test]
 fn check_names_what_is_wrong_and_repeats_no_secret() {
     let local = || Gemini::new("m").with_base_url("http://127.0.0.1:1");

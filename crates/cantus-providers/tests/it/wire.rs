@@ -46,7 +46,7 @@ macro_rules! files {
         )*
     };
 }
-files!(schemas, chat, responses, anthropic, gemini, transport, stored);
+files!(schemas, chat, responses, anthropic, gemini, transport, mends, stored);
 
 #[tokio::test]
 #[ignore = "installs the providers' Python SDKs"]

@@ -53,9 +53,11 @@ impl<'a> Completion<'a> {
 
     fn read(&mut self, body: &Value, is_whole: bool) -> Result<(), Fault> {
         let usage = &body["usage"];
-        if let Some(input) = usage["prompt_tokens"].as_u64() {
-            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
-            let cached = cached.max(count(&usage["prompt_cache_hit_tokens"]));
+        // Some servers fill in zeros where they have no count.
+        if let input @ 1.. = count(&usage["prompt_tokens"]) {
+            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"])
+                .max(count(&usage["prompt_cache_hit_tokens"]))
+                .max(count(&usage["cached_tokens"]));
             self.usage = Some(Usage::new(input, cached, count(&usage["completion_tokens"])));
         }
         let Some(choice) = items(&body["choices"]).iter().find(|it| count(&it["index"]) == 0)
@@ -216,6 +218,10 @@ impl Reader for Completion<'_> {
         }
         let mut was_cut = false;
         for PartialCall { id, name, arguments, extra_content } in self.calls {
+            // A delta that holds nothing is no call.
+            if id.is_empty() && name.is_empty() && arguments.is_null() {
+                continue;
+            }
             let call = Call::new(id, name, arguments_text(&arguments));
             was_cut |= is_cut(&call, self.turn, self.usage.map(|usage| usage.output));
             let attached = extra_content.map(|extra| json!({ "extra_content": extra }));

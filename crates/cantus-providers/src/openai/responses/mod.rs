@@ -9,5 +9,6 @@ use super::OpenAi;
 use crate::client::Turn;
 
 pub(super) async fn reply(model: &OpenAi, turn: &Turn<'_>) -> Result<Reply, ModelError> {
-    turn.send("responses", request::body(model, turn), || reply::Response::new(turn)).await
+    let (body, reader) = (request::body(model, turn), || reply::Response::new(turn));
+    model.mends.send(turn, "responses", body, reader).await
 }

@@ -101,7 +101,8 @@ impl Reader for Response<'_> {
                 "function_call" => {
                     let arguments = arguments_text(&item["arguments"]);
                     let call = Call::new(text(&item["call_id"]), text(&item["name"]), arguments);
-                    was_cut |= is_cut(&call, self.turn, usage.map(|usage| usage.output));
+                    was_cut |= item["status"] == "incomplete"
+                        || is_cut(&call, self.turn, usage.map(|usage| usage.output));
                     let attached = self.turn.keep(ON_CALL, pick(item, &["id", "namespace"]));
                     parts.extend([attached, Part::Call(call)]);
                 }
