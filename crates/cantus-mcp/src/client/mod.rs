@@ -1,5 +1,6 @@
 //! A server's tools as skills.
 
+mod http;
 mod result;
 mod session;
 mod target;

@@ -1,6 +1,6 @@
 //! A tool's result as parts. What a model cannot take is named, so nothing vanishes unnoticed.
 
-use cantus_core::{Image, Part};
+use cantus_core::{Image, Output, Part};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Value, json};
 
@@ -13,9 +13,9 @@ pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
     if let Some(structured) = result.structured_content {
         // Servers repeat their structured result as text, which a model need not read twice.
         if says(&parts, &structured) {
-            parts = vec![Part::Json(structured)];
+            parts = Output::from(structured).into_parts();
         } else if let Some(value) = wrapped(&structured).filter(|value| says(&parts, value)) {
-            parts = vec![Part::Json(value.clone())];
+            parts = Output::from(value.clone()).into_parts();
         } else {
             parts.push(Part::Json(structured));
         }
@@ -34,9 +34,11 @@ pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
     Err(if text.is_empty() { "the tool failed, and gave no reason".into() } else { text })
 }
 
-/// The Python SDK sends a result that is no object as `{"result": …}`.
+/// The Python SDK sends a result that is no object as `{"result": …}`, and the reference
+/// filesystem server a file's text as `{"content": …}`.
 fn wrapped(structured: &Value) -> Option<&Value> {
-    structured.as_object().filter(|fields| fields.len() == 1)?.get("result")
+    let fields = structured.as_object().filter(|fields| fields.len() == 1)?;
+    fields.get("result").or(fields.get("content"))
 }
 
 /// Whether `parts` is `value` as one text, or as a text for each of its items.

@@ -15,7 +15,10 @@ use rmcp::{
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::target::{Address, Target};
+use super::{
+    http,
+    target::{Address, Target},
+};
 use crate::{McpError, McpErrorKind as Kind};
 
 const MAX_PAGES: usize = 1000;
@@ -121,9 +124,7 @@ impl Session {
             ServiceError::TransportClosed => {
                 self.target.error(Kind::Unavailable, "the connection is closed")
             }
-            ServiceError::TransportSend(cause) => {
-                self.target.failure(Kind::Unavailable, &*cause.error)
-            }
+            ServiceError::TransportSend(cause) => http::unsent(&self.target, &*cause.error),
             other => self.target.failure(Kind::Protocol, other),
         }
     }
@@ -147,7 +148,7 @@ async fn start(
             serve_client_with_lifecycle(client, target.spawn(program, args)?, mode).await
         }
         Address::Url(url) => {
-            serve_client_with_lifecycle(client, target.reach(url).await?, mode).await
+            serve_client_with_lifecycle(client, http::transport(target, url).await?, mode).await
         }
     })
 }
@@ -160,9 +161,7 @@ fn startup_error(target: &Target, error: &ClientInitializeError) -> McpError {
         ClientInitializeError::ConnectionClosed(_) => {
             target.error(Kind::Unavailable, "it exited or hung up before it answered")
         }
-        ClientInitializeError::TransportError { error, .. } => {
-            target.failure(Kind::Unavailable, &*error.error)
-        }
+        ClientInitializeError::TransportError { error, .. } => http::unsent(target, &*error.error),
         other => target.failure(Kind::Protocol, other),
     }
 }

@@ -1,16 +1,11 @@
 //! Where a server is, and the secrets that it takes to reach it.
 
-use std::{env, error::Error, ffi::OsString, iter::successors, net::IpAddr, path::PathBuf};
+use std::{
+    borrow::Cow, cmp::Reverse, env, error::Error, ffi::OsString, iter::successors, path::PathBuf,
+};
 
-use reqwest::{
-    Url,
-    header::{HeaderName, HeaderValue},
-    redirect,
-};
-use rmcp::transport::{
-    StreamableHttpClientTransport, TokioChildProcess,
-    streamable_http_client::StreamableHttpClientTransportConfig,
-};
+use reqwest::Url;
+use rmcp::transport::TokioChildProcess;
 use tokio::process::Command;
 
 use crate::{McpError, McpErrorKind as Kind};
@@ -30,6 +25,8 @@ const BASIC_ENV: [&str; 10] = [
 ];
 /// Anything shorter is no secret, and hiding it would garble the message.
 const MIN_SECRET_BYTES: usize = 4;
+/// Most segments of a path are plain words, which a message may hold too.
+const MIN_PATH_SECRET_BYTES: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 2000;
 
 #[derive(Clone)]
@@ -82,43 +79,6 @@ impl Target {
             .map_err(|error| self.error(Kind::Unavailable, &format!("cannot start it: {error}")))
     }
 
-    pub(super) async fn reach(
-        &self,
-        url: &str,
-    ) -> Result<StreamableHttpClientTransport<reqwest::Client>, McpError> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let bad_url = "an MCP server's URL must be valid, and start with http:// or https://";
-        let url = url.ok_or_else(|| McpError::new(Kind::Settings, bad_url))?;
-        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-        config.auth_header = self.token.clone();
-        for (name, value) in &self.headers {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, mut value) =
-                header.ok_or_else(|| self.error(Kind::Settings, "a header is malformed"))?;
-            value.set_sensitive(true);
-            config.custom_headers.insert(name, value);
-        }
-
-        // Servers redirect `/mcp` to `/mcp/`. Any other host must not get our headers.
-        let origin = url.origin();
-        let redirects = redirect::Policy::custom(move |attempt| {
-            let is_near = attempt.url().origin() == origin && attempt.previous().len() <= 3;
-            let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
-            if is_near && keeps_body { attempt.follow() } else { attempt.stop() }
-        });
-        let mut builder = reqwest::Client::builder().redirect(redirects).pool_max_idle_per_host(0);
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
-            builder = builder.no_proxy();
-        }
-        // Building reads the system's certificates from disk.
-        match tokio::task::spawn_blocking(|| builder.build()).await {
-            Ok(Ok(http)) => Ok(StreamableHttpClientTransport::with_client(http, config)),
-            Ok(Err(error)) => Err(self.failure(Kind::Unavailable, &error)),
-            Err(error) => Err(self.failure(Kind::Unavailable, &error)),
-        }
-    }
-
     /// An error that tells of `cause` and its own causes.
     pub(super) fn failure(&self, kind: Kind, cause: &(dyn Error + 'static)) -> McpError {
         let mut why = String::new();
@@ -132,24 +92,30 @@ impl Target {
 
     /// An error that names the server and shows no secret.
     pub(super) fn error(&self, kind: Kind, why: &str) -> McpError {
-        let mut why = why.to_owned();
-        let mut secrets: Vec<&str> = self.token.as_deref().into_iter().collect();
-        secrets.extend(self.headers.iter().filter_map(|(_, value)| value.split(' ').next_back()));
-        let mut url = None;
-        if let Address::Url(text) = &self.address {
-            url = Url::parse(text).ok();
-        }
-        if let Some(url) = &url {
-            let bare = format!("{}{}", self.name(), url.path());
-            why = why.replace(url.as_str(), &self.name()).replace(&bare, &self.name());
-            secrets.extend(url.password());
-            let pairs = url.query().unwrap_or_default().split('&');
-            secrets.extend(pairs.filter_map(|pair| Some(pair.split_once('=')?.1)));
-        }
-        for secret in secrets.into_iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES) {
-            why = why.replace(secret, "[redacted]");
-        }
-        let why: String = why.chars().take(MAX_MESSAGE_CHARS).collect();
+        let why: String = self.redact(why).chars().take(MAX_MESSAGE_CHARS).collect();
         McpError::new(kind, format!("the MCP server `{}`: {why}", self.name()))
+    }
+
+    pub(super) fn redact(&self, text: &str) -> String {
+        let url = match &self.address {
+            Address::Url(url) => Url::parse(url).ok(),
+            Address::Program(..) => None,
+        };
+        let mut secrets: Vec<Cow<'_, str>> = self.token.iter().map(Into::into).collect();
+        let values = self.headers.iter().filter_map(|(_, value)| value.split_whitespace().last());
+        secrets.extend(values.map(Into::into));
+        if let Some(url) = &url {
+            let pairs = url.query().unwrap_or_default().split('&');
+            let raw = pairs.filter_map(|pair| Some(pair.split_once('=')?.1));
+            let long =
+                url.path().split('/').filter(|segment| segment.len() >= MIN_PATH_SECRET_BYTES);
+            let user = url.password().unwrap_or(url.username());
+            secrets.extend(raw.chain(long).chain([user]).map(Into::into));
+            secrets.extend(url.query_pairs().map(|(_, decoded)| decoded));
+        }
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        // Longest first, as one may hold another.
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(&**secret, "[redacted]"))
     }
 }

@@ -1,9 +1,12 @@
 //! Answers `tools/list` and `tools/call`.
 
-use std::{pin::pin, sync::Arc};
+use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use cantus_core::{CallError, Cancel, Checked, Part, Skill};
-use futures_util::future::{Either, select};
+use futures_util::{
+    FutureExt,
+    future::{Either, select},
+};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -28,7 +31,10 @@ impl Handler {
                     "this call needs approval, and this server has no way to ask for it",
                 );
             };
-            if !approve(checked.skill().name().to_owned(), checked.arguments()).await {
+            let (name, arguments) = (checked.skill().name().to_owned(), checked.arguments());
+            // A panic would otherwise leave the client with no answer.
+            let asking = AssertUnwindSafe(async { approve(name, arguments).await });
+            if !asking.catch_unwind().await.unwrap_or(false) {
                 return failed("this call was not approved");
             }
         }

@@ -13,6 +13,7 @@ use reqwest::Url;
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
 };
+use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::{Handler, Server};
@@ -110,9 +111,6 @@ fn with_port(origin: &str) -> Option<String> {
 fn bears(headers: &HeaderMap, token: &str) -> bool {
     let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     value.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
-        // Every byte is compared, so that the time taken does not tell how many were right.
-        let difference = given.bytes().zip(token.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b));
-        let is_same = std::hint::black_box(difference) == 0 && given.len() == token.len();
-        scheme.eq_ignore_ascii_case("bearer") && is_same
+        scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()
     })
 }

@@ -54,6 +54,7 @@ fn play(mut script: BTreeMap<String, Vec<Value>>) {
                 "exit" => process::exit(1),
                 "log 1 MiB" => eprint!("{}", "\0".repeat(1 << 20)),
                 "print junk" => println!("Listening on stdio\n{{\"level\": \"info\"}}\n{{oops"),
+                "print GBK" => io::stdout().write_all(b"\xc6\xf4\xb6\xaf\r\n").unwrap(),
                 "count pages" => answer["result"]["nextCursor"] = request["id"].to_string().into(),
                 "tell env" => {
                     answer["result"]["structuredContent"] = json!(env::var("CARGO").is_ok())

@@ -3,6 +3,7 @@
 
 mod child;
 mod client;
+mod http;
 mod library;
 mod python;
 mod server;

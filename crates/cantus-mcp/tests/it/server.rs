@@ -155,12 +155,15 @@ async fn the_client_uses_the_server_with_its_token_and_approver() {
 }
 
 #[tokio::test]
-async fn an_approver_can_refuse() {
-    let server = Server::new(library::registry()).with_approver(async |_, _| false);
-    let registry = Registry::new();
-    Client::http(start(server).await).connect().await.unwrap().register(&registry).unwrap();
-    let error = registry.call("withdraw", "{}").await.unwrap_err();
-    assert_eq!(error.to_string(), "this call was not approved");
+async fn an_approver_that_says_no_or_panics_refuses() {
+    for approve in [|| false, || panic!("nobody to ask")] as [fn() -> bool; 2] {
+        let server =
+            Server::new(library::registry()).with_approver(move |_, _| async move { approve() });
+        let registry = Registry::new();
+        Client::http(start(server).await).connect().await.unwrap().register(&registry).unwrap();
+        let error = registry.call("withdraw", "{}").await.unwrap_err();
+        assert_eq!(error.to_string(), "this call was not approved");
+    }
 }
 
 #[tokio::test]
