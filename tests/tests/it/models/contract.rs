@@ -142,3 +142,9 @@ async fn a_fallback_in_use() {
     check(Fallback::new(from_name("openai:m", Some(&down.url)).unwrap(), scripted())).await;
     assert!(!down.requests().is_empty());
 }
+
+#[cfg(feature = "local")]
+#[tokio::test]
+async fn the_local_model() {
+    check(from_name("local:HuggingFaceTB/SmolLM2-135M-Instruct", None).unwrap()).await;
+}

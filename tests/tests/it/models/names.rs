@@ -77,3 +77,11 @@ async fn keys_come_from_the_environment_and_go_to_their_own_provider() {
         assert_eq!(mock.requests().last().unwrap()["headers"][header].as_str(), key);
     }
 }
+
+#[cfg(feature = "local")]
+#[tokio::test]
+async fn a_local_name_that_looks_like_a_path_is_one() {
+    let model = from_name("local:./no/such/model", None).unwrap();
+    let error = model.reply(Request::new(["Hi".into()]), Deltas::default()).await.unwrap_err();
+    assert!(error.message().contains("./no/such/model"), "{error}");
+}
