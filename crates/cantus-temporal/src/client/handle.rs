@@ -47,7 +47,7 @@ impl RunHandle {
     /// # Errors
     /// If the run failed or was terminated, or its history cannot be read.
     pub async fn wait(&self) -> Result<Run, TemporalError> {
-        let mut reader = Reader::open(&self.client, &self.id, Span::Live).await?;
+        let mut reader = Reader::open(&self.client, &self.id, Span::Unhurried).await?;
         let mut events = Vec::new();
         while let Some(entry) = reader.next().await? {
             match entry {

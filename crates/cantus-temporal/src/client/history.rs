@@ -1,10 +1,12 @@
 //! Reads a run from its workflow's history, across the executions that continue one another.
 
+use std::time::Duration;
+
 use cantus_core::event::Event;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use serde::de::DeserializeOwned;
 use temporalio_client::{
-    NamespacedClient, WorkflowExecutionDescription, WorkflowExecutionInfo,
+    HistoryEventFilterType, NamespacedClient, WorkflowExecutionDescription, WorkflowExecutionInfo,
     WorkflowFetchHistoryOptions, WorkflowHandle, WorkflowHistory, errors::WorkflowInteractionError,
 };
 use temporalio_common::protos::{
@@ -21,6 +23,10 @@ use crate::{
     wire::{Input, Published, Start, Verdict},
     workflow::AgentWorkflow,
 };
+
+/// A request for each of a step's six batches of events would cost the server nearly as much as
+/// the step. A reader that is in no hurry lets them gather this long.
+const GATHERING: Duration = Duration::from_millis(100);
 
 /// What an event of Temporal's means for the run.
 pub(crate) enum Entry {
@@ -105,6 +111,8 @@ pub(super) enum Span {
     SoFar,
     /// Every execution, with what is yet to come.
     Live,
+    /// As `Live`, but only an execution's end comes at once.
+    Unhurried,
 }
 
 pub(super) struct Reader {
@@ -112,6 +120,8 @@ pub(super) struct Reader {
     id: String,
     span: Span,
     history: WorkflowHistory,
+    /// Yields when `execution` has closed.
+    closing: Option<WorkflowHistory>,
     execution: String,
     /// The id of the last event of Temporal's that was read from `execution`.
     position: i64,
@@ -123,17 +133,21 @@ impl Reader {
     pub(super) async fn open(client: &Client, id: &str, span: Span) -> Result<Self, TemporalError> {
         let newest = describe(client, id).await?;
         let execution = match (span, &newest.raw().workflow_execution_info) {
-            (Span::SoFar | Span::Live, Some(info)) if !info.first_run_id.is_empty() => {
+            (Span::SoFar | Span::Live | Span::Unhurried, Some(info))
+                if !info.first_run_id.is_empty() =>
+            {
                 &info.first_run_id
             }
             _ => newest.run_id(),
         };
         let (history, execution) = (fetch(client, id, execution, span), execution.to_owned());
+        let closing = closing(client, id, &execution, span);
         Ok(Self {
             client: client.clone(),
             id: id.to_owned(),
             span,
             history,
+            closing,
             execution,
             position: 0,
             newest,
@@ -141,21 +155,40 @@ impl Reader {
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Entry>, TemporalError> {
-        let Some(event) = self.history.next().await else { return Ok(None) };
+        let Some(event) = self.next_event().await else { return Ok(None) };
         let event = event
             .map_err(|error| self.explain(TemporalError::of_sdk(&reading(&self.id), error)))?;
         self.position = event.event_id;
         let entry = Entry::of(event)?;
         if let Entry::Continued(execution) = &entry {
             self.history = fetch(&self.client, &self.id, execution, self.span);
+            self.closing = closing(&self.client, &self.id, execution, self.span);
             (self.execution, self.position) = (execution.clone(), 0);
         }
         Ok(Some(entry))
     }
 
+    async fn next_event(&mut self) -> Option<Result<HistoryEvent, WorkflowInteractionError>> {
+        if let Some(at_hand) = self.history.next().now_or_never() {
+            return at_hand;
+        }
+        if !self.is_behind()
+            && let Some(closing) = &mut self.closing
+            && tokio::time::timeout(GATHERING, closing.next()).await.is_ok()
+        {
+            self.closing = None;
+        }
+        self.history.next().await
+    }
+
+    /// Whether the server is known to have more.
+    fn is_behind(&self) -> bool {
+        self.newest.run_id() == self.execution && self.position < self.length()
+    }
+
     /// Whether all has been read, and no worker has anything to do.
     pub(super) async fn is_at_rest(&mut self) -> Result<bool, TemporalError> {
-        if self.newest.run_id() == self.execution && self.position < self.length() {
+        if self.is_behind() {
             return Ok(false);
         }
         self.newest = describe(&self.client, &self.id).await?;
@@ -198,8 +231,17 @@ pub(super) async fn export(client: &Client, id: &str) -> Result<History, Tempora
 }
 
 fn fetch(client: &Client, id: &str, execution: &str, span: Span) -> WorkflowHistory {
-    let options = WorkflowFetchHistoryOptions::builder().wait_new_event(span == Span::Live);
+    let waits = matches!(span, Span::Live | Span::Unhurried);
+    let options = WorkflowFetchHistoryOptions::builder().wait_new_event(waits);
     workflow(client, id, Some(execution.to_owned())).fetch_history(options.build())
+}
+
+fn closing(client: &Client, id: &str, execution: &str, span: Span) -> Option<WorkflowHistory> {
+    let options = WorkflowFetchHistoryOptions::builder()
+        .wait_new_event(true)
+        .event_filter_type(HistoryEventFilterType::CloseEvent);
+    (span == Span::Unhurried)
+        .then(|| workflow(client, id, Some(execution.to_owned())).fetch_history(options.build()))
 }
 
 pub(super) async fn describe(
