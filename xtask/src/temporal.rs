@@ -12,6 +12,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
+/// By default a shard looks for new tasks 20 times a second, and a development server has one.
+pub const UNTHROTTLED: &str = "history.transferProcessorMaxPollRPS=100000";
+
 /// The server at `CANTUS_TEMPORAL`, or else a development server on loopback, which stops when
 /// this is dropped.
 pub struct Temporal {
@@ -22,11 +25,11 @@ pub struct Temporal {
 }
 
 impl Temporal {
-    /// The given server, or else a new one with the default settings.
-    pub fn given_or_new() -> Result<Self> {
+    /// The given server, or else a new one with `settings`.
+    pub fn given_or_new(settings: &[&str]) -> Result<Self> {
         match env::var("CANTUS_TEMPORAL") {
             Ok(address) => Ok(Self { address, command: None, process: None }),
-            Err(_) => Self::with_settings(&[]),
+            Err(_) => Self::with_settings(settings),
         }
     }
 

@@ -19,7 +19,7 @@ use temporalio_common::protos::temporal::api::{
     history::v1::{History, history_event::Attributes},
 };
 use tokio::task::JoinSet;
-use xtask::temporal::Temporal;
+use xtask::temporal::{Temporal, UNTHROTTLED};
 
 /// The shortest that a loaded machine keeps to.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(4);
@@ -34,14 +34,14 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) async fn new() -> Result<Self> {
-        Self::on(Temporal::given_or_new()?).await
+        Self::on(Temporal::given_or_new(&[UNTHROTTLED])?).await
     }
 
     /// A server that finds a history of so many events long.
     pub(crate) async fn continuing_after(events: usize) -> Result<Self> {
         let setting = format!("limit.historyCount.suggestContinueAsNew={events}");
         let deletes_promptly = r#"history.transferProcessorUpdateAckInterval="1s""#;
-        Self::on(Temporal::with_settings(&[&setting, deletes_promptly])?).await
+        Self::on(Temporal::with_settings(&[&setting, deletes_promptly, UNTHROTTLED])?).await
     }
 
     pub(crate) async fn on(server: Temporal) -> Result<Self> {
@@ -163,7 +163,7 @@ pub(crate) async fn until(what: &str, mut holds: impl FnMut() -> bool) -> Result
     let started = Instant::now();
     while !holds() {
         ensure!(started.elapsed() < Duration::from_secs(90), "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
     Ok(())
 }

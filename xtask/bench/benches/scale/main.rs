@@ -5,6 +5,7 @@ mod generated;
 mod postgres;
 #[path = "../recall/sets.rs"]
 mod sets;
+mod temporal;
 
 use anyhow::Result;
 use cantus_bench::Options;
@@ -12,5 +13,8 @@ use cantus_bench::Options;
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::from_args();
+    if options.data.is_none() {
+        temporal::run(&options).await?;
+    }
     postgres::run(&options).await
 }
