@@ -20,5 +20,6 @@ pages! {
     mcp = "docs/mcp.md",
     memory = "docs/memory.md",
     models = "docs/models.md",
+    scale = "docs/scale.md",
     skills = "docs/skills.md",
 }
