@@ -210,7 +210,8 @@ impl Performer {
             memories.push(Recollection {
                 id: hit.id().to_owned(),
                 text: text.to_owned(),
-                score: hit.score(),
+                // JSON has no NaN or infinity, so a journal that held one could not be read.
+                score: if hit.score().is_finite() { hit.score() } else { 0.0 },
             });
         }
         Ok(memories)

@@ -10,6 +10,7 @@ use super::*;
 struct Notebook {
     entries: Mutex<Vec<Entry>>,
     is_full: Mutex<bool>,
+    score: f32,
 }
 
 impl Memory for Notebook {
@@ -28,7 +29,7 @@ impl Memory for Notebook {
         Box::pin(async move {
             Ok(entries
                 .filter(|entry| query.admits(entry))
-                .map(|entry| Hit::new(entry, 1.0))
+                .map(|entry| Hit::new(entry, self.score))
                 .collect())
         })
     }
@@ -109,4 +110,16 @@ async fn skills_know_the_scope_and_a_run_cannot_be_resumed_in_another() {
     let run = agent.run("go").scope("a").max_iterations(1).await.unwrap();
     assert_eq!(texts(&run), ["a"]);
     assert!(agent.resume(run).scope("b").await.unwrap_err().to_string().contains("scope `b`"));
+}
+
+#[tokio::test]
+async fn a_score_that_json_cannot_hold_is_stored_as_zero() {
+    for score in [f32::NAN, f32::INFINITY] {
+        let memory = Notebook { score, ..Notebook::default() };
+        memory.remember("我對花生過敏").await.unwrap();
+        let agent = builder(&ScriptedModel::new().say("Noted."), []).memory(memory).build();
+        let stored = serde_json::to_string(&agent.run("Lunch?").await.unwrap()).unwrap();
+        assert!(stored.contains(r#""score":0.0"#), "{stored}");
+        serde_json::from_str::<Run>(&stored).unwrap();
+    }
 }
