@@ -16,6 +16,8 @@ impl Source {
     /// Gives `take` each event, in constant memory.
     pub(crate) fn read(&self, mut take: impl FnMut(Event) -> Result<()>) -> Result<()> {
         let mut events = Journal::new(&self.journal).events()?;
+        // Nothing comes after the end of a pipe.
+        let waits_for_more = self.follow && self.journal.is_file();
         let mut has_ended = None;
         loop {
             for event in &mut events {
@@ -24,7 +26,7 @@ impl Source {
                     Some(event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. }));
                 take(event)?;
             }
-            if !self.follow || has_ended == Some(true) {
+            if !waits_for_more || has_ended == Some(true) {
                 ensure!(has_ended.is_some(), "journal {}: it holds no run", self.journal.display());
                 return Ok(());
             }

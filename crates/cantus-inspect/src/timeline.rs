@@ -148,7 +148,11 @@ impl Tree {
             }
             (EventKind::Resumed { .. }, _) => {
                 if let Some(end) = last.filter(|last| self.items[*last].kind == Kind::End) {
-                    (self.items[end].title, self.items[end].is_incidental) = ("pause".into(), true);
+                    let end = &mut self.items[end];
+                    end.is_incidental = true;
+                    if !end.marks.contains(&Mark::Failed) {
+                        end.title = "pause".into();
+                    }
                 }
                 let mut item =
                     Item { is_incidental: true, ..Item::new(Kind::Note, "resumed", moment.now) };

@@ -198,6 +198,8 @@ async fn trouble_is_named_and_exits_with_2() {
     let folder = library::folder().await;
     let journal = fs::read_to_string(folder.path().join("run.jsonl")).unwrap();
     fs::write(folder.path().join("empty.jsonl"), "").unwrap();
+    fs::write(folder.path().join("books.csv"), "title,author\n").unwrap();
+    fs::write(folder.path().join("joined.jsonl"), journal.repeat(2)).unwrap();
     fs::write(
         folder.path().join("newer.jsonl"),
         journal.replacen("\"version\":1", "\"version\":99", 1),
@@ -209,6 +211,9 @@ async fn trouble_is_named_and_exits_with_2() {
         ("summary missing.jsonl", "journal missing.jsonl: "),
         ("replay missing.jsonl --follow", "journal missing.jsonl: "),
         ("replay empty.jsonl", "it holds no run"),
+        ("summary .", "journal .: "),
+        ("summary books.csv", r#"line 1: expected the header {"format":"cantus-journal""#),
+        ("summary joined.jsonl", "a second journal starts here"),
         ("html newer.jsonl -o page.html", "line 1: its format version is 99"),
         ("diff run.jsonl damaged.jsonl", "damaged.jsonl, line 3: "),
         ("html run.jsonl -o ./run.jsonl", "would overwrite the journal"),

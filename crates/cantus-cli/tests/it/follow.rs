@@ -36,3 +36,16 @@ async fn follow_tells_a_live_run_until_it_ends() {
         cantus(&folder, "summary run.jsonl").stdout.as_bytes()
     );
 }
+
+#[cfg(unix)]
+#[tokio::test(start_paused = true)]
+async fn follow_ends_with_a_pipe() {
+    let folder = library::folder().await;
+    let whole = fs::read_to_string(folder.path().join("run.jsonl")).unwrap();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(String::from_iter(whole.split_inclusive('\n').take(5)).as_bytes()).unwrap();
+    drop(writer);
+    let output = command(&folder, "summary --follow /dev/stdin").stdin(reader).output().unwrap();
+    let summary = crate::Ran::from(output).stdout;
+    assert!(summary.contains("outcome  unfinished"), "{summary}");
+}

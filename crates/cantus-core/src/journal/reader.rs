@@ -91,6 +91,9 @@ impl JournalReader {
                             break;
                         }
                         Err(error) if error.is_eof() => self.torn = Some(self.unreadable(&error)),
+                        Err(_) if self.check_header(text).is_ok() => {
+                            return Err(self.damaged("a second journal starts here"));
+                        }
                         Err(error) => return Err(self.unreadable(&error)),
                     }
                 }
@@ -140,7 +143,7 @@ impl JournalReader {
                     .at(self.number))
             }
             _ => Err(self.damaged(format_args!(
-                "a cantus journal is UTF-8, has lines that end in LF or CRLF, and starts with the line {}",
+                "expected the header {}, in UTF-8 and ended by LF or CRLF",
                 super::writer::header().trim_end()
             ))),
         }
