@@ -15,6 +15,7 @@ pages! {
     agents = "docs/agents.md",
     arguments = "docs/arguments.md",
     cookbook = "docs/cookbook.md",
+    inspect = "docs/inspect.md",
     journal = "docs/journal.md",
     local_model = "docs/local-model.md",
     mcp = "docs/mcp.md",
