@@ -16,7 +16,14 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use cantus::{inspect::printable, memory::Bm25Memory, model, prelude::*, temporal::Client};
+use cantus::{
+    Decision,
+    inspect::printable,
+    memory::Bm25Memory,
+    model,
+    prelude::*,
+    temporal::{Client, RunHandle},
+};
 use clap::{Args, Parser};
 
 use self::library::Catalogue;
@@ -40,6 +47,14 @@ enum Command {
         #[arg(long, default_value = "guest")]
         member: String,
     },
+    /// Lets a paused run's calls go ahead, and prints its answer.
+    Approve {
+        /// The id that `ask` printed.
+        run: String,
+        /// Refuses them instead, and tells the model why.
+        #[arg(long, value_name = "REASON")]
+        deny: Option<String>,
+    },
     /// Prints a run as it stands, step by step.
     Show {
         /// The id that `ask` printed.
@@ -62,6 +77,9 @@ async fn main() -> Result<()> {
     match Command::parse() {
         Command::Work(options) => work(options).await,
         Command::Ask { question, member } => ask(question.join(" "), member).await,
+        Command::Approve { run, deny } => {
+            decide(run, deny.map_or(Decision::Allow, Decision::Deny)).await
+        }
         Command::Show { run } => show(run).await,
     }
 }
@@ -83,10 +101,31 @@ async fn ask(question: String, member: String) -> Result<()> {
     let client = connect().await?;
     let handle = client.run(QUEUE, question).scope(member).max_iterations(8).start().await?;
     eprintln!("run {} is with the workers of `{QUEUE}`", handle.id());
+    report(handle).await
+}
+
+async fn decide(id: String, decision: Decision) -> Result<()> {
+    let handle = connect().await?.attach(id);
+    let pending = handle.pending().await?;
+    ensure!(!pending.is_empty(), "the run waits for no approval");
+    for call in pending {
+        handle.decide(call.id, decision.clone()).await?;
+    }
+    report(handle).await
+}
+
+/// Waits, and prints the answer or the calls that need approval.
+async fn report(handle: RunHandle) -> Result<()> {
     let run = handle.wait().await?;
-    let answer = run.answer();
-    let answer = answer.with_context(|| format!("the librarian gave no answer: {}", run.outcome()));
-    Ok(writeln!(io::stdout(), "{}", printable(answer?))?)
+    if let Some(answer) = run.answer() {
+        return Ok(writeln!(io::stdout(), "{}", printable(answer))?);
+    }
+    ensure!(!run.pending().is_empty(), "the librarian gave no answer: {}", run.outcome());
+    for call in run.pending() {
+        eprintln!("→ {} {}", call.name, printable(&call.arguments.to_string()));
+    }
+    eprintln!("this waits for `approve {}`", handle.id());
+    Ok(())
 }
 
 async fn show(id: String) -> Result<()> {
