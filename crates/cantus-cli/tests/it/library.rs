@@ -54,7 +54,7 @@ async fn reserve(title: String) -> String {
 
 /// Say it back.
 #[skill]
-fn echo(text: String) -> String {
+async fn echo(text: String) -> String {
     text
 }
 
