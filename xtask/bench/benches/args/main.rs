@@ -96,7 +96,8 @@ fn measure(subject: &Subject, calls: usize, options: &Options) -> Result<()> {
     let Subject { name, skill, clean, others, .. } = subject;
     let contenders = contenders(subject, options.peers);
     let times = race(&contenders, calls);
-    let time = |label| contenders.iter().position(|c| c.0 == label).map_or(f64::NAN, |i| times[i]);
+    let time =
+        |label: &str| contenders.iter().position(|c| c.0 == label).map_or(f64::NAN, |i| times[i]);
     for (label, _) in &contenders {
         options.report(&format!("{name}: {label}"), time(label), "ns");
     }
