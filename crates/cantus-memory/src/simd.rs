@@ -14,11 +14,13 @@ pub(crate) trait Kernel {
     fn run<const WIDTH: usize, const FMA: bool>(self) -> Self::Output;
 }
 
-impl<T, F: FnOnce() -> T> Kernel for F {
+/// Not `FnOnce`: most closures reach that through a shim, which is not inlined and so is compiled
+/// for the baseline alone.
+impl<T, F: FnMut() -> T> Kernel for F {
     type Output = T;
 
     #[inline(always)]
-    fn run<const WIDTH: usize, const FMA: bool>(self) -> T {
+    fn run<const WIDTH: usize, const FMA: bool>(mut self) -> T {
         self()
     }
 }

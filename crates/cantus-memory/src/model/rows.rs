@@ -38,9 +38,13 @@ pub(super) fn softmax(rows: &mut [f32], width: usize) {
         || {
             for row in rows.chunks_mut(width) {
                 let largest = reduce(row, f32::MIN, |x| x, |a, b| if a > b { a } else { b });
-                for x in &mut *row {
-                    *x = exp(*x - largest);
-                }
+                row.iter_mut().for_each(|x| *x -= largest);
+            }
+            // All rows at once, since a short row is mostly the end that fills no register.
+            for x in &mut *rows {
+                *x = exp(*x);
+            }
+            for row in rows.chunks_mut(width) {
                 let factor = reduce(row, 0.0, |x| x, |a, b| a + b).recip();
                 row.iter_mut().for_each(|x| *x *= factor);
             }
@@ -53,7 +57,7 @@ pub(super) fn gelu(values: &mut [f32]) {
     simd::run(
         #[inline(always)]
         || {
-            for x in values {
+            for x in &mut *values {
                 let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
                 let t = 1.0 / (1.0 + 0.327_591_1 * z);
                 let series = [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6];
