@@ -92,33 +92,39 @@ class Peer:
             llama_cpp.llama_sampler_accept(grammar, token)
         return token
 
-    def generate(self, prompt: list[int], tools: list[Json], limit: int) -> Iterator[int]:
+    def generate(self, prompt: list[int], tools: list[Json]) -> Iterator[int]:
         grammar = None
         if tools:
             rules = grammar_of(tools).encode()
             grammar = llama_cpp.llama_sampler_init_grammar(self.vocab, rules, b"turn")
         tokens = prompt[self.llama.n_tokens :]
-        for _ in range(min(limit, CONTEXT - len(prompt))):
-            self.llama.eval(tokens)
-            tokens = [self.pick(grammar)]
-            if tokens[0] == self.llama.token_eos():
-                break
-            yield tokens[0]
-        if grammar is not None:
-            llama_cpp.llama_sampler_free(grammar)
+        try:
+            for _ in range(CONTEXT - len(prompt)):
+                self.llama.eval(tokens)
+                tokens = [self.pick(grammar)]
+                if tokens[0] == self.llama.token_eos():
+                    break
+                yield tokens[0]
+        finally:
+            if grammar is not None:
+                llama_cpp.llama_sampler_free(grammar)
 
     def reply(self, request: Json) -> Json:
         text = self.template.render(add_generation_prompt=True, **request)
         prompt = self.llama.tokenize(text.encode(), add_bos=False, special=True)
         cached = self.llama.longest_token_prefix(self.llama.eval_tokens, prompt[:-1])
         self.llama.n_tokens = cached
-        tokens = []
-        for token in self.generate(prompt, request["tools"], request["max_tokens"]):
+        tokens: list[int] = []
+        is_cut = False
+        for token in self.generate(prompt, request["tools"]):
             if not tokens:
                 print(json.dumps({"first_token": True}), flush=True)
             tokens.append(token)
+            is_call = self.llama.detokenize(tokens[:1]).startswith(b"<")
+            is_cut = len(tokens) == request["max_tokens" if is_call else "max_text_tokens"]
+            if is_cut:
+                break
         text = self.llama.detokenize(tokens).decode(errors="replace")
-        is_cut = len(tokens) == request["max_tokens"]
         calls = []
         if text.startswith(OPEN) and text.endswith(CLOSE):
             calls, text = json.loads(text[len(OPEN) : -len(CLOSE)], strict=False), ""

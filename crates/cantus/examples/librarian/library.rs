@@ -57,7 +57,7 @@ fn find_copy(context: Context, title: String) -> Result<Value> {
     Ok(json!({"title": book.title, "shelf": book.shelf, "copies": copies, "status": status}))
 }
 
-/// Work out the fine for returning books late.
+/// Calculate the fine for returning books late.
 ///
 /// Args:
 ///     days: How many days late.

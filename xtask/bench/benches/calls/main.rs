@@ -14,9 +14,7 @@ use cantus::{
 use cantus_bench::{Options, Target};
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-/// Enough to see that a reply is text, and for any call in the set.
-const MAX_TOKENS: usize = sides::MAX_TOKENS / 2;
+use tokio::sync::Notify;
 
 #[derive(Deserialize)]
 struct Case {
@@ -57,11 +55,11 @@ async fn main() -> Result<()> {
     let categories: Vec<_> =
         categories.into_values().map(sample).filter(|c| !c.1.is_empty()).collect();
 
-    let model = sides::ours(options.peers)?.with_max_tokens(MAX_TOKENS).with_saved_prompts(false);
+    let model = sides::ours(options.peers)?.with_saved_prompts(false);
     model.load().await?;
     let ours = score(model, &categories).await?;
     let theirs = match options.peers {
-        true => Some(score(sides::Peer::start(MAX_TOKENS)?, &categories).await?),
+        true => Some(score(sides::Peer::start(sides::MAX_TOKENS, 1)?, &categories).await?),
         false => None,
     };
     for (_, cases) in &categories {
@@ -110,8 +108,16 @@ async fn score(model: impl Model, categories: &[(f64, Vec<Case>)]) -> Result<Sco
             let skills: Vec<_> = skills.collect::<Result<_, _>>().context(case.id.clone())?;
             let mut request = Request::new([Message::user(&case.query)]);
             request.skills = skills.iter().map(Skill::spec).map(Arc::clone).collect();
-            let parts =
-                model.reply(request, Deltas::default()).await.context(case.id.clone())?.parts;
+            // The first word of a text settles that there is no call, so neither side writes more.
+            let spoke = Arc::new(Notify::new());
+            let heard = spoke.clone();
+            let parts = tokio::select! {
+                biased;
+                reply = model.reply(request, Deltas::new(move |_| heard.notify_one())) => {
+                    reply.context(case.id.clone())?.parts
+                }
+                () = spoke.notified() => Vec::new(),
+            };
             let calls = parts.into_iter().filter_map(|part| match part {
                 Part::Call(call) => Some(call),
                 _ => None,

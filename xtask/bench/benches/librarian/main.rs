@@ -22,7 +22,7 @@ async fn main() -> Result<()> {
     options.report_against("tasks solved", solved(&ours), &unit, target);
     options.report("median task", median(ours.iter().map(|attempt| attempt.seconds)), "s");
     if options.peers {
-        let theirs = tasks::attempt_all(Peer::start(MAX_TOKENS)?, &options).await?;
+        let theirs = tasks::attempt_all(Peer::start(MAX_TOKENS, MAX_TOKENS)?, &options).await?;
         options.report("llama.cpp: tasks solved", solved(&theirs), &unit);
     }
     Ok(())

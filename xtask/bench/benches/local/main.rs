@@ -28,7 +28,7 @@ use self::{
 
 /// Set in the process that is started to time a start.
 const LOAD_ONLY: &str = "CANTUS_BENCH_LOAD_ONLY";
-const DECODED: usize = 33;
+const DECODED: usize = 17;
 const ROUNDS: usize = 3;
 
 #[tokio::main]
@@ -48,7 +48,7 @@ async fn main() -> Result<()> {
 
     // The sides take turns, so that a busy spell slows both.
     let model = model.with_max_tokens(DECODED).with_draft_tokens(0);
-    let peer = options.peers.then(|| Peer::start(DECODED)).transpose()?;
+    let peer = options.peers.then(|| Peer::start(DECODED, DECODED)).transpose()?;
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {
         ours.push(rates(&model, round).await?);
@@ -69,7 +69,7 @@ async fn main() -> Result<()> {
     }
 
     drop(peer);
-    let peer = Peer::start(MAX_TOKENS)?;
+    let peer = Peer::start(MAX_TOKENS, MAX_TOKENS)?;
     let their_attempts = tasks::attempt_all(peer.clone(), &options).await?;
     let figures = peer.figures.lock().expect("no panic holds the lock").clone();
     let figure = |name: &str| figures[name].as_f64().context("llama.cpp gave no figure");
@@ -107,9 +107,9 @@ fn time_start() -> Result<f64> {
     ready.map(|()| seconds).context("the model did not load")
 }
 
-/// The rates of prefill and decode, for a prompt of about 500 tokens that is in no cache.
+/// The rates of prefill and decode, for a prompt of about 250 tokens that is in no cache.
 async fn rates(model: &impl Model, round: usize) -> Result<[f64; 2]> {
-    let filler = "The tide rises and falls twice a day along most coasts. ".repeat(40);
+    let filler = "The tide rises and falls twice a day along most coasts. ".repeat(16);
     let request =
         Request::new([Message::user(format!("{round}. {filler}Write a long story about a fox."))]);
     let (start, first) = (Instant::now(), Arc::new(OnceLock::new()));

@@ -51,18 +51,25 @@ fn gguf() -> Result<PathBuf> {
 pub(crate) struct Peer {
     process: Mutex<(Child, BufReader<ChildStdout>)>,
     max_tokens: usize,
+    max_text_tokens: usize,
     /// Its `load_seconds`, and its `peak_mb` so far. Python's own share is in neither.
     pub(crate) figures: Mutex<Value>,
 }
 
 impl Peer {
-    pub(crate) fn start(max_tokens: usize) -> Result<Arc<Self>> {
+    /// A reply that is no call ends after `max_text_tokens`.
+    pub(crate) fn start(max_tokens: usize, max_text_tokens: usize) -> Result<Arc<Self>> {
         let mut script = script()?;
         script.arg(gguf()?).arg(format!("--threads={}", threads()));
         let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut output = BufReader::new(child.stdout.take().context("no stdout")?);
         let figures = Mutex::new(read(&mut output)?);
-        Ok(Arc::new(Self { process: Mutex::new((child, output)), max_tokens, figures }))
+        Ok(Arc::new(Self {
+            process: Mutex::new((child, output)),
+            max_tokens,
+            max_text_tokens,
+            figures,
+        }))
     }
 
     fn ask(&self, request: &Request, deltas: &Deltas) -> Result<Reply> {
@@ -78,7 +85,10 @@ impl Peer {
         });
         let tools: Vec<_> = tools.collect();
         let (child, output) = &mut *self.process.lock().expect("no panic holds the lock");
-        let line = json!({"messages": messages, "tools": tools, "max_tokens": self.max_tokens});
+        let line = json!({
+            "messages": messages, "tools": tools,
+            "max_tokens": self.max_tokens, "max_text_tokens": self.max_text_tokens,
+        });
         writeln!(child.stdin.as_ref().context("no stdin")?, "{line}")?;
 
         let mut answer = read(output)?;

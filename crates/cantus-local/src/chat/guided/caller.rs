@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cantus_core::{Call, Spec};
 use serde_json::{Map, Value};
 
-use super::{evidence::Evidence, exchange::arguments};
+use super::{caution::is_safe_guess, evidence::Evidence, exchange::arguments};
 use crate::{
     chat::{
         Chat, calls,
@@ -40,6 +40,8 @@ const NO_REQUEST: &str = "N/A";
 const MIN_LIFT: f32 = 2.0;
 /// Skills with less chance than this, as a log, are not told apart.
 const UNLIKELY: f32 = -4.0;
+/// The handicap, as a log, of a skill that may act where the request does not name it.
+const CAUTION: f32 = 3.0;
 
 pub(super) struct Caller<'a, 's> {
     chat: &'a Chat,
@@ -57,9 +59,11 @@ pub(super) struct Leaning {
 }
 
 impl Leaning {
-    pub(super) fn favourite(&self) -> usize {
-        let skills = 0..self.chances.len();
-        skills.max_by(|&a, &b| self.chances[a].total_cmp(&self.chances[b])).unwrap_or_default()
+    /// The skills, likeliest first.
+    pub(super) fn ranking(&self) -> Vec<usize> {
+        let mut skills = Vec::from_iter(0..self.chances.len());
+        skills.sort_by(|&a, &b| self.chances[b].total_cmp(&self.chances[a]));
+        skills
     }
 }
 
@@ -109,13 +113,18 @@ impl<'a, 's> Caller<'a, 's> {
         let names: Vec<_> = names.collect();
         let logits = self.session.logits(&tokens)?;
         let mut chances: Vec<_> = names.iter().map(|name| log_chance(logits, name[0])).collect();
-        for (chance, name) in chances.iter_mut().zip(&names) {
+        let asked = Evidence::new(request);
+        for ((chance, name), skill) in chances.iter_mut().zip(&names).zip(self.skills) {
             if *chance > UNLIKELY && names.iter().filter(|other| other[0] == name[0]).count() > 1 {
                 *chance = self.session.score(&tokens, name)?;
             }
+            if !is_safe_guess(skill, &asked) {
+                *chance -= CAUTION;
+            }
         }
         tracing::debug!(odds, ?chances, "leaning");
-        Ok(Leaning { odds, chances: chances.into_iter().map(exp).collect() })
+        let total = chances.iter().map(|&chance| exp(chance)).sum::<f32>().max(f32::MIN_POSITIVE);
+        Ok(Leaning { odds, chances: chances.into_iter().map(|c| exp(c) / total).collect() })
     }
 
     /// The calls for `request`, laid out as [`Chat::write_calls`] takes it.
@@ -199,7 +208,7 @@ impl<'a, 's> Caller<'a, 's> {
             .collect()
     }
 
-    fn spec_of(&self, call: &Call) -> &'a Spec {
+    pub(super) fn spec_of(&self, call: &Call) -> &'a Spec {
         let skill = self.skills.iter().find(|skill| skill.name == call.name);
         skill.expect("the grammar admits only these skills")
     }

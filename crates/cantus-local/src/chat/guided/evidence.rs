@@ -66,6 +66,19 @@ impl Evidence {
         }
     }
 
+    /// Whether all of `value` is in the text, or is of a kind that no text spells out.
+    pub(super) fn spells_out(&self, value: &Value) -> bool {
+        match value {
+            Value::Null | Value::Bool(_) => true,
+            Value::Number(_) => self.shows(value),
+            Value::String(text) => {
+                self.shows(value) && words(text).iter().all(|word| self.has_word(word))
+            }
+            Value::Array(items) => items.iter().all(|item| self.spells_out(item)),
+            Value::Object(fields) => fields.values().all(|field| self.spells_out(field)),
+        }
+    }
+
     fn has_number(&self, number: f64) -> bool {
         // "5%" is 0.05, and "5 million" 5,000,000.
         let scales = [1.0, 1e-2, 1e3, 1e4, 1e6, 1e9];

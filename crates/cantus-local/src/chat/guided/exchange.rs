@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use cantus_core::{Call, CallResult, Message, Part, Role};
+use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
 use serde_json::{Map, Value};
 
 use crate::chat::{recalled, schema::spaced};
@@ -51,7 +51,13 @@ impl<'a> Exchange<'a> {
     /// The user's turn in the prompt for an answer.
     pub(super) fn question_with_results(&self) -> String {
         let mut text = self.recalled.clone();
-        for (call, result) in &self.calls {
+        for (index, (call, result)) in self.calls.iter().enumerate() {
+            // A false start would only lead the answer astray.
+            let later = &self.calls[index + 1..];
+            if later.iter().any(|(next, end)| end.failure.is_none() && advises(result, &next.name))
+            {
+                continue;
+            }
             let arguments =
                 arguments(call).into_iter().map(|(key, v)| format!("{key}={}", spaced(&v)));
             let arguments = arguments.collect::<Vec<_>>().join(", ");
@@ -84,6 +90,14 @@ pub(super) fn arguments(call: &Call) -> Map<String, Value> {
 
 pub(super) fn is_same(a: &Call, b: &Call) -> bool {
     a.name == b.name && arguments(a) == arguments(b)
+}
+
+/// Whether `result` is an error that names `skill`. A plain word may be there by chance.
+pub(super) fn advises(result: &CallResult, skill: &str) -> bool {
+    let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
+    result.failure == Some(Failure::Error)
+        && skill.contains(['_', '-'])
+        && result.text().split(is_gap).any(|word| word == skill)
 }
 
 fn result_text(result: &CallResult) -> String {

@@ -5,6 +5,7 @@
 //! the choice between them is made here, from the model's own odds.
 
 mod caller;
+mod caution;
 mod clauses;
 mod evidence;
 mod exchange;
@@ -42,20 +43,22 @@ const EXAMPLES: &[[&str; 2]] = &[[
 const CHINESE_EXAMPLES: &[[&str; 2]] = &[
     [
         concat!(
-            r#"list_trains(to="台中") gave [{"departs": "08:15", "name": "Azur"}, "#,
-            r#"{"departs": "11:40", "name": "北極星"}]"#,
-            "\n\n有哪些火車到台中？",
-        ),
-        "結果如下：Azur（08:15）、北極星（11:40）。",
-    ],
-    [
-        concat!(
             r#"find_seat(name="北極星") gave {"car": "B-2", "free": 4, "name": "北極星"}"#,
             "\n\n北極星在哪個車廂？",
         ),
-        "北極星在 B-2 車廂。",
+        "結果：北極星在 B-2。",
+    ],
+    [
+        concat!(
+            r#"list_films(genre="喜劇") gave [{"director": "Tati", "title": "Playtime", "#,
+            r#""year": 1967}, {"director": "周星馳", "title": "食神", "year": 1996}]"#,
+            "\n\n找兩部喜劇片",
+        ),
+        "結果：Playtime (Tati, 1967)、食神 (周星馳, 1996)。",
     ],
 ];
+/// How those answers start. Left to start its own, the model rambles and makes up fields.
+const CHINESE_CUE: &str = "結果：";
 
 pub(super) fn reply(
     chat: &Chat,
@@ -76,23 +79,26 @@ pub(super) fn reply(
         turns.push(message("user", &exchange.question_with_results()));
         turns.extend((!exchange.answer.is_empty()).then(|| message("assistant", &exchange.answer)));
     }
-    let opening = opening(request, &exchanges[exchanges.len() - 1]);
-    let mut tokens = chat.template.open(session, &opening, &turns, &[])?;
+    let current = &exchanges[exchanges.len() - 1];
+    let (examples, cue) = match current.calls.is_empty() || request.output.is_some() {
+        true => (&[][..], ""),
+        false if evidence::is_chinese(&current.question) => (CHINESE_EXAMPLES, CHINESE_CUE),
+        false => (EXAMPLES, ""),
+    };
+    let mut tokens =
+        chat.template.open(session, &opening(&request.system, examples), &turns, &[])?;
+    tokens.extend(chat.vocabulary.encode_more(cue));
     let (text, end) =
         chat.write_text(session, &mut tokens, request.output.as_deref(), None, deltas)?;
     Ok(reply_of(vec![Part::Text(text)], end == Step::Ended))
 }
 
-/// The messages that come before the conversation when the model is to answer `current`.
-fn opening(request: &Request, current: &Exchange) -> Vec<Value> {
-    if current.calls.is_empty() || request.output.is_some() {
-        return Vec::from_iter(
-            (!request.system.is_empty()).then(|| message("system", &request.system)),
-        );
+/// The messages that come before the conversation when the model is to answer.
+fn opening(system: &str, examples: &[[&str; 2]]) -> Vec<Value> {
+    if examples.is_empty() {
+        return Vec::from_iter((!system.is_empty()).then(|| message("system", system)));
     }
-    let examples =
-        if evidence::is_chinese(&current.question) { CHINESE_EXAMPLES } else { EXAMPLES };
-    let system = message("system", format!("{}\n\n{INSTRUCTION}", request.system).trim_start());
+    let system = message("system", format!("{system}\n\n{INSTRUCTION}").trim_start());
     let turns = |[user, answer]: &[&str; 2]| [message("user", user), message("assistant", answer)];
     [system].into_iter().chain(examples.iter().flat_map(turns)).collect()
 }

@@ -8,18 +8,28 @@ use serde_json::Value;
 
 use super::{
     caller::Caller,
+    caution::is_safe_guess,
     clauses,
     evidence::Evidence,
-    exchange::{Exchange, arguments, is_same},
+    exchange::{Exchange, advises, arguments, is_same},
 };
 use crate::{chat::Chat, engine::Session, error::Error};
 
-/// The log-odds that a call needs when it quotes the request. The model would start a call for
-/// nearly anything, small talk included, so even odds would tell nothing apart.
-const QUOTING_ODDS: f32 = 2.0;
-/// The log-odds that a call needs when it does not.
-const UNQUOTING_ODDS: f32 = 3.0;
-/// With this chance for the request alone, a skill is chosen whatever came before.
+// The model would start a call for nearly anything, small talk included, so its odds alone tell
+// little. The less the conversation supplies of the required arguments, the higher they must be.
+/// The log-odds that a call needs if the conversation spells out all of them.
+const ODDS_IF_ALL: f32 = 0.0;
+/// If it shows a part of each.
+const ODDS_IF_EACH: f32 = 3.25;
+/// If it lacks one altogether.
+const ODDS_IF_LACKING: f32 = 4.0;
+/// The log-odds that a part of a request needs, which says less than the whole.
+const ODDS_OF_CLAUSE: f32 = 1.5;
+/// The skills that are tried for a request, when the model makes up arguments for the first.
+const MAX_GUESSES: usize = 3;
+/// With less chance than this, a skill is not worth a guess.
+const REMOTE: f32 = 1e-4;
+/// With this chance, a skill is no guess.
 const SURE: f32 = 0.9;
 /// The most calls that one question leads to.
 const MAX_CALLS: usize = 12;
@@ -74,26 +84,38 @@ impl Planner<'_, '_> {
     fn first_calls(&mut self) -> Result<Option<Vec<Call>>, Error> {
         let question = &self.current.question;
         let leaning = self.caller.leaning(question)?;
-        if leaning.odds < QUOTING_ODDS {
+        if leaning.odds < ODDS_IF_ALL {
             return Ok(Some(Vec::new()));
         }
-        let favourite = leaning.favourite();
-        let first =
-            if leaning.chances[favourite] > SURE { &format!("call_{favourite}") } else { "call" };
-        let layout = format!(r#""[" {first} (", " call){{0,{}}} "]""#, MAX_CALLS - 1);
+        let ranking = leaning.ranking();
+        let layout = format!(r#""[" call_{} (", " call){{0,{}}} "]""#, ranking[0], MAX_CALLS - 1);
         let Some(written) = self.caller.write(&self.notes, question, &layout)? else {
             return Ok(None);
         };
 
-        let quotes =
-            |call, evidence: &Evidence| arguments(call).values().any(|v| evidence.shows(v));
-        if leaning.odds < UNQUOTING_ODDS && !quotes(&written[0], &Evidence::new(question)) {
+        // A made-up argument may mean the wrong skill, or one that has to wait for another.
+        let (needed, asked) = (self.odds_needed(&written[0]), Evidence::new(question));
+        if needed > ODDS_IF_ALL {
+            let (skills, notes) = (self.caller.skills, self.notes.clone());
+            let guesses = ranking[1..].iter().filter(|&&skill| {
+                leaning.chances[skill] > REMOTE && is_safe_guess(&skills[skill], &asked)
+            });
+            for &skill in guesses.take(MAX_GUESSES - 1) {
+                if let Some(call) = self.try_call(skill, &notes, question)?
+                    && self.odds_needed(&call) == ODDS_IF_ALL
+                {
+                    return Ok(Some(vec![call]));
+                }
+            }
+        }
+        if leaning.odds < needed {
             return Ok(Some(Vec::new()));
         }
         let mut calls: Vec<Call> = Vec::new();
         for mut call in written {
             // A later call to another skill that quotes nothing waits for the first one's result.
-            if calls.first().is_none_or(|first| first.name == call.name) || self.is_grounded(&call)
+            if calls.first().is_none_or(|first| first.name == call.name)
+                || (self.is_grounded(&call) && is_safe_guess(self.caller.spec_of(&call), &asked))
             {
                 self.caller.prune(&mut call, question, &self.evidence)?;
                 if !calls.iter().any(|earlier| is_same(earlier, &call)) {
@@ -117,18 +139,21 @@ impl Planner<'_, '_> {
         let can_mend = |failure| matches!(failure, Some(Failure::Arguments | Failure::Error));
 
         // An error may say which skill to use first, and a call that failed may be mended.
-        let errors = current.calls.iter().filter(|(_, result)| can_mend(result.failure));
-        let errors: String = errors.map(|(_, result)| result.text()).collect();
-        let names = || errors.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
         let advised = (0..skills.len()).filter(|&skill| {
-            // A name that is a plain word may be there by chance.
-            let name = &skills[skill].name;
-            is_untried(skill) && name.contains(['_', '-']) && names().any(|word| word == name)
+            is_untried(skill)
+                && current.calls.iter().any(|(_, result)| advises(result, &skills[skill].name))
         });
         let failing = (0..skills.len()).filter(|&skill| {
             (1..MAX_TRIES).contains(&outcomes(skill).count()) && outcomes(skill).all(can_mend)
         });
         for skill in advised.chain(failing) {
+            // Once another skill has served, a failed guess needs no mending.
+            if !is_untried(skill)
+                && current.calls.last().is_some_and(|(_, result)| result.failure.is_none())
+                && self.caller.leaning(question)?.chances[skill] < SURE
+            {
+                continue;
+            }
             let notes = if is_untried(skill) { "" } else { &self.notes.clone() };
             if let Some(call) = self.try_call(skill, notes, question)? {
                 return Ok(Some(call));
@@ -146,9 +171,11 @@ impl Planner<'_, '_> {
         let notes = self.notes.clone();
         for clause in clauses {
             let leaning = self.caller.leaning(clause)?;
-            let skill = leaning.favourite();
-            if leaning.odds > UNQUOTING_ODDS
+            let skill = leaning.ranking()[0];
+            if leaning.odds > ODDS_OF_CLAUSE
                 && is_untried(skill)
+                && (leaning.chances[skill] > SURE
+                    || is_safe_guess(&skills[skill], &Evidence::new(clause)))
                 && let Some(call) = self.try_call(skill, &notes, clause)?
             {
                 return Ok(Some(call));
@@ -169,6 +196,18 @@ impl Planner<'_, '_> {
         let Some(mut call) = call else { return Ok(None) };
         self.caller.prune(&mut call, request, &self.evidence)?;
         Ok(Some(call).filter(|call| !self.current.has_called(call)))
+    }
+
+    fn odds_needed(&self, call: &Call) -> f32 {
+        let values = self.caller.required_values(call);
+        let is_shown = |value| self.evidence.spells_out(value) || self.evidence.shows(value);
+        if !values.is_empty() && values.iter().all(|value| self.evidence.spells_out(value)) {
+            ODDS_IF_ALL
+        } else if values.iter().all(is_shown) {
+            ODDS_IF_EACH
+        } else {
+            ODDS_IF_LACKING
+        }
     }
 
     fn is_grounded(&self, call: &Call) -> bool {

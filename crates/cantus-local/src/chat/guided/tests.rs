@@ -1,8 +1,10 @@
-use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
+use cantus_core::{Call, CallResult, Failure, Message, Part, Role, Spec};
 use serde_json::json;
 
 use super::{
-    Exchange, clauses,
+    Exchange,
+    caution::is_safe_guess,
+    clauses,
     evidence::{Evidence, is_chinese},
 };
 
@@ -29,6 +31,37 @@ fn a_value_is_shown_however_the_text_spells_it() {
     for value in json!([7, 150, "de", "the", "高雄", "", true, null, []]).as_array().unwrap() {
         assert!(!evidence.shows(value), "{value}");
     }
+}
+
+#[test]
+fn a_value_is_spelled_out_only_if_all_of_it_is_there() {
+    let evidence = Evidence::new("Anything on sailing, 2 or 3 titles?");
+    assert!(evidence.spells_out(&json!({"topic": "Sailing", "counts": [2, 3], "new": true})));
+    for value in [json!("Sailing for Beginners"), json!([2, 4]), json!("")] {
+        assert!(!evidence.spells_out(&value), "{value}");
+    }
+}
+
+#[test]
+fn a_skill_that_may_act_is_a_safe_guess_only_if_the_request_names_it() {
+    let is_safe = |name: &str, description: &str, request| {
+        is_safe_guess(&Spec::new(name, description, json!({})), &Evidence::new(request))
+    };
+    assert!(is_safe("getWeather", "", "Rain?") && is_safe("weather", "查詢天氣", "Rain?"));
+    assert!(is_safe("cancel_flight", "Cancel a flight.", "Please cancel BR12"));
+    assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does BR12 leave?"));
+    assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does my flight leave?"));
+}
+
+#[test]
+fn the_answer_is_spared_an_error_whose_advice_was_taken() {
+    let (first, second) = (Call::new("1", "price", "{}"), Call::new("2", "find_id", "{}"));
+    let failed = CallResult::failed(&first, Failure::Error, "Use find_id.");
+    let found = CallResult::ok(&second, [Part::Text("7".into())]);
+    let mut exchange = Exchange { calls: vec![(&first, &failed)], ..Exchange::default() };
+    assert_eq!(exchange.question_with_results(), "price() failed: Use find_id.\n\n");
+    exchange.calls.push((&second, &found));
+    assert_eq!(exchange.question_with_results(), "find_id() gave 7\n\n");
 }
 
 #[test]
