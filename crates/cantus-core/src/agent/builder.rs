@@ -142,6 +142,7 @@ impl AgentBuilder {
     }
 
     /// Cuts a result's text to this many bytes, and tells the model so. The default is 50,000.
+    /// The limit is never more than the tokens of the context.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.0.limits.result_bytes = bytes;
         self

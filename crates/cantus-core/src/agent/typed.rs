@@ -3,7 +3,10 @@
 use std::{convert::Infallible, sync::Arc};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 
 use crate::{CallError, Coercion, Skill, Spec, args::Shape};
@@ -47,10 +50,17 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
     let parsed = match is_object::<T>() {
         true => shape::<T>()?.parse(answer),
         false => shape::<Wrapped<T>>()?
-            .parse(answer)
+            .parse(&wrap_if_bare(answer))
             .map(|(wrapped, coercions)| (wrapped.value, coercions)),
     };
     parsed.map_err(|error| error.to_string())
+}
+
+/// A model that is not held to the schema often sends `[1, 2]` for `{"value": [1, 2]}`.
+fn wrap_if_bare(answer: &str) -> String {
+    let is_bare = !answer.trim_start().starts_with(['{', '"'])
+        && serde_json::from_str::<IgnoredAny>(answer).is_ok();
+    if is_bare { format!(r#"{{"value":{answer}}}"#) } else { answer.to_owned() }
 }
 
 fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {

@@ -1,5 +1,5 @@
-//! Finds every text in an event that came from a user, a model or a skill. Ids, names and
-//! schemas are left alone, since a resume needs them whole.
+//! Finds every text in an event that came from a user, a model or a skill. Ids, names, the
+//! scope and schemas are left alone, since a resume needs them whole.
 
 use std::{
     io, mem,
@@ -13,6 +13,8 @@ use super::Redact;
 use crate::{
     Coercion, Part,
     event::{Decision, EventKind, Outcome},
+    machine::drop_opaque,
+    message::json_text,
     model::Finish,
 };
 
@@ -29,7 +31,6 @@ impl Redactor<'_> {
             EventKind::Started(setup) => {
                 let setup = Arc::make_mut(setup);
                 setup.system = self.0(&setup.system).into();
-                self.texts([&mut setup.scope]);
                 for message in
                     Arc::make_mut(&mut setup.history).iter_mut().chain([&mut setup.input])
                 {
@@ -48,7 +49,7 @@ impl Redactor<'_> {
                 }
             }
             EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
-                self.texts(rewritten.iter_mut().map(|call| &mut call.arguments));
+                rewritten.iter_mut().for_each(|call| self.text_or_json(&mut call.arguments));
                 self.coercions(coercions);
                 arguments.iter_mut().for_each(|arguments| self.json(arguments));
             }
@@ -87,17 +88,36 @@ impl Redactor<'_> {
         }
     }
 
-    fn parts(&self, parts: &mut [Part]) {
+    fn parts(&self, parts: &mut Vec<Part>) {
+        // Signed reasoning can hide a secret, and is refused once the history before it has changed.
+        let had_parts = !parts.is_empty();
+        drop_opaque(parts);
+        if had_parts && parts.is_empty() {
+            parts.push(Part::Text(String::new()));
+        }
         for part in parts {
             match part {
-                Part::Text(text) | Part::Recalled(text) => self.texts([text]),
+                Part::Text(text) | Part::Recalled(text) => self.text_or_json(text),
                 Part::Json(value) => self.json(value),
-                Part::Call(call) => self.texts([&mut call.arguments]),
+                Part::Call(call) => self.text_or_json(&mut call.arguments),
                 Part::Result(result) => self.parts(&mut result.parts),
-                Part::Opaque(opaque) => self.json(&mut opaque.data),
-                Part::Image(_) => {}
+                Part::Opaque(_) | Part::Image(_) => {}
             }
         }
+    }
+
+    /// JSON can spell a secret in escapes, which the hook would not know it by.
+    fn text_or_json(&self, text: &mut String) {
+        if text.contains('\\')
+            && let Ok(plain) = serde_json::from_str::<Value>(text)
+        {
+            let mut redacted = plain.clone();
+            self.json(&mut redacted);
+            if redacted != plain {
+                *text = json_text(&redacted);
+            }
+        }
+        self.texts([text]);
     }
 
     fn json(&self, value: &mut Value) {

@@ -49,6 +49,9 @@ pub struct Machine {
     last_time: u64,
     /// How the run will end once its open calls have results.
     stopping: Option<Outcome>,
+    /// Whether a cancellation or the deadline has cut a hook's orderly stop short.
+    #[serde(default)]
+    is_hurried: bool,
     ended: Option<Outcome>,
 }
 
@@ -92,6 +95,7 @@ impl Machine {
             elapsed: 0,
             last_time: started.time,
             stopping: None,
+            is_hurried: false,
             ended: None,
         })
     }
@@ -105,7 +109,7 @@ impl Machine {
         if let Some(outcome) = &self.stopping {
             let Phase::Calling(turn) = &self.phase else { return end(outcome.clone()) };
             // A hook's stop is orderly: calls that are under way may finish.
-            if !(matches!(outcome, Outcome::Stopped(_)) && turn.is_running()) {
+            if self.is_hurried || !(matches!(outcome, Outcome::Stopped(_)) && turn.is_running()) {
                 return turn.abandon(outcome);
             }
         }
@@ -197,6 +201,12 @@ impl Machine {
             },
             (EventKind::Remembered {}, Phase::Remembering(answer)) => {
                 self.phase = Phase::Answered(std::mem::take(answer))
+            }
+            // A hook's stop stands, or a resume would go on past it.
+            (EventKind::Stopping { .. }, _)
+                if matches!(self.stopping, Some(Outcome::Stopped(_))) =>
+            {
+                self.is_hurried = true
             }
             (EventKind::Stopping { outcome }, _) => self.stopping = Some(outcome.clone()),
             (EventKind::Ended { outcome }, _) => {

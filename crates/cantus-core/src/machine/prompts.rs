@@ -39,6 +39,10 @@ pub(crate) fn no_answer(outcome: &Outcome) -> String {
     format!("The agent gave no answer: {outcome}")
 }
 
+pub(crate) fn opening() -> Message {
+    Message::user("(The conversation starts.)")
+}
+
 pub(crate) fn stray_result(result: &CallResult) -> Message {
     Message::user(format!("An earlier call to {} gave: {}", result.name, quoted(&result.text())))
 }
@@ -60,8 +64,10 @@ pub(crate) fn with_output(system: &str, output: &Spec) -> String {
     )
 }
 
+pub(crate) const WRONG_ANSWER: &str = "That answer cannot be used:";
+
 pub(super) fn mend_answer(error: &str) -> Message {
-    Message::user(format!("That answer cannot be used: {error}\nSend the corrected JSON alone."))
+    Message::user(format!("{WRONG_ANSWER} {error}\nSend the corrected JSON alone."))
 }
 
 /// How an exchange is kept in memory.

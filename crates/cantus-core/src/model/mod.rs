@@ -68,6 +68,14 @@ impl Request {
     pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
         Self { messages: Arc::new(messages.into_iter().collect()), ..Self::default() }
     }
+
+    /// Whether the last message is the loop's own, about an answer that missed its type.
+    #[doc(hidden)]
+    pub fn asks_to_mend(&self) -> bool {
+        let is_ours =
+            |last: &Message| last.text().starts_with(crate::machine::prompts::WRONG_ANSWER);
+        self.output.is_some() && self.messages.last().is_some_and(is_ours)
+    }
 }
 
 /// A model's turn.

@@ -63,10 +63,15 @@ impl Conversation {
 }
 
 /// A conversation of messages from elsewhere. A call that has no result gets one that says so,
-/// and a result that has no call becomes a user's text.
+/// a result that has no call becomes a user's text, and a greeting of the model's gets a user's
+/// turn before it, as providers demand.
 impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
-        Self { messages: Arc::new(paired(&Vec::from_iter(messages))), ..Self::default() }
+        let mut messages = paired(&Vec::from_iter(messages));
+        if messages.first().is_some_and(|first| first.role != Role::User) {
+            messages.insert(0, prompts::opening());
+        }
+        Self { messages: Arc::new(messages), ..Self::default() }
     }
 }
 

@@ -54,13 +54,16 @@ impl Fork {
         };
         let (old_id, renewed) = (run.clone(), renew(setup)?);
         is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
-        let forked_from = Some(old_id.to_string());
+        let (forked_from, new_limits) = (Some(old_id.to_string()), renewed.limits);
         *setup = Arc::new(Setup { forked_from, memory: setup.memory, ..renewed });
 
         let rename = |run: &mut Arc<str>| *run = run.replacen(&*old_id, id, 1).into();
         for event in &mut events {
             rename(&mut event.run);
             event.parent.iter_mut().for_each(rename);
+            if let (None, EventKind::Resumed { limits, .. }) = (&event.parent, &mut event.kind) {
+                *limits = new_limits;
+            }
             if is_edited && event.parent.is_none() {
                 unsign(&mut event.kind);
             }

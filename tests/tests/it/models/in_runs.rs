@@ -151,3 +151,15 @@ async fn no_key_reaches_a_runs_events_or_error() {
     let told = format!("{agent:?} {error} {error:?} {}", json!(error.stream()));
     assert!(told.contains("[redacted] is revoked") && !told.contains(KEY), "{told}");
 }
+
+#[tokio::test]
+async fn a_forced_call_is_not_forced_again_to_mend_an_answer() {
+    let answers = ["oops", r#"{"value":1}"#].map(|text| chat(json!({ "content": text })));
+    let mock = playing([chat_calls(&[("a", "{}")])].into_iter().chain(answers)).await;
+    let choice = cantus::model::ToolChoice::Required;
+    let (agent, _) = agent(OpenAi::compatible(&mock.url, "m").with_tool_choice(choice));
+    agent.run("Hi").answer_as::<u32>().await.unwrap();
+    let choices: Value =
+        mock.requests().iter().map(|it| it["body"]["tool_choice"].clone()).collect();
+    assert_eq!(choices, json!(["required", null, null]));
+}

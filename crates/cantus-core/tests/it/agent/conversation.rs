@@ -141,3 +141,20 @@ async fn a_request_that_proves_too_long_is_shortened_until_it_cannot_be() {
     assert_eq!((opaque_parts(&requests[1]), opaque_parts(&requests[2])), (1, 0));
     assert!(agent.run("One huge message").await.unwrap_err().to_string().contains("too long"));
 }
+
+#[tokio::test]
+async fn a_conversation_that_opens_with_the_models_greeting_is_acceptable() {
+    let greeting = Message::new(Role::Assistant, [Part::Text("Welcome".into())]);
+    let model = ScriptedModel::new().say("Hello");
+    agent(&model, []).run("Hi").conversation(Conversation::from_iter([greeting])).await.unwrap();
+    assert_acceptable(&model.requests()[0].messages);
+    assert_eq!(model.requests()[0].messages[1].text(), "Welcome");
+}
+
+#[tokio::test]
+async fn a_result_is_cut_to_fit_a_small_context() {
+    let model = ScriptedModel::new().with_context_size(4_000).call("read", "{}").say("done");
+    let long = constant("read", "", json!("word ".repeat(9_000)));
+    let run = agent(&model, [long]).run("go").await.unwrap();
+    assert!((4_000..4_500).contains(&texts(&run)[0].len()));
+}

@@ -64,3 +64,14 @@ async fn a_hook_can_replace_or_withhold_a_result_before_it_is_recorded() {
     assert_eq!(texts(&run)[..2], ["paid 1", "PAID 2"]);
     assert!(texts(&run)[2].contains("private") && !json!(run).to_string().contains("paid 3"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_stands_when_time_runs_out_on_another_call() {
+    let model = ScriptedModel::new().then(Reply::new([call("double", 1), call("nap", 60)]));
+    let agent = builder(&model, [double(), nap()])
+        .after_call(async |_, _, _| Decision::Stop("enough".into()))
+        .build();
+    let run = agent.run("go").max_time(Duration::from_secs(1)).await.unwrap();
+    assert_eq!(run.outcome(), &Outcome::Stopped("enough".into()));
+    assert_eq!(results(&run).len(), 2);
+}

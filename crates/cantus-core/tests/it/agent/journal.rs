@@ -197,12 +197,28 @@ async fn redaction_reaches_every_text_of_the_file_and_none_of_the_live_run() {
         .system("Guard 4111.")
         .build();
     let journal = Journal::new(&path).with_redaction(|text| text.replace("4111", "****"));
-    let run = agent.run("My card is 4111").scope("4111").journal(journal.clone()).await.unwrap();
+    let run = agent.run("My card is 4111").journal(journal.clone()).await.unwrap();
 
     assert_eq!(run.answer(), Some("It is 4111."));
     let written = journal.read().unwrap();
     assert_eq!(written.answer(), Some("It is ****."));
     assert!(written.stream().iter().all(|event| !json!(event.kind).to_string().contains("4111")));
+}
+
+#[tokio::test]
+async fn redaction_sees_through_escapes_keeps_the_scope_and_drops_signed_reasoning() {
+    let (_folder, path) = scratch();
+    let signed = Part::Opaque(cantus_core::Opaque::new("test", json!("signature")));
+    let escaped = Part::Call(Call::new("a", "double", r#"{"n":"\u5f20\u4e09"}"#));
+    let model = ScriptedModel::new().then(Reply::new([signed, escaped])).say("done");
+    let agent = agent(&model, [double()]);
+    let journal = Journal::new(&path).with_redaction(|text| text.replace("张三", "[name]"));
+    agent.run("go").scope("张三").max_iterations(1).journal(journal.clone()).await.unwrap();
+
+    agent.resume(journal).scope("张三").max_iterations(2).await.unwrap();
+    let redacted = Part::Call(Call::new("a", "double", r#"{"n":"[name]"}"#));
+    assert_eq!(model.requests()[1].messages[1].parts, [redacted]);
+    assert!(!fs::read_to_string(path).unwrap().contains("5f20"));
 }
 
 #[test]

@@ -81,3 +81,14 @@ async fn a_fork_goes_on_from_a_step_with_another_model_prompt_or_result() {
         assert!(today().build().resume(fork).await.unwrap_err().to_string().contains(told));
     }
 }
+
+#[tokio::test]
+async fn a_fork_of_a_resumed_run_takes_its_new_agents_limits() {
+    let doubling = |n: i64| Reply::new([call("double", n)]);
+    let first = agent(&ScriptedModel::new().then(doubling(1)).then(doubling(2)), [double()]);
+    let run = first.run("go").max_iterations(1).await.unwrap();
+    let run = first.resume(run).max_iterations(2).await.unwrap();
+
+    let second = agent(&ScriptedModel::new().then(doubling(3)).say("done"), [double()]);
+    assert_eq!(second.resume(run.fork(2)).await.unwrap().answer(), Some("done"));
+}

@@ -51,3 +51,10 @@ async fn a_resumed_run_holds_the_answer_to_its_recorded_schema() {
     let run = agent.resume(stored(run.stream())).max_iterations(5).await.unwrap();
     assert_eq!(run.output::<Book>().unwrap().year, 1965);
 }
+
+#[tokio::test]
+async fn a_list_is_taken_without_its_wrapper() {
+    let model = ScriptedModel::new().say(r#"[1, "2"]"#);
+    let run = agent(&model, []).run("List them").answer_as::<Vec<u32>>().await.unwrap();
+    assert_eq!(run.output::<Vec<u32>>().unwrap(), [1, 2]);
+}

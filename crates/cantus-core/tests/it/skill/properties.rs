@@ -67,8 +67,10 @@ fn everything(rng: &mut Rng) -> Everything {
     }
 }
 
+type MakeArguments = fn(&mut Rng) -> Value;
+
 /// Each typed skill, with a maker of valid arguments for it.
-fn subjects() -> [(Skill, fn(&mut Rng) -> Value); 2] {
+fn subjects() -> [(Skill, MakeArguments); 2] {
     [
         (echo::<Plain>(), |rng| json!({ "x": plain(rng) })),
         (echo::<Everything>(), |rng| json!({ "x": everything(rng) })),
