@@ -73,15 +73,15 @@ impl LocalModel {
 
     /// How freely tokens are drawn. The default, 0, always takes the likeliest.
     #[must_use]
-    pub fn with_temperature(mut self, temperature: f32) -> Self {
-        self.generation.temperature = temperature;
+    pub fn with_temperature(mut self, temperature: f64) -> Self {
+        self.generation.temperature = temperature as f32;
         self
     }
 
     /// Draws only from the likeliest tokens that make up this share of the chance. The default is 1.
     #[must_use]
-    pub fn with_top_p(mut self, top_p: f32) -> Self {
-        self.generation.top_p = top_p;
+    pub fn with_top_p(mut self, top_p: f64) -> Self {
+        self.generation.top_p = top_p as f32;
         self
     }
 

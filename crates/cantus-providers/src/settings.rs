@@ -23,7 +23,7 @@ pub enum ToolChoice {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) temperature: Option<f64>,
-    pub(crate) max_tokens: Option<u32>,
+    pub(crate) max_tokens: Option<usize>,
     pub(crate) reasoning_effort: Option<String>,
     pub(crate) tool_choice: Option<ToolChoice>,
     pub(crate) context_size: Option<usize>,
@@ -131,7 +131,7 @@ macro_rules! model_setters {
 
         /// Limits the tokens of each reply, reasoning included.
         #[must_use]
-        pub fn with_max_tokens(mut self, tokens: u32) -> Self {
+        pub fn with_max_tokens(mut self, tokens: usize) -> Self {
             self.client.settings.max_tokens = Some(tokens);
             self
         }

@@ -22,7 +22,11 @@ impl Vocabulary {
     pub(super) fn new(weights: &Weights) -> Result<Arc<Self>, Error> {
         let invalid = |error: &dyn std::fmt::Display| Error::invalid(format!("tokenizer: {error}"));
         let (tokenizer, spellings) = rayon::join(
-            || Tokenizer::from_bytes(weights.tokenizer()).map_err(|error| invalid(&error)),
+            // `Tokenizer::from_bytes` is generic, so all its deserialisers would be compiled again here.
+            || {
+                let json = str::from_utf8(weights.tokenizer()).map_err(|error| invalid(&error))?;
+                json.parse::<Tokenizer>().map_err(|error| invalid(&error))
+            },
             || {
                 let json = serde_json::from_slice(weights.tokenizer()).map_err(|e| invalid(&e))?;
                 llguidance::token_bytes_from_tokenizer_json(&json).map_err(|e| invalid(&e))

@@ -12,7 +12,7 @@ use crate::{
     schema::{Dialect, Tool, is_plain, wire_name},
 };
 
-const DEFAULT_MAX_TOKENS: u32 = 8192;
+const DEFAULT_MAX_TOKENS: usize = 8192;
 
 pub(super) fn body(model: &Anthropic, turn: &Turn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });

@@ -189,7 +189,7 @@ fn data_url(image: &Image) -> String {
 /// Whether a call was cut off although the server did not say so, as vLLM may not.
 fn is_cut(call: &Call, turn: &Turn<'_>, output_tokens: Option<u64>) -> bool {
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments);
-    let at_limit = |(spent, limit)| spent >= u64::from(limit);
+    let at_limit = |(spent, limit): (u64, usize)| spent >= limit as u64;
     parsed.is_err_and(|error| error.is_eof())
         || output_tokens.zip(turn.settings.max_tokens).is_some_and(at_limit)
 }

@@ -161,7 +161,7 @@ impl Case {
                     model = match setting.as_str() {
                         "base_url" | "model" => model,
                         "temperature" => model.with_temperature(value.as_f64().unwrap()),
-                        "max_tokens" => model.with_max_tokens(number()),
+                        "max_tokens" => model.with_max_tokens(number() as usize),
                         "retries" => model.with_retries(number()),
                         "idle_ms" => model.with_idle_timeout(Duration::from_millis(number().into())),
                         "reasoning_effort" => model.with_reasoning_effort(text()),
