@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """llama.cpp as a peer: answers one JSON request a line, with its prompt cache and its grammar."""
 
 import argparse
