@@ -75,11 +75,7 @@ def faults(value: Any, hint: Any, path: str) -> Iterator[str]:
     ) and isinstance(value, list):
         for index, item in enumerate(value):
             yield from faults(item, args[0], f"{path}[{index}]")
-    elif (
-        hint is not object
-        and type(value) is not hint
-        and (hint, type(value)) != (float, int)
-    ):
+    elif hint is not object and type(value) is not hint and (hint, type(value)) != (float, int):
         yield f"{path}: {value!r} is not {hint}"
 
 

@@ -24,8 +24,9 @@ CONTEXT = 2048
 
 def quantise(model: str, out: Path) -> None:
     """Make a Q4_K_M file with llama.cpp's own quantiser."""
-    import to_gguf
     from huggingface_hub import snapshot_download
+
+    import to_gguf
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as folder:
@@ -74,7 +75,9 @@ class Peer:
         self.one = LlamaTokenDataArray(n_vocab=1)
         jinja = jinja2.Environment()
         jinja.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
-        self.template = jinja.from_string(Path(__file__).with_name("smollm2-tools.jinja").read_text())
+        self.template = jinja.from_string(
+            Path(__file__).with_name("smollm2-tools.jinja").read_text()
+        )
 
     def pick(self, grammar: Any) -> int:
         """Greedy. As in llama-server, the grammar sees all tokens only if it refuses the best."""
