@@ -7,7 +7,6 @@ search VECTORS QUERIES    NumPy's exact top ten, for files of 384-wide f32 vecto
 """
 
 import json
-import resource
 import statistics
 import sys
 import time
@@ -16,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from peak import peak_mb
 
 
 def seconds(work: Callable[..., object], *args: object) -> float:
@@ -85,7 +86,7 @@ def search(vectors_path: str, queries_path: str) -> object:
     return {
         "top": [top_ten(query).tolist() for query in queries],
         "ms": 1000 * statistics.median(seconds(top_ten, query) for query in queries),
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
+        "peak_mb": peak_mb(),
     }
 
 

@@ -3,7 +3,6 @@
 import argparse
 import ctypes
 import json
-import resource
 import sys
 import tempfile
 import time
@@ -16,6 +15,8 @@ import llama_cpp
 import numpy as np
 from llama_cpp._internals import LlamaTokenDataArray
 from llama_cpp.llama_grammar import json_schema_to_gbnf
+
+from peak import peak_mb
 
 Json = dict[str, Any]
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
@@ -51,10 +52,6 @@ def grammar_of(tools: list[Json]) -> str:
     ]
     rules = json_schema_to_gbnf(json.dumps({"type": "array", "items": {"anyOf": calls}}))
     return f'{rules}\nturn ::= "{OPEN}" root "{CLOSE}" | [^<] .*\n'
-
-
-def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 class Peer:
