@@ -1,15 +1,13 @@
-"""Times pydantic from JSON text to a typed model: pydantic_args.py SKILL TEXT CALLS."""
+"""Times pydantic from JSON text to a typed model. Each line of input is [skill, text, calls]."""
 
 import json
-import statistics
 import sys
 import time
-from pathlib import Path
 from typing import Literal
 
 from pydantic import VERSION, BaseModel, ConfigDict, Field
 
-TURNS = 50
+from peak import peak_mb
 
 
 class SearchBook(BaseModel):
@@ -38,24 +36,16 @@ class Ship(BaseModel):
     speed: Literal["standard", "express"] = "standard"
 
 
-def peak_mb() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-
-
 def main() -> None:
-    skill, text, total = sys.argv[1:]
     models: dict[str, type[BaseModel]] = {"search_book": SearchBook, "ship": Ship}
-    validate = models[skill].model_validate_json
-    calls = -(-int(total) // TURNS)
-    samples = []
-    for _ in range(TURNS):
+    for line in sys.stdin:
+        skill, text, calls = json.loads(line)
+        validate = models[skill].model_validate_json
         start = time.perf_counter_ns()
         for _ in range(calls):
             validate(text)
-        samples.append((time.perf_counter_ns() - start) / calls)
-    result = {"version": VERSION, "ns": statistics.median(samples), "mb": peak_mb()}
-    print(json.dumps(result))
+        ns = (time.perf_counter_ns() - start) / calls
+        print(json.dumps({"version": VERSION, "ns": ns, "mb": peak_mb()}), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,22 @@
 //! From a model's text to typed arguments: cantus, bare serde_json, `jsonschema` and pydantic.
 
+mod pydantic;
 mod subjects;
 
-use std::{env, hint::black_box, process::Command, time::Instant};
+use std::{
+    cell::RefCell, collections::HashMap, env, hint::black_box, process::Command, time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
 use cantus::{ParamPool, parse_param};
 use cantus_bench::{Options, Target, median, peak_memory_mb, stdout_of};
 use schemars::JsonSchema;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
-use self::subjects::{Address, Subject};
+use self::{
+    pydantic::Pydantic,
+    subjects::{Address, Subject},
+};
 
 /// Names the one case that a child process runs, to give its peak memory.
 const ALONE: &str = "CANTUS_BENCH_CASE";
@@ -22,8 +28,20 @@ const JSON: &str = "cantus, clean JSON";
 const COERCED: &str = "cantus, with coercion";
 const PROTOBUF: &str = "cantus, protobuf";
 const SERDE: &str = "bare serde_json";
+const PYDANTIC: &str = "pydantic, clean JSON";
+const PYDANTIC_COERCED: &str = "pydantic, with coercion";
 
-type Contender<'a> = (&'static str, Box<dyn Fn() + 'a>);
+/// A label, and what makes so many calls and gives the nanoseconds of one.
+type Contender<'a> = (&'static str, Box<dyn Fn(usize) -> f64 + 'a>);
+
+fn timed<'a>(label: &'static str, call: impl Fn() + 'a) -> Contender<'a> {
+    let turn = move |calls| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| call());
+        start.elapsed().as_nanos() as f64 / calls as f64
+    };
+    (label, Box::new(turn))
+}
 
 fn main() -> Result<()> {
     let options = Options::from_args();
@@ -51,12 +69,11 @@ fn main() -> Result<()> {
 fn contenders(subject: &Subject, peers: bool) -> Vec<Contender<'_>> {
     let Subject { skill, clean, from_text, .. } = subject;
     let check = |text| move || drop(black_box(skill.check(black_box(text)).unwrap()));
-    let mut contenders: Vec<Contender<'_>> =
-        vec![(JSON, Box::new(check(clean))), (SERDE, Box::new(|| from_text(black_box(clean))))];
+    let mut contenders =
+        vec![timed(JSON, check(*clean)), timed(SERDE, || from_text(black_box(clean)))];
     if let Some((coerced, message)) = subject.others {
         let decode = move || drop(black_box(skill.check_protobuf(black_box(message)).unwrap()));
-        contenders
-            .extend([(COERCED, Box::new(check(coerced)) as _), (PROTOBUF, Box::new(decode) as _)]);
+        contenders.extend([timed(COERCED, check(coerced)), timed(PROTOBUF, decode)]);
     }
     contenders.extend(peers.then(|| validator(subject)).flatten());
     contenders
@@ -65,12 +82,11 @@ fn contenders(subject: &Subject, peers: bool) -> Vec<Contender<'_>> {
 #[cfg(feature = "jsonschema")]
 fn validator(subject: &Subject) -> Option<Contender<'_>> {
     let validator = jsonschema::validator_for(&subject.skill.spec().args_schema).unwrap();
-    let validate = move || {
+    Some(timed("jsonschema", move || {
         let value = serde_json::from_str(black_box(subject.clean)).unwrap();
         assert!(validator.is_valid(&value));
         (subject.from_value)(value);
-    };
-    Some(("jsonschema", Box::new(validate)))
+    }))
 }
 
 #[cfg(not(feature = "jsonschema"))]
@@ -78,70 +94,63 @@ fn validator(_: &Subject) -> Option<Contender<'_>> {
     None
 }
 
-/// The nanoseconds that each contender takes for a call.
-fn race(contenders: &[Contender<'_>], calls: usize) -> Vec<f64> {
-    let calls = calls.div_ceil(TURNS);
+/// The nanoseconds of a call, for each contender and turn.
+fn race(contenders: &[Contender<'_>], calls: usize) -> Vec<Vec<f64>> {
     let mut samples = vec![Vec::new(); contenders.len()];
     for _ in 0..TURNS {
-        for ((_, call), samples) in contenders.iter().zip(&mut samples) {
-            let start = Instant::now();
-            (0..calls).for_each(|_| call());
-            samples.push(start.elapsed().as_nanos() as f64 / calls as f64);
+        for ((_, turn), samples) in contenders.iter().zip(&mut samples) {
+            samples.push(turn(calls.div_ceil(TURNS).max(1)));
         }
     }
-    samples.into_iter().map(median).collect()
+    samples
 }
 
 fn measure(subject: &Subject, calls: usize, options: &Options) -> Result<()> {
     let Subject { name, skill, clean, others, .. } = subject;
-    let contenders = contenders(subject, options.peers);
-    let times = race(&contenders, calls);
-    let time =
-        |label: &str| contenders.iter().position(|c| c.0 == label).map_or(f64::NAN, |i| times[i]);
-    for (label, _) in &contenders {
-        options.report(&format!("{name}: {label}"), time(label), "ns");
+    let python = (options.peers && others.is_some()).then(Pydantic::start).transpose()?;
+    let python = python.map(RefCell::new);
+    let mut contenders = contenders(subject, options.peers);
+    let in_rust = contenders.len();
+    if let (Some(python), Some((coerced, _))) = (&python, others) {
+        for (label, text) in [(PYDANTIC, clean), (PYDANTIC_COERCED, coerced)] {
+            let turn = move |calls| python.borrow_mut().time(name, text, calls).unwrap().ns;
+            contenders.push((label, Box::new(turn)));
+        }
     }
-    let ratio = |case: &str, value, most| {
-        options.report_against(&format!("{name}: {case}"), value, "x", Target::AtMost(most));
+    let labels = contenders.iter().map(|(label, _)| *label);
+    let turns: HashMap<_, _> = labels.zip(race(&contenders, calls)).collect();
+    for (label, _) in &contenders {
+        options.report(&format!("{name}: {label}"), median(turns[label].clone()), "ns");
+    }
+    let ratio = |case: &str, ours, theirs, most| {
+        let ratios = turns[ours].iter().zip(&turns[theirs]).map(|(a, b)| a / b);
+        options.report_against(
+            &format!("{name}: {case}"),
+            median(ratios),
+            "x",
+            Target::AtMost(most),
+        );
     };
     let Some((coerced, message)) = others else { return Ok(()) };
     let arguments = skill.check(clean)?.arguments();
     for other in [skill.check(coerced)?, skill.check_protobuf(message)?] {
         ensure!(other.arguments() == arguments, "the forms of the call to {name} differ");
     }
-    ratio("clean JSON / serde_json", time(JSON) / time(SERDE), 1.3);
-    ratio("protobuf / clean JSON", time(PROTOBUF) / time(JSON), 0.7);
-    for (label, _) in &contenders {
+    ratio("clean JSON / serde_json", JSON, SERDE, 1.3);
+    ratio("protobuf / clean JSON", PROTOBUF, JSON, 0.7);
+    for (label, _) in &contenders[..in_rust] {
         let mut alone = Command::new(env::current_exe()?);
         alone.arg(format!("--limit={calls}")).env(ALONE, format!("{name}: {label}"));
         let peak = stdout_of(&mut alone)?.trim().parse()?;
         options.report(&format!("{name}: peak memory, {label}"), peak, "MB");
     }
-    if !options.peers {
-        return Ok(());
+    if let Some(python) = &python {
+        ratio("clean JSON / pydantic", JSON, PYDANTIC, 0.333);
+        ratio("with coercion / pydantic", COERCED, PYDANTIC_COERCED, 1.0);
+        let peer = python.borrow_mut().time(name, clean, 1)?;
+        options.report(&format!("{name}: peak memory, pydantic {}", peer.version), peer.mb, "MB");
     }
-
-    let (peer, peer_coerced) = (pydantic(name, clean, calls)?, pydantic(name, coerced, calls)?);
-    options.report(&format!("{name}: pydantic {}, clean JSON", peer.version), peer.ns, "ns");
-    options.report(&format!("{name}: pydantic, with coercion"), peer_coerced.ns, "ns");
-    ratio("clean JSON / pydantic", time(JSON) / peer.ns, 0.333);
-    ratio("with coercion / pydantic", time(COERCED) / peer_coerced.ns, 1.0);
-    options.report(&format!("{name}: peak memory, pydantic"), peer.mb, "MB");
     Ok(())
-}
-
-#[derive(Deserialize)]
-struct Peer {
-    version: String,
-    ns: f64,
-    mb: f64,
-}
-
-fn pydantic(name: &str, text: &str, calls: usize) -> Result<Peer> {
-    let mut python =
-        Command::new(xtask::pip_install("pydantic", &["pydantic>=2,<3"])?.join("python"));
-    python.arg(xtask::root().join("xtask/peers/pydantic_args.py"));
-    Ok(serde_json::from_str(&stdout_of(python.args([name, text, &calls.to_string()]))?)?)
 }
 
 /// Parsing beside sharing, when someone holds the value and when nobody does.
@@ -151,12 +160,12 @@ where
 {
     let (warm, cold) = (ParamPool::new(), ParamPool::new());
     let _held = warm.parse::<T>(raw).unwrap();
-    let contenders: [Contender<'_>; 3] = [
-        ("parse_param", Box::new(|| drop(black_box(parse_param::<T>(raw).unwrap())))),
-        ("ParamPool hit", Box::new(|| drop(black_box(warm.parse::<T>(raw).unwrap())))),
-        ("ParamPool miss", Box::new(|| drop(black_box(cold.parse::<T>(raw).unwrap())))),
+    let contenders = [
+        timed("parse_param", || drop(black_box(parse_param::<T>(raw).unwrap()))),
+        timed("ParamPool hit", || drop(black_box(warm.parse::<T>(raw).unwrap()))),
+        timed("ParamPool miss", || drop(black_box(cold.parse::<T>(raw).unwrap()))),
     ];
-    for ((label, _), time) in contenders.iter().zip(race(&contenders, calls)) {
-        options.report(&format!("{what}: {label}"), time, "ns");
+    for ((label, _), turns) in contenders.iter().zip(race(&contenders, calls)) {
+        options.report(&format!("{what}: {label}"), median(turns), "ns");
     }
 }
