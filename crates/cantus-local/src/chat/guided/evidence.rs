@@ -9,30 +9,39 @@ const COMMON: [&str; 12] =
     ["a", "an", "and", "for", "i", "in", "is", "of", "on", "the", "to", "you"];
 /// Words that start with this many of the same letters count as one.
 const STEM: usize = 4;
-const NUMBER_WORDS: [&str; 21] = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-    "twenty",
+/// Each number, and the words that say it. "Next month" is one month.
+const NUMBER_WORDS: [(f64, &str); 30] = [
+    (0.0, "zero 零"),
+    (0.5, "half 半"),
+    (1.0, "one once single first next last past 一"),
+    (2.0, "two twice double second couple pair 二 兩 两"),
+    (3.0, "three third 三"),
+    (4.0, "four 四"),
+    (5.0, "five 五"),
+    (6.0, "six 六"),
+    (7.0, "seven week 七"),
+    (8.0, "eight 八"),
+    (9.0, "nine 九"),
+    (10.0, "ten decade 十"),
+    (11.0, "eleven"),
+    (12.0, "twelve dozen"),
+    (13.0, "thirteen"),
+    (14.0, "fourteen"),
+    (15.0, "fifteen"),
+    (16.0, "sixteen"),
+    (17.0, "seventeen"),
+    (18.0, "eighteen"),
+    (19.0, "nineteen"),
+    (20.0, "twenty"),
+    (30.0, "thirty"),
+    (40.0, "forty"),
+    (50.0, "fifty"),
+    (60.0, "sixty"),
+    (70.0, "seventy"),
+    (80.0, "eighty"),
+    (90.0, "ninety"),
+    (100.0, "hundred 百"),
 ];
-const CHINESE_DIGITS: &str = "零一二三四五六七八九十";
 
 /// The words and numbers of a text.
 pub(super) struct Evidence {
@@ -48,10 +57,9 @@ impl Evidence {
             let numerals = text.split(|c: char| !c.is_ascii_digit() && c != '.');
             numerals.filter_map(|numeral| numeral.trim_end_matches('.').parse().ok())
         });
-        let spelled = NUMBER_WORDS.iter().zip(0..).filter(|(word, _)| words.contains(**word));
-        let chinese = CHINESE_DIGITS.chars().zip(0..).chain([('兩', 2), ('两', 2)]);
-        let chinese = chinese.filter(|(digit, _)| text.contains(*digit)).map(|(_, value)| value);
-        let numbers = numerals.chain(spelled.map(|(_, value)| value).chain(chinese).map(f64::from));
+        let is_said = |names: &str| names.split(' ').any(|name| words.contains(name));
+        let spelled = NUMBER_WORDS.iter().filter(|(_, names)| is_said(names));
+        let numbers = numerals.chain(spelled.map(|(number, _)| *number));
         Self { numbers: numbers.collect(), words }
     }
 

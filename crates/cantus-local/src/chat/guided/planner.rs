@@ -19,7 +19,7 @@ use crate::{chat::Chat, engine::Session, error::Error};
 // little. The less the conversation supplies of the required arguments, the higher they must be.
 /// The log-odds that a call needs if the conversation spells out all of them.
 const ODDS_IF_ALL: f32 = 0.0;
-/// If it shows a part of each.
+/// If it shows only a part of each. Each one that it spells out takes its share off.
 const ODDS_IF_EACH: f32 = 3.25;
 /// If it lacks one altogether.
 const ODDS_IF_LACKING: f32 = 4.0;
@@ -201,10 +201,11 @@ impl Planner<'_, '_> {
     fn odds_needed(&self, call: &Call) -> f32 {
         let values = self.caller.required_values(call);
         let is_shown = |value| self.evidence.spells_out(value) || self.evidence.shows(value);
-        if !values.is_empty() && values.iter().all(|value| self.evidence.spells_out(value)) {
-            ODDS_IF_ALL
-        } else if values.iter().all(is_shown) {
+        let partial = values.iter().filter(|value| !self.evidence.spells_out(value)).count();
+        if values.is_empty() {
             ODDS_IF_EACH
+        } else if values.iter().all(is_shown) {
+            ODDS_IF_ALL + (ODDS_IF_EACH - ODDS_IF_ALL) * partial as f32 / values.len() as f32
         } else {
             ODDS_IF_LACKING
         }

@@ -34,6 +34,16 @@ fn a_value_is_shown_however_the_text_spells_it() {
 }
 
 #[test]
+fn a_number_may_be_said_in_words() {
+    for (text, number) in
+        [("next month", 1.0), ("a dozen eggs", 12.0), ("半小時", 0.5), ("Forty", 40.0)]
+    {
+        let evidence = Evidence::new(text);
+        assert!(evidence.shows(&json!(number)) && !evidence.shows(&json!(8)), "{text}");
+    }
+}
+
+#[test]
 fn a_value_is_spelled_out_only_if_all_of_it_is_there() {
     let evidence = Evidence::new("Anything on sailing, 2 or 3 titles?");
     assert!(evidence.spells_out(&json!({"topic": "Sailing", "counts": [2, 3], "new": true})));
