@@ -3,7 +3,6 @@
 use std::{env, fmt, net::IpAddr, time::Duration};
 
 use cantus_core::model::{ModelError, ModelErrorKind as Kind};
-use percent_encoding::percent_decode_str;
 use reqwest::{
     Proxy, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -11,14 +10,8 @@ use reqwest::{
 };
 use tokio::sync::OnceCell;
 
-use super::{Auth, Credential, Fault};
-use crate::json::shorten;
+use super::{Auth, Credential, redact::is_secret};
 
-const MAX_MESSAGE_CHARS: usize = 2000;
-/// Anything shorter is a placeholder, and hiding it would garble the message.
-const MIN_SECRET_BYTES: usize = 4;
-/// A header or a query parameter with one of these in its name holds a secret.
-const SECRET_NAMES: [&str; 8] = ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"];
 /// Consoles, such as Azure's, show a whole request's URL where a base URL is wanted.
 const ROUTES: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];
 
@@ -52,7 +45,7 @@ pub(crate) struct Options {
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
-    service: &'static Service,
+    pub(super) service: &'static Service,
     pub(super) options: Options,
     http: OnceCell<reqwest::Client>,
 }
@@ -95,7 +88,7 @@ impl Endpoint {
         Ok(format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')))
     }
 
-    fn base(&self) -> Result<Url, ModelError> {
+    pub(super) fn base(&self) -> Result<Url, ModelError> {
         let Some(text) = self.options.base_url.as_deref().map(str::trim) else {
             let variable = self.service.base_url_variable.unwrap_or_default();
             return Err(invalid(format!("no base URL: set {variable}")));
@@ -201,52 +194,6 @@ impl Endpoint {
         };
         self.http.get_or_try_init(build).await
     }
-
-    /// The error that callers see, with no secret in it: servers repeat keys in their messages.
-    pub(super) fn error(&self, fault: Fault, credential: Option<&Credential>) -> ModelError {
-        let mut message = fault.message;
-        for secret in self.secrets(credential) {
-            message = message.replace(&secret, "[redacted]");
-        }
-        message = shorten(&message, MAX_MESSAGE_CHARS);
-        if fault.source.is_some() {
-            message = format!("{}: {message}", self.server().unwrap_or_default());
-        } else if let (Kind::Authentication, None, [name, ..]) =
-            (fault.kind, credential, self.service.key_variables)
-        {
-            message = format!("{message} (no key was sent: set {name})");
-        }
-        let mut error = ModelError::new(fault.kind, message);
-        if let Some(status) = fault.status {
-            error = error.with_status(status);
-        }
-        if let Some(delay) = fault.retry_after {
-            error = error.with_retry_after(delay);
-        }
-        fault.source.into_iter().fold(error, ModelError::with_source)
-    }
-
-    /// Longest first, as one may hold another.
-    fn secrets(&self, credential: Option<&Credential>) -> Vec<String> {
-        let mut secrets: Vec<&str> = credential.iter().map(|it| it.secret.as_str()).collect();
-        for (_, value) in self.options.headers.iter().filter(|(name, _)| is_secret(name)) {
-            secrets.extend(value.split_whitespace().last());
-        }
-        let proxy = self.options.proxy.as_ref().and_then(|proxy| Url::parse(proxy).ok());
-        let urls: Vec<Url> = self.base().into_iter().chain(proxy).collect();
-        for url in &urls {
-            secrets.extend(url.password().or(Some(url.username())));
-            let pairs = url.query().unwrap_or_default().split('&');
-            let pairs = pairs.filter_map(|pair| pair.split_once('='));
-            secrets.extend(pairs.filter(|(name, _)| is_secret(name)).map(|(_, value)| value));
-        }
-        let mut forms: Vec<String> = (secrets.into_iter())
-            .filter(|secret| secret.len() >= MIN_SECRET_BYTES)
-            .flat_map(|it| [it.into(), percent_decode_str(it).decode_utf8_lossy().into()])
-            .collect();
-        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-        forms
-    }
 }
 
 impl fmt::Debug for Endpoint {
@@ -261,11 +208,6 @@ fn variable(name: &str) -> Option<String> {
 
 fn invalid(message: impl Into<String>) -> ModelError {
     ModelError::new(Kind::InvalidRequest, message)
-}
-
-fn is_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|word| name.contains(word))
 }
 
 fn is_loopback(url: &Url) -> bool {

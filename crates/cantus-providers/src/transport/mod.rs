@@ -3,6 +3,7 @@
 mod auth;
 mod endpoint;
 mod fault;
+mod redact;
 mod retry;
 mod sse;
 
