@@ -10,6 +10,7 @@ pub mod blocking;
 pub mod driver;
 pub mod event;
 mod journal;
+mod json;
 mod machine;
 pub mod memory;
 mod message;

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::json::json_text;
+
 /// Who a [`Message`] is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -134,14 +136,6 @@ impl Part {
             _ => None,
         }
     }
-}
-
-/// Compact JSON with sorted keys. Any crate in a build can turn on serde_json's `preserve_order`,
-/// and prompts must not change with it.
-pub(crate) fn json_text(value: &Value) -> String {
-    let mut value = value.clone();
-    value.sort_all_objects();
-    value.to_string()
 }
 
 impl From<Image> for Part {

@@ -15,6 +15,16 @@ impl HubError {
     pub(crate) fn new(source: &Source, file: &str, cause: Cause) -> Self {
         Self { model: source.to_string(), file: file.to_owned(), cause }
     }
+
+    /// Whether the network, the hub or the disk failed, so that a later attempt may succeed.
+    pub fn may_pass(&self) -> bool {
+        self.cause.may_pass() || matches!(self.cause, Cause::Disk(..))
+    }
+
+    /// Whether the hub wants a token, or another one.
+    pub fn is_denied(&self) -> bool {
+        matches!(self.cause, Cause::Denied(_))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

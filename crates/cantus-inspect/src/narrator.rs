@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use cantus_core::{
-    Part,
     event::{Event, EventKind, Outcome, Setup},
     model::Reply,
 };
@@ -159,11 +158,7 @@ impl Lines {
     fn replied(&mut self, reply: &Reply, moment: &Moment, facts: &[Fact]) {
         self.step(moment, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
         facts.iter().for_each(|fact| self.fact(fact, None));
-        let asked = reply.parts.iter().filter_map(|part| match part {
-            Part::Call(call) => Some(call),
-            _ => None,
-        });
-        for (asked, call) in asked.zip(&moment.calls) {
+        for (asked, call) in reply.calls().zip(&moment.calls) {
             self.entry(Style::Cyan, "call", &title(call), &asked.arguments);
         }
     }

@@ -5,10 +5,7 @@
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
-use cantus_core::{
-    Part,
-    event::{Event, EventKind, Outcome},
-};
+use cantus_core::event::{Event, EventKind, Outcome};
 
 use crate::terminal::clip;
 
@@ -184,8 +181,7 @@ impl Progress {
         let key = |id: &str| [&event.run, "/", id].concat();
         let id = match &event.kind {
             EventKind::Replied(reply) => {
-                for part in &reply.parts {
-                    let Part::Call(asked) = part else { continue };
+                for asked in reply.calls() {
                     let call = self.call(key(&asked.id), moment);
                     call.name = clip(&asked.name, MAX_NAME).into();
                     moment.calls.push(call.clone());

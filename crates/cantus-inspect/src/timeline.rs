@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use cantus_core::{
-    Part,
     event::{Event, EventKind, Outcome},
     model::Reply,
 };
@@ -183,11 +182,7 @@ impl Tree {
     fn replied(&mut self, at: usize, reply: &Reply, moment: &Moment) {
         let step = &mut self.items[at];
         (step.usage, step.status, step.is_incidental) = (reply.usage, String::new(), false);
-        let asked = reply.parts.iter().filter_map(|part| match part {
-            Part::Call(call) => Some(call),
-            _ => None,
-        });
-        for (asked, call) in asked.zip(&moment.calls) {
+        for (asked, call) in reply.calls().zip(&moment.calls) {
             let at = self.call(call, Some(at), moment.now);
             self.items[at].call_id.clone_from(&asked.id);
             self.items[at].facts.push(facts::arguments(asked));

@@ -38,12 +38,16 @@ impl Error {
     }
 
     pub(crate) fn into_model_error(self, model: &str) -> ModelError {
-        let kind = match self {
+        let kind = match &self {
+            Self::Hub(error) if error.is_denied() => ModelErrorKind::Authentication,
+            Self::Hub(error) if error.may_pass() => ModelErrorKind::Unavailable,
             Self::Unsupported(_) => ModelErrorKind::Unsupported,
-            Self::Request(_) => ModelErrorKind::InvalidRequest,
+            Self::Hub(_) | Self::Read(..) | Self::Invalid(_) | Self::Request(_) => {
+                ModelErrorKind::InvalidRequest
+            }
             Self::TooLong { .. } => ModelErrorKind::ContextTooLong,
             Self::BadCall(_) => ModelErrorKind::InvalidReply,
-            _ => ModelErrorKind::Unavailable,
+            Self::Write(..) | Self::Cancelled | Self::Engine(_) => ModelErrorKind::Unavailable,
         };
         ModelError::new(kind, format!("{model}: {self}"))
     }

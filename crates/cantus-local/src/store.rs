@@ -9,11 +9,12 @@ use std::{
 
 use memmap2::Mmap;
 use rayon::prelude::*;
+use twox_hash::XxHash3_64;
 
 use crate::error::Error;
 
 /// Starts each file. A file of another version counts as damaged, and so is made again.
-const VERSION: &[u8] = b"cantus cache 2\n";
+const VERSION: &[u8] = b"cantus cache 3\n";
 /// Each piece starts on a cache line.
 const ALIGNMENT: usize = 64;
 
@@ -121,20 +122,8 @@ fn map(file: &File) -> io::Result<Mmap> {
     Ok(map)
 }
 
-/// A hash against accidents, at the speed of memory and the same in every build.
+/// A hash against accidents, taken on every core and the same in every build.
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
-    let mix =
-        |state: u64, word: u64| (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-    let of_piece = |piece: &[u8]| {
-        let (lines, rest) = piece.as_chunks::<64>();
-        let mut lanes = [1; 8];
-        for line in lines {
-            for (lane, word) in lanes.iter_mut().zip(line.as_chunks().0) {
-                *lane = mix(*lane, u64::from_le_bytes(*word));
-            }
-        }
-        lanes.into_iter().chain(rest.iter().map(|&byte| byte.into())).fold(0, mix)
-    };
-    let pieces: Vec<u64> = bytes.par_chunks(1 << 21).map(of_piece).collect();
-    pieces.into_iter().fold(bytes.len() as u64, mix)
+    let pieces: Vec<u64> = bytes.par_chunks(1 << 21).map(XxHash3_64::oneshot).collect();
+    XxHash3_64::oneshot(bytemuck::cast_slice(&pieces))
 }

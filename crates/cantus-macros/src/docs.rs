@@ -81,7 +81,7 @@ impl Line {
     }
 
     fn opens_arguments(&self) -> bool {
-        let title = self.text().trim_start_matches('#').trim_matches('*').trim_end_matches(COLONS);
+        let title = self.text().trim_matches(|c| "#* ".contains(c) || COLONS.contains(&c));
         (self.is_heading() || self.text().contains(COLONS)) && is_among(title, &ARGUMENTS)
     }
 

@@ -1,9 +1,10 @@
 //! From the user's item to a model of the skill. Our own attributes are taken out of the item.
 
+use heck::ToSnakeCase;
 use proc_macro2::{Span, TokenStream};
 use syn::{
-    Attribute, FnArg, Generics, Ident, ImplItem, Item, ItemImpl, Pat, PatType, Path, Signature,
-    Type, Visibility, ext::IdentExt,
+    Attribute, FnArg, Generics, ImplItem, Item, ItemImpl, Pat, PatType, Path, Signature, Type,
+    Visibility, ext::IdentExt,
 };
 
 use crate::{
@@ -108,7 +109,8 @@ fn with_state(block: &mut ItemImpl, errors: &mut Errors) -> Option<Skill> {
         skill.docs.description = outer.description;
         skill.docs.entries.extend(outer.entries);
     }
-    let type_name = types::last_segment(&block.self_ty).map(|segment| snake_case(&segment.ident));
+    let type_name = types::last_segment(&block.self_ty)
+        .map(|segment| segment.ident.unraw().to_string().to_snake_case());
     skill.name = type_name.unwrap_or(skill.name);
     skill.state = Some(((*block.self_ty).clone(), block.generics.clone()));
     Some(skill)
@@ -166,19 +168,4 @@ fn binding(pattern: &Pat) -> Option<String> {
         Pat::Ident(binding) => Some(binding.ident.unraw().to_string()),
         _ => None,
     }
-}
-
-/// `FetchURLTitle` as `fetch_url_title`.
-fn snake_case(name: &Ident) -> String {
-    let letters: Vec<char> = name.unraw().to_string().chars().collect();
-    let mut snake = String::new();
-    for (index, letter) in letters.iter().enumerate() {
-        let before = index.checked_sub(1).map(|before| letters[before]).filter(|c| *c != '_');
-        let starts_word = before.is_some_and(|before| {
-            !before.is_uppercase() || letters.get(index + 1).is_some_and(|c| c.is_lowercase())
-        });
-        snake.extend((letter.is_uppercase() && starts_word).then_some('_'));
-        snake.extend(letter.to_lowercase());
-    }
-    snake
 }

@@ -24,7 +24,7 @@ impl McpError {
 #[non_exhaustive]
 pub enum McpErrorKind {
     /// A URL, a header, a name in the allow-list or the registry is wrong: mend it.
-    Settings,
+    Invalid,
     /// The server wants a token, or another one.
     Authentication,
     /// The server cannot be started or reached, or the port cannot be bound.

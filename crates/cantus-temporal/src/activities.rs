@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use cantus_core::{
     Agent, Cause, Context,
-    driver::{Action, Machine, Performer, remote},
+    driver::{Action, Machine, Performer, json_size, remote},
     event::{Event, EventKind, Outcome},
     memory::MemoryErrorKind,
     model::{Deltas, ModelErrorKind},
@@ -17,7 +17,7 @@ use temporalio_sdk::{
 
 use crate::{
     RunInfo,
-    wire::{Format, MAX_PAYLOAD, Order, Path, Published, Task, Work, size_of, too_large},
+    wire::{Format, MAX_PAYLOAD, Order, Path, Published, Task, Work, too_large},
 };
 
 /// Several beats may be late before the server takes the worker for dead.
@@ -87,7 +87,10 @@ impl Activities {
     fn performer(&self, task: &Task) -> Result<Performer, ActivityError> {
         let root = task.run.split('/').next().unwrap_or_default();
         let context = (self.context_of)(&RunInfo::new(root, &task.scope));
-        let performer = Performer::new(self.agent.clone(), &context).in_scope(&task.scope);
+        let performer = Performer::new(self.agent.clone(), &context);
+        // The run's scope is settled as it begins.
+        let has_begun = !matches!(task.work, Work::Begin(_));
+        let performer = if has_begun { performer.in_scope(&task.scope) } else { performer };
         task.path.iter().try_fold(performer, |outer, name| {
             // This is retried, since in the middle of a deployment another worker may have it.
             let missing =
@@ -115,7 +118,7 @@ async fn work(performer: Performer, task: Task) -> Result<EventKind, ActivityErr
             performer.end_sub_agent(&setup, &call, ending, max_bytes).await
         }
     };
-    Ok(match (size_of(&kind), call) {
+    Ok(match (json_size(&kind), call) {
         (..=MAX_PAYLOAD, _) => kind,
         (bytes, Some(call)) => {
             remote::call_ended(remote::result_lost(&call, &too_large("it", bytes)))

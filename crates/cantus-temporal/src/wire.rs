@@ -1,6 +1,6 @@
 //! All that is stored in a workflow's history. Runs outlive releases, so each shape has a version.
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cantus_core::{
     Call, Decision,
@@ -128,25 +128,6 @@ impl Work {
 pub(crate) struct Published {
     pub(crate) version: Format,
     pub(crate) events: Vec<Event>,
-}
-
-/// The bytes that `value` takes as a payload.
-pub(crate) fn size_of(value: &impl Serialize) -> usize {
-    struct Count(usize);
-
-    impl io::Write for Count {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut count = Count(0);
-    serde_json::to_writer(&mut count, value).map_or(usize::MAX, |()| count.0)
 }
 
 /// Why `what`, of `bytes`, cannot be sent.

@@ -1,6 +1,6 @@
 use std::{fmt, future::pending, pin::pin, time::Duration};
 
-use cantus_core::{Agent, Context};
+use cantus_core::{Agent, Context, memory::Scope};
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::{
     Runtime, WorkerOptions,
@@ -29,12 +29,12 @@ pub struct Worker {
 #[derive(Clone, Debug)]
 pub struct RunInfo {
     id: String,
-    scope: String,
+    scope: Scope,
 }
 
 impl RunInfo {
     pub(crate) fn new(id: &str, scope: &str) -> Self {
-        Self { id: id.to_owned(), scope: scope.to_owned() }
+        Self { id: id.to_owned(), scope: scope.into() }
     }
 
     /// The run's id. A sub-agent gets that of the run that the client started.
@@ -43,7 +43,7 @@ impl RunInfo {
     }
 
     /// Whose memories the run may touch.
-    pub fn scope(&self) -> &str {
+    pub fn scope(&self) -> &Scope {
         &self.scope
     }
 }

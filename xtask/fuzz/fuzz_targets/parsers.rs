@@ -76,7 +76,7 @@ static WALKED: LazyLock<Skill> =
     LazyLock::new(|| loose(RECORD.spec().args_schema.clone()).unwrap());
 
 /// What the skill gives, if the call passes. libFuzzer stops at any panic, even one that is caught.
-fn received(checked: Result<Checked, CallError>) -> Option<Value> {
+fn received(checked: Result<Checked<'_>, CallError>) -> Option<Value> {
     let checked = checked.map_err(|error| error.to_string()).ok()?;
     assert!(checked.arguments().is_object());
     let run = std::pin::pin!(checked.run(Context::new(), None));
@@ -101,7 +101,7 @@ fn arguments(text: &str) {
 
 fn protobuf(bytes: &[u8]) {
     let [quick, walked] = [&*RECORD, &*WALKED].map(|skill| skill.check_protobuf(bytes));
-    let signed = |call: &Checked| call.arguments()["x"]["i"].clone();
+    let signed = |call: &Checked<'_>| call.arguments()["x"]["i"].clone();
     if let (Ok(quick), Ok(walked)) = (&quick, &walked) {
         assert_eq!(signed(quick), signed(walked));
     }

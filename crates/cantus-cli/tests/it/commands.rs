@@ -104,7 +104,7 @@ async fn summary_agrees_with_the_run() {
         serde_json::from_str(&cantus(&folder, "summary --json run.jsonl").stdout).unwrap();
     assert_eq!(summary["usage"], json!(run.usage()));
     assert_eq!((&summary["run"], &summary["outcome"]), (&json!(run.id()), &json!("answered")));
-    assert_eq!(summary["skills"]["reserve"]["failures"], json!({"arguments": 1}));
+    assert_eq!(summary["skills"]["reserve"]["failures_by_kind"], json!({"arguments": 1}));
 }
 
 #[tokio::test(start_paused = true)]

@@ -117,7 +117,7 @@ impl AgentBuilder {
 
     /// Asks the model no more once a run has spent this many tokens, in and out, sub-agents'
     /// included. There is no default.
-    pub fn max_tokens(mut self, tokens: u64) -> Self {
+    pub fn max_total_tokens(mut self, tokens: u64) -> Self {
         self.0.limits.tokens = Some(tokens);
         self
     }
@@ -161,8 +161,8 @@ impl AgentBuilder {
     }
 
     /// Has the model summarise the messages that no longer fit, which are otherwise just dropped.
-    pub fn summarise(mut self, enabled: bool) -> Self {
-        self.0.limits.summarise = enabled;
+    pub fn summarize(mut self, enabled: bool) -> Self {
+        self.0.limits.summarize = enabled;
         self
     }
 

@@ -84,11 +84,8 @@ impl Agent {
 
     /// The agent's limits, with the model's context where none was set.
     pub(crate) fn limits(&self) -> Limits {
-        let context_tokens = self.0.limits.context_tokens.or_else(|| self.0.model.context_size());
-        // One result must fit, since no compaction can drop the newest. A byte for each token of
-        // the context is a quarter of it in English, and under half in Chinese.
-        let result_bytes = self.0.limits.result_bytes.min(context_tokens.unwrap_or(usize::MAX));
-        Limits { context_tokens, result_bytes, ..self.0.limits }
+        let Config { limits, model, .. } = &*self.0;
+        limits.within(limits.context_tokens.or_else(|| model.context_size()))
     }
 }
 

@@ -74,7 +74,6 @@ impl RunBuilder {
 
     /// Runs with the values, the scope and the cancellation of a skill's call.
     pub(super) fn within(mut self, context: Context) -> Self {
-        self.options.scope = context.get::<Scope>().ok().map(|scope| scope.as_str().to_owned());
         self.options.context = context;
         self
     }
@@ -91,9 +90,10 @@ impl RunBuilder {
         self
     }
 
-    /// Says whose memories the run may touch. A resumed run keeps the scope that it had.
-    pub fn scope(mut self, scope: impl Into<String>) -> Self {
-        self.options.scope = Some(scope.into());
+    /// Says whose memories the run may touch. The default is the [`Scope`] among its values, or
+    /// else the empty one, which all such runs share. A resumed run keeps the scope that it had.
+    pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
+        self.options.scope = Some(scope.into().to_string());
         self
     }
 
@@ -130,8 +130,8 @@ impl RunBuilder {
         self
     }
 
-    /// Overrides the [agent's limit](super::AgentBuilder::max_tokens).
-    pub fn max_tokens(mut self, tokens: u64) -> Self {
+    /// Overrides the [agent's limit](super::AgentBuilder::max_total_tokens).
+    pub fn max_total_tokens(mut self, tokens: u64) -> Self {
         self.options.tokens = Some(tokens);
         self
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Call, Registry, Skill, Spec, args::Shape, message::json_text};
+use crate::{Call, Registry, Skill, Spec, args::Shape, json::json_text};
 
 pub(crate) const SEARCH: &str = "search_skills";
 pub(crate) const CALL: &str = "call_skill";

@@ -47,18 +47,20 @@ fn spec<T: DeserializeOwned + JsonSchema>() -> Result<Arc<Spec>, String> {
 pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
     answer: &str,
 ) -> Result<(T, Vec<Coercion>), String> {
-    let parsed = match is_object::<T>() {
-        true => shape::<T>()?.parse(answer),
-        false => shape::<Wrapped<T>>()?
-            .parse(&wrap_if_bare(answer))
-            .map(|(wrapped, coercions)| (wrapped.value, coercions)),
-    };
-    parsed.map_err(|error| error.to_string())
+    fn read<T: DeserializeOwned + JsonSchema>(answer: &str) -> Result<(T, Vec<Coercion>), String> {
+        let shape = shape::<T>()?;
+        shape.parse(&wrap_if_bare(shape.schema(), answer)).map_err(|error| error.to_string())
+    }
+    match is_object::<T>() {
+        true => read(answer),
+        false => read(answer).map(|(Wrapped { value }, coercions)| (value, coercions)),
+    }
 }
 
 /// A model that is not held to the schema often sends `[1, 2]` for `{"value": [1, 2]}`.
-fn wrap_if_bare(answer: &str) -> String {
-    let is_bare = !answer.trim_start().starts_with(['{', '"'])
+fn wrap_if_bare(schema: &Value, answer: &str) -> String {
+    let is_bare = schema["properties"].as_object().is_some_and(|all| all.keys().eq(["value"]))
+        && !answer.trim_start().starts_with(['{', '"'])
         && serde_json::from_str::<IgnoredAny>(answer).is_ok();
     if is_bare { format!(r#"{{"value":{answer}}}"#) } else { answer.to_owned() }
 }
@@ -71,7 +73,8 @@ fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {
 pub(crate) fn check_by_schema(spec: &Spec, answer: &str) -> Result<Vec<Coercion>, String> {
     let skill =
         Skill::from_schema(spec.clone(), async |value: Value, _| Ok::<_, Infallible>(value));
-    let checked = skill.map_err(|error| error.to_string())?.check(answer);
+    let answer = wrap_if_bare(&spec.args_schema, answer);
+    let checked = skill.map_err(|error| error.to_string())?.check(&answer);
     checked.map(|checked| checked.coercions().to_vec()).map_err(|error| match error {
         CallError::Args(faults) => faults.to_string(),
         other => other.to_string(),

@@ -5,10 +5,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet, fmt};
 
-use serde::de::{
-    self, DeserializeSeed, Deserializer, Visitor,
-    value::{CowStrDeserializer, StrDeserializer},
-};
+use serde::de::{self, DeserializeSeed, Deserializer, Visitor, value::StrDeserializer};
 
 use super::{
     MAX_BYTES, MAX_DEPTH, Plan,
@@ -34,7 +31,7 @@ pub(crate) fn sure(condition: bool) -> Result<(), Doubt> {
 }
 
 /// Gives an integer to a visitor as serde_json would.
-#[inline]
+#[inline(always)]
 pub(crate) fn visit_integer<'de, V: Visitor<'de>>(
     value: i128,
     limits: &Integer,
@@ -86,7 +83,7 @@ impl<'de> Reader<'de> {
     }
 
     /// Whether another element follows the `count` so far. Takes its comma, or the `bracket`.
-    #[inline]
+    #[inline(always)]
     fn has_more(&mut self, count: usize, bracket: u8) -> Result<bool, Doubt> {
         if self.scanner.eat(bracket) {
             self.depth -= 1;
@@ -95,12 +92,13 @@ impl<'de> Reader<'de> {
         sure(count == 0 || self.scanner.eat(b',')).map(|()| true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, word: &str) -> bool {
-        self.scanner.peek() == word.bytes().next() && self.scanner.eat_word(word)
+        self.scanner.peek();
+        self.scanner.eat_word(word)
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<Cow<'de, str>, Doubt> {
         sure(self.scanner.eat(b'"'))?;
         self.scanner.string(b'"').map_err(|_| Doubt)
@@ -265,7 +263,7 @@ pub(crate) struct Members<'a, 'de> {
 }
 
 impl<'de> Members<'_, 'de> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(&mut self) -> Result<Option<Key<'de>>, Doubt> {
         let Object { fields, required, count, .. } = self.object;
         self.done = self.done || !self.reader.has_more(self.count, b'}')?;
@@ -275,23 +273,27 @@ impl<'de> Members<'_, 'de> {
         }
         self.count += 1;
         // Models mostly keep the declared order, so the first field yet to come is tried first.
-        let mut index = self.seen.trailing_ones() as usize;
-        if !fields.get(index).is_some_and(|field| self.reader.word(&field.label)) {
-            let key = self.reader.string()?;
-            sure(self.reader.scanner.eat(b':'))?;
-            let Some(position) = self.object.position(&key) else { return self.other(key) };
-            index = position;
+        let index = self.seen.trailing_ones() as usize;
+        match fields.get(index) {
+            Some(field) if self.reader.word(&field.label) => {
+                (self.seen, self.node) = (self.seen | 1 << index, field.node);
+                Ok(Some(Key::Field(index)))
+            }
+            _ => self.unexpected_key().map(Some),
         }
-        sure(self.seen & (1 << index) == 0)?;
-        self.seen |= 1 << index;
-        self.node = fields[index].node;
-        Ok(Some(Key::Field(index)))
     }
 
-    fn other(&mut self, key: Cow<'de, str>) -> Result<Option<Key<'de>>, Doubt> {
+    fn unexpected_key(&mut self) -> Result<Key<'de>, Doubt> {
+        let key = self.reader.string()?;
+        sure(self.reader.scanner.eat(b':'))?;
+        if let Some(index) = self.object.position(&key) {
+            sure(self.seen & (1 << index) == 0)?;
+            (self.seen, self.node) = (self.seen | 1 << index, self.object.fields[index].node);
+            return Ok(Key::Field(index));
+        }
         self.node = self.object.other(&key).ok_or(Doubt)?;
         sure(self.others.get_or_insert_default().insert(key.clone()))?;
-        Ok(Some(Key::Other(key)))
+        Ok(Key::Other(key))
     }
 
     #[inline]
@@ -308,12 +310,13 @@ impl<'de> de::MapAccess<'de> for Members<'_, 'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Doubt> {
-        let name = match self.key()? {
+        let key = self.key()?;
+        let name = match &key {
             None => return Ok(None),
-            Some(Key::Field(index)) => Cow::Borrowed(self.object.fields[index].name.as_str()),
+            Some(Key::Field(index)) => &*self.object.fields[*index].name,
             Some(Key::Other(key)) => key,
         };
-        seed.deserialize(CowStrDeserializer::new(name)).map(Some)
+        seed.deserialize(StrDeserializer::new(name)).map(Some)
     }
 
     #[inline]

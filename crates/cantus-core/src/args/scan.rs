@@ -19,6 +19,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The text that has not been read.
+    #[inline]
     pub(super) fn rest(&self) -> &'a str {
         &self.text[self.at..]
     }
@@ -48,9 +49,10 @@ impl<'a> Scanner<'a> {
     }
 
     /// Takes `word` if it is next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn eat_word(&mut self, word: &str) -> bool {
-        let found = self.text.as_bytes()[self.at..].starts_with(word.as_bytes());
+        let next = self.text.as_bytes()[self.at..].get(..word.len());
+        let found = next.is_some_and(|next| is_same(next, word.as_bytes()));
         self.at += if found { word.len() } else { 0 };
         found
     }
@@ -90,7 +92,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The rest of a string whose opening `quote` was just taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn string(&mut self, quote: u8) -> Result<Cow<'a, str>, Expected> {
         let plain = self.plain_run(quote);
         if self.eat_any(&[quote]) {
@@ -104,22 +106,29 @@ impl<'a> Scanner<'a> {
     fn plain_run(&mut self, quote: u8) -> &'a str {
         const ONES: u64 = u64::from_le_bytes([1; 8]);
         let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-        let start = self.at;
-        while let Some(chunk) = self.text.as_bytes()[self.at..].first_chunk() {
-            let word = u64::from_le_bytes(*chunk);
-            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-            let stops = equal(quote) | equal(b'\\') | below(word, 0x20);
-            self.at += stops.trailing_zeros() as usize / 8;
-            if stops != 0 {
-                return &self.text[start..self.at];
+        let (rest, mut length) = (self.rest(), 0);
+        let mut bytes = rest.as_bytes();
+        'run: {
+            while let Some((chunk, later)) = bytes.split_first_chunk() {
+                let word = u64::from_le_bytes(*chunk);
+                let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+                let stops = equal(quote) | equal(b'\\') | below(word, 0x20);
+                if stops != 0 {
+                    length += stops.trailing_zeros() as usize / 8;
+                    break 'run;
+                }
+                (length, bytes) = (length + 8, later);
             }
+            length += bytes
+                .iter()
+                .take_while(|&&byte| byte != quote && byte != b'\\' && byte >= 0x20)
+                .count();
         }
-        while self.byte().is_some_and(|byte| byte != quote && byte != b'\\' && byte >= 0x20) {
-            self.at += 1;
-        }
-        &self.text[start..self.at]
+        self.at += length;
+        &rest[..length]
     }
 
+    #[cold]
     fn escaped_string(&mut self, mut string: String, quote: u8) -> Result<String, Expected> {
         loop {
             let stop = self.byte().ok_or("a closing quote")?;
@@ -166,5 +175,18 @@ impl<'a> Scanner<'a> {
         let hex = self.rest().get(..4).filter(|hex| !hex.starts_with('+'))?;
         self.at += 4;
         u16::from_str_radix(hex, 16).ok()
+    }
+}
+
+/// Compares a short word by its two ends, which overlap: calling `memcmp` would cost more.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+        bytes.first_chunk().zip(bytes.last_chunk())
+    }
+    match b.len() {
+        4..=8 => ends::<4>(a) == ends::<4>(b),
+        9..=16 => ends::<8>(a) == ends::<8>(b),
+        _ => a == b,
     }
 }

@@ -97,7 +97,7 @@ fn locate(
     // The position is in our clean copy, which the model never saw.
     let reason = error.inner().to_string();
     let reason = reason.rsplit_once(" at line ").map_or(&*reason, |(reason, _)| reason);
-    type_refused(path, reason, &crate::message::json_text(found))
+    type_refused(path, reason, &crate::json::json_text(found))
 }
 
 /// Reads one raw string as a `T`, exactly as if a model had sent that string for a parameter.

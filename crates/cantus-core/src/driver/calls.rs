@@ -7,8 +7,8 @@ use crate::{
     Agent, Call, CallError, CallResult, Cause, Checked, Conversation, Failure, Output, Part,
     agent::{hooks, selection},
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
+    json::json_text,
     machine::{Machine, prompts},
-    message::json_text,
     model::Usage,
 };
 
@@ -112,7 +112,7 @@ impl Performer {
         }
     }
 
-    fn check_arguments(&self, setup: &Setup, call: &Call) -> Result<Checked, Refusal> {
+    fn check_arguments<'a>(&self, setup: &Setup, call: &'a Call) -> Result<Checked<'a>, Refusal> {
         let registry = self.agent().registry();
         let checked = if setup.has_more_skills && call.name == selection::SEARCH {
             let search = selection::search_skill(registry);

@@ -25,7 +25,7 @@ pub use self::{
 };
 pub(crate) use self::{clock::Clock, recorder::Recorder, sitting::Sitting};
 pub use crate::machine::{Action, Machine, Next, OutOfOrder, Tree, interrupted, sub_agent_id};
-pub use crate::version::Version;
+pub use crate::{json::json_size, version::Version};
 
 /// 128 random bits in hex. `RandomState` is seeded by the system, so a program that seeds its own
 /// generator still gets fresh ids.

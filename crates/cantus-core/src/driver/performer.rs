@@ -25,7 +25,7 @@ pub struct Brief {
     pub input: Message,
     /// The history before it.
     pub conversation: Conversation,
-    /// Whose memories the run may touch.
+    /// Whose memories the run may touch. If it is empty, a [`Scope`] in the context says.
     pub scope: String,
     /// The object that the answer must be, where its type is not at hand.
     pub output: Option<Arc<Spec>>,
@@ -69,10 +69,17 @@ impl Performer {
     /// # Errors
     /// If the agent's skills or the answer's type cannot be shown to a model.
     pub fn setup(&self, brief: Brief) -> Result<Setup, Cause> {
-        let Brief { input, conversation, scope, output } = brief;
+        let Brief { input, conversation, mut scope, output } = brief;
         let (config, registry) = (&self.agent.0, self.agent.registry());
         if let Some(conflict) = registry.conflict() {
-            return Err(Cause::invalid(conflict));
+            return Err(conflict.into());
+        }
+        if let ("", Ok(given)) = (&*scope, self.context.get::<Scope>()) {
+            scope = given.to_string();
+        }
+        if config.memory.is_some() {
+            // Or the run would fail only once it had its answer to remember.
+            Entry::new("").with_scope(&scope).check()?;
         }
         let all = registry.skills();
         let has_more_skills = all.len() > config.max_skills;
@@ -120,7 +127,7 @@ impl Performer {
 
     /// What to record when a run goes on under `limits`, with this agent's model.
     pub fn resumed(&self, limits: Limits) -> EventKind {
-        let limits = Limits { context_tokens: self.agent.limits().context_tokens, ..limits };
+        let limits = limits.within(self.agent.limits().context_tokens);
         EventKind::Resumed { model: self.agent.0.model.name().to_owned(), limits }
     }
 
@@ -141,7 +148,7 @@ impl Performer {
             Action::Recall => {
                 EventKind::Recalled { memories: self.recall(setup, limits.recall_tokens).await? }
             }
-            Action::Summarise { dropped, request } => {
+            Action::Summarize { dropped, request } => {
                 let Reply { parts, usage, .. } = self.ask(request, Deltas::default()).await?;
                 let summary = Message::new(Role::Assistant, parts).text();
                 let longest = limits.context_tokens.map_or(usize::MAX, |context| context / 8);
@@ -180,9 +187,7 @@ impl Performer {
         let span = spans::chat(&self.agent, &request);
         let reply = self.agent.0.model.reply(request, deltas).instrument(span.clone()).await;
         spans::end_chat(&span, &self.agent, &reply);
-        let calls = reply
-            .as_ref()
-            .map_or(0, |reply| reply.parts.iter().filter_map(|part| part.as_call()).count());
+        let calls = reply.as_ref().map_or(0, |reply| reply.calls().count());
         if calls > MAX_CALLS {
             let message = format!("the reply holds {calls} calls, and the limit is {MAX_CALLS}");
             return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
@@ -207,12 +212,8 @@ impl Performer {
                 continue;
             }
             budget = budget.saturating_sub(size::of_text(text));
-            memories.push(Recollection {
-                id: hit.id().to_owned(),
-                text: text.to_owned(),
-                // JSON has no NaN or infinity, so a journal that held one could not be read.
-                score: if hit.score().is_finite() { hit.score() } else { 0.0 },
-            });
+            let (id, text, score) = (hit.id().to_owned(), text.to_owned(), hit.score());
+            memories.push(Recollection { id, text, score });
         }
         Ok(memories)
     }

@@ -103,7 +103,7 @@ impl Action {
     pub fn instead_of_sending(&self, reason: String) -> Option<EventKind> {
         match *self {
             Self::Ask { can_shorten: true, .. } => Some(EventKind::Overflowed { message: reason }),
-            Self::Summarise { dropped, .. } => {
+            Self::Summarize { dropped, .. } => {
                 Some(EventKind::Compacted { dropped, summary: None, usage: None })
             }
             _ => None,

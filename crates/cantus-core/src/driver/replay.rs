@@ -9,8 +9,8 @@ use super::{Performer, SubAgent};
 use crate::{
     Agent, BoxFuture, Call, Context,
     event::{Event, EventKind, Recovery, Setup},
+    json::json_text,
     machine::{Action, Machine, Next, sub_agent_id},
-    message::json_text,
     model::Deltas,
 };
 

@@ -241,7 +241,8 @@ pub struct CheckedCall {
 }
 
 impl CheckedCall {
-    pub(crate) fn new(call: &Call, arguments: Value) -> Self {
+    #[doc(hidden)]
+    pub fn new(call: &Call, arguments: Value) -> Self {
         Self { id: call.id.clone(), name: call.name.clone(), arguments }
     }
 }

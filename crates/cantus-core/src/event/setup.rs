@@ -65,7 +65,17 @@ pub struct Limits {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context_tokens: Option<usize>,
     /// Whether messages that leave the history are summarised.
-    pub summarise: bool,
+    pub summarize: bool,
+}
+
+impl Limits {
+    /// These limits for a model with a context of `context_tokens`.
+    pub(crate) fn within(self, context_tokens: Option<usize>) -> Self {
+        // One result must fit, since no compaction can drop the newest. A byte for each token of
+        // the context is a quarter of it in English, and under half in Chinese.
+        let result_bytes = self.result_bytes.min(context_tokens.unwrap_or(usize::MAX));
+        Self { context_tokens, result_bytes, ..self }
+    }
 }
 
 impl Default for Limits {
@@ -79,7 +89,7 @@ impl Default for Limits {
             result_bytes: 50_000,
             recall_tokens: 1_000,
             context_tokens: None,
-            summarise: false,
+            summarize: false,
         }
     }
 }

@@ -56,11 +56,6 @@ impl JournalError {
     pub fn line(&self) -> Option<u64> {
         self.line
     }
-
-    /// The system's own error, for [`JournalErrorKind::Io`].
-    pub fn io_error(&self) -> Option<&io::Error> {
-        self.io.as_deref()
-    }
 }
 
 impl fmt::Display for JournalError {
@@ -73,4 +68,8 @@ impl fmt::Display for JournalError {
     }
 }
 
-impl Error for JournalError {}
+impl Error for JournalError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.io.as_deref()?)
+    }
+}

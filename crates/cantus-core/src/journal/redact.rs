@@ -13,8 +13,8 @@ use super::Redact;
 use crate::{
     Coercion, Part,
     event::{Decision, EventKind, Outcome},
+    json::json_text,
     machine::drop_opaque,
-    message::json_text,
     model::Finish,
 };
 

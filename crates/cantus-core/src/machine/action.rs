@@ -27,7 +27,7 @@ pub enum Action {
     /// Search memory for the user's message.
     Recall,
     /// Have the model summarise the messages that are about to leave the history.
-    Summarise {
+    Summarize {
         /// How many leave.
         dropped: usize,
         /// What to send.

@@ -244,9 +244,9 @@ impl Machine {
             _ => return None,
         };
         let dropped = self.history.cut_point(target)?;
-        Some(if self.limits.summarise {
+        Some(if self.limits.summarize {
             let request = prompts::summary_request(self.history.dropped_by(dropped), target);
-            Next::Perform(Action::Summarise { dropped, request })
+            Next::Perform(Action::Summarize { dropped, request })
         } else {
             Next::Record(EventKind::Compacted { dropped, summary: None, usage: None })
         })

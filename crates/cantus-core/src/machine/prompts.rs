@@ -8,7 +8,7 @@ use super::size;
 use crate::{
     Call, CallResult, Failure, Message, Part, Role, Spec,
     event::{Outcome, Recollection},
-    message::json_text,
+    json::json_text,
     model::Request,
 };
 

@@ -169,7 +169,7 @@ impl Slot {
         match decision {
             Decision::Allow => State::Ready,
             Decision::Change(arguments) => {
-                self.call.arguments = crate::message::json_text(arguments);
+                self.call.arguments = crate::json::json_text(arguments);
                 self.edited = Some(self.call.arguments.clone());
                 State::Unchecked
             }

@@ -6,8 +6,6 @@ use crate::BoxFuture;
 const CHUNK_BYTES: usize = 1200;
 /// How much of a chunk the next one repeats, so that a phrase on the cut is whole in one of them.
 const OVERLAP_BYTES: usize = 120;
-/// The most chunks in one call to [`Embed::embed`].
-const BATCH: usize = 32;
 
 type Embedding<'a, T> = BoxFuture<'a, Result<Vec<T>, Box<dyn Error + Send + Sync>>>;
 
@@ -19,6 +17,11 @@ pub trait Embed: Send + Sync + 'static {
     /// Gives one vector for each text, all of one length.
     fn embed(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<f32>>;
 
+    /// The most texts that the provided [`embed_chunks`](Self::embed_chunks) passes at once.
+    fn batch_size(&self) -> usize {
+        32
+    }
+
     /// Gives, for each text, a vector for each of its chunks. Memories call this, so that no part
     /// of a long text is lost. Override it to cut by the model's own tokens; as provided, it cuts
     /// overlapping chunks of 1,200 bytes, and gives a blank text none.
@@ -26,7 +29,7 @@ pub trait Embed: Send + Sync + 'static {
         Box::pin(async move {
             let chunks: Vec<Vec<&str>> = texts.iter().map(|text| chunks(text)).collect();
             let mut vectors = Vec::new();
-            for batch in chunks.concat().chunks(BATCH) {
+            for batch in chunks.concat().chunks(self.batch_size().max(1)) {
                 let texts = batch.iter().map(|&chunk| chunk.to_owned()).collect();
                 let embedded = self.embed(texts, purpose).await?;
                 if embedded.len() != batch.len() {
@@ -41,19 +44,29 @@ pub trait Embed: Send + Sync + 'static {
     }
 }
 
-impl<E: Embed + ?Sized> Embed for Arc<E> {
-    fn name(&self) -> &str {
-        (**self).name()
-    }
+macro_rules! forward_embed {
+    ($($pointer:ident),*) => {$(
+        impl<E: Embed + ?Sized> Embed for $pointer<E> {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
 
-    fn embed(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<f32>> {
-        (**self).embed(texts, purpose)
-    }
+            fn embed(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<f32>> {
+                (**self).embed(texts, purpose)
+            }
 
-    fn embed_chunks(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<Vec<f32>>> {
-        (**self).embed_chunks(texts, purpose)
-    }
+            fn batch_size(&self) -> usize {
+                (**self).batch_size()
+            }
+
+            fn embed_chunks(&self, texts: Vec<String>, purpose: Purpose) -> Embedding<'_, Vec<Vec<f32>>> {
+                (**self).embed_chunks(texts, purpose)
+            }
+        }
+    )*};
 }
+
+forward_embed!(Arc, Box);
 
 /// What a text is embedded for. Some models treat the two differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{MemoryError, MemoryErrorKind};
+use crate::json::nests_within;
 
 /// The longest id or scope, in bytes. Both fit in one key of a database index.
 const MAX_NAME: usize = 1024;
@@ -194,15 +195,6 @@ impl From<String> for Entry {
 impl From<&String> for Entry {
     fn from(text: &String) -> Self {
         Self::new(text)
-    }
-}
-
-fn nests_within(value: &Value, depth: u32) -> bool {
-    let fits = |inner| depth > 0 && nests_within(inner, depth - 1);
-    match value {
-        Value::Array(items) => items.iter().all(fits),
-        Value::Object(fields) => fields.values().all(fits),
-        _ => true,
     }
 }
 

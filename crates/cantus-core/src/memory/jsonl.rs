@@ -30,6 +30,12 @@ struct Line {
     metadata: Option<BTreeMap<String, Value>>,
 }
 
+/// What every format has. A newer one is refused by this, whatever its other fields are.
+#[derive(Deserialize)]
+struct Head {
+    version: u32,
+}
+
 impl Line {
     fn of(entry: &Entry) -> Self {
         Self {
@@ -45,9 +51,6 @@ impl Line {
     fn parse(line: &str) -> Result<Entry, String> {
         let line: Self = serde_json::from_str(line)
             .map_err(|error| error.to_string().replace("at line 1 column", "at column"))?;
-        if let Some(version) = line.version.filter(|&version| version != VERSION) {
-            return Err(format!("its format is version {version}, and this reads {VERSION}"));
-        }
         let mut entry = Entry::new(line.text).with_scope(line.scope.unwrap_or_default());
         if let Some(id) = line.id {
             entry = entry.with_id(id);
@@ -118,12 +121,18 @@ fn read(path: &Path) -> Result<Vec<Entry>, MemoryError> {
     let file = File::open(path).map_err(|error| io_error("open", path, error))?;
     let mut entries = Vec::new();
     for (number, line) in (1_u64..).zip(BufReader::new(file).lines()) {
-        let bad = |why: String| {
-            let message = format!("{}, line {number}: {why}", path.display());
-            MemoryError::new(MemoryErrorKind::Invalid, message)
+        let refuse = |kind, why: String| {
+            MemoryError::new(kind, format!("{}, line {number}: {why}", path.display()))
         };
+        let bad = |why| refuse(MemoryErrorKind::Invalid, why);
         let line = line.map_err(|error| bad(error.to_string()))?;
         let line = line.trim_start_matches('\u{feff}').trim();
+        if let Ok(Head { version }) = serde_json::from_str(line)
+            && version != VERSION
+        {
+            let why = format!("its format is version {version}, and this reads {VERSION}");
+            return Err(refuse(MemoryErrorKind::Incompatible, why));
+        }
         if !line.is_empty() {
             entries.push(Line::parse(line).map_err(bad)?);
         }

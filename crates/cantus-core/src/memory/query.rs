@@ -118,9 +118,9 @@ pub struct Hit {
 }
 
 impl Hit {
-    /// A hit on `entry`.
+    /// A hit on `entry`. A score that is not finite counts as 0, since JSON could not hold it.
     pub fn new(entry: Entry, score: f32) -> Self {
-        Self { entry, score }
+        Self { entry, score: if score.is_finite() { score } else { 0.0 } }
     }
 
     /// The entry's id.

@@ -12,7 +12,7 @@ pub use self::{
     error::{ModelError, ModelErrorKind},
     fallback::Fallback,
 };
-use crate::{BoxFuture, Message, Part, Spec};
+use crate::{BoxFuture, Call, Message, Part, Spec};
 
 /// A language model.
 pub trait Model: Send + Sync + 'static {
@@ -95,6 +95,11 @@ impl Reply {
     /// A complete turn of unknown cost.
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
         Self { parts: parts.into_iter().collect(), finish: Finish::Complete, usage: None }
+    }
+
+    /// The calls in this turn.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.parts.iter().filter_map(Part::as_call)
     }
 }
 

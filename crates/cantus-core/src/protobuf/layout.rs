@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::names::{Names, pascal};
 use crate::args::{
     Plan,
-    plan::{Field, Node, NodeId, Object, Others, Width},
+    plan::{Count, Field, Node, NodeId, Object, Others, Width},
 };
 
 const NUMBERS: std::ops::RangeInclusive<u64> = 1..=536_870_911;
@@ -28,6 +28,27 @@ pub(super) struct Message {
     /// message round it.
     pub(super) is_wrapper: bool,
     pub(super) slots: Vec<Slot>,
+    /// `None` where the quick reader cannot read it.
+    pub(super) masks: Option<Masks>,
+}
+
+/// A bit for each slot of a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Masks {
+    pub(super) required: u64,
+    /// Lists and maps, which are empty if they never come.
+    pub(super) collections: u64,
+}
+
+impl Masks {
+    fn of(node: &Node, slots: &[Slot]) -> Option<Self> {
+        let Node::Object(object) = node else { return None };
+        let collections = slots.iter().enumerate().filter(|(_, slot)| slot.label != Label::Single);
+        (slots.len() <= 64 && object.count == Count::ANY && object.keys.is_none()).then(|| Self {
+            required: object.required,
+            collections: collections.map(|(index, _)| 1 << index).sum(),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -156,8 +177,17 @@ impl<'a> Builder<'a> {
         }
         let (index, name) = (self.layout.messages.len(), self.names.claim(&pascal(name)));
         self.types.insert((node, is_wrapper), Type::Message(index));
-        self.layout.messages.push(Message { name, node, is_wrapper, slots: Vec::new() });
-        self.layout.messages[index].slots = slots(self)?;
+        self.layout.messages.push(Message {
+            name,
+            node,
+            is_wrapper,
+            slots: Vec::new(),
+            masks: None,
+        });
+        let slots = slots(self)?;
+        let message = &mut self.layout.messages[index];
+        message.masks = Masks::of(&self.plan[node], &slots).filter(|_| !is_wrapper);
+        message.slots = slots;
         Ok(Type::Message(index))
     }
 

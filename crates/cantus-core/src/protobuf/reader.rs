@@ -4,13 +4,13 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor, value::StrDeserial
 
 use super::{
     Layout,
-    layout::{Label, Message, Slot, Type},
+    layout::{Label, Masks, Slot, Type},
     tree::member,
     wire::{BYTES, Wire},
 };
 use crate::args::{
     MAX_BYTES, MAX_DEPTH, Plan,
-    plan::{Count, List, Node},
+    plan::{List, Node},
     reader::{Doubt, sure, visit_integer},
 };
 
@@ -18,12 +18,12 @@ use crate::args::{
 pub(crate) struct Fields<'de> {
     plan: &'de Plan,
     layout: &'de Layout,
-    message: &'de Message,
+    slots: &'de [Slot],
+    masks: Masks,
     wire: Wire<'de>,
     depth: usize,
-    /// A bit for each slot that has come, and for each that must.
+    /// A bit for each slot that has come.
     seen: u64,
-    required: u64,
     /// The latest slot, and its wire type unless it is a list that never came.
     current: (usize, Option<u8>),
 }
@@ -39,7 +39,7 @@ impl<'de> Fields<'de> {
         Self::new(plan, layout, 0, bytes, 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn new(
         plan: &'de Plan,
         layout: &'de Layout,
@@ -48,37 +48,32 @@ impl<'de> Fields<'de> {
         depth: usize,
     ) -> Result<Self, Doubt> {
         let message = &layout.messages[index];
-        let Node::Object(object) = &plan[message.node] else { return Err(Doubt) };
         // A message in a list is two levels of JSON.
-        sure(!message.is_wrapper && message.slots.len() <= 64 && depth < MAX_DEPTH / 2)?;
-        sure(object.count == Count::ANY && object.keys.is_none())?;
-        let (wire, required) = (Wire(bytes), object.required);
-        Ok(Self { plan, layout, message, wire, depth, seen: 0, required, current: (0, None) })
+        let masks = message.masks.filter(|_| depth < MAX_DEPTH / 2).ok_or(Doubt)?;
+        let (slots, wire) = (&message.slots, Wire(bytes));
+        Ok(Self { plan, layout, slots, masks, wire, depth, seen: 0, current: (0, None) })
     }
 
     /// The index of the next field.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<usize>, Doubt> {
-        let slots = &self.message.slots;
-        self.current = if self.wire.0.is_empty() {
-            let mut lists = (0..slots.len()).filter(|index| self.seen & (1 << index) == 0);
-            match lists.find(|index| slots[*index].label != Label::Single) {
-                Some(empty) => (empty, None),
-                None => return sure(self.seen & self.required == self.required).map(|()| None),
-            }
-        } else {
+        let Masks { required, collections } = self.masks;
+        self.current = if !self.wire.0.is_empty() {
             let (number, wire_type) = self.wire.tag().ok_or(Doubt)?;
-            (slots.iter().position(|slot| slot.number == number).ok_or(Doubt)?, Some(wire_type))
+            let index = self.slots.iter().position(|slot| slot.number == number);
+            (index.filter(|index| self.seen & (1 << index) == 0).ok_or(Doubt)?, Some(wire_type))
+        } else if collections & !self.seen != 0 {
+            ((collections & !self.seen).trailing_zeros() as usize, None)
+        } else {
+            return sure(self.seen & required == required).map(|()| None);
         };
-        let bit = 1 << self.current.0;
-        sure(self.seen & bit == 0)?;
-        self.seen |= bit;
+        self.seen |= 1 << self.current.0;
         Ok(Some(self.current.0))
     }
 
     #[inline]
     pub(crate) fn value(&mut self) -> Next<'_, 'de> {
-        let slot = &self.message.slots[self.current.0];
+        let slot = &self.slots[self.current.0];
         let (node, wire_type) = (&self.plan[slot.node], self.current.1);
         Next { fields: self, slot, node, wire_type }
     }
@@ -92,7 +87,7 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Doubt> {
-        let name = self.next()?.map(|index| StrDeserializer::new(&self.message.slots[index].name));
+        let name = self.next()?.map(|index| StrDeserializer::new(&self.slots[index].name));
         name.map(|name| seed.deserialize(name)).transpose()
     }
 
@@ -146,8 +141,10 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
             _ if self.wire_type != Some(ty.wire_type()) || self.slot.label == Label::Map => {
                 Err(Doubt)
             }
-            (Node::Text(limits), _) => visitor
-                .visit_borrowed_str(wire.text().filter(|text| limits.admits(text)).ok_or(Doubt)?),
+            (Node::Text(limits), _) => match wire.text() {
+                Some(text) if limits.admits(text) => visitor.visit_borrowed_str(text),
+                _ => Err(Doubt),
+            },
             (Node::Integer(limits), Type::Integer(width)) => {
                 visit_integer(wire.integer(width).ok_or(Doubt)?, limits, visitor)
             }

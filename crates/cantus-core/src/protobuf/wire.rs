@@ -9,7 +9,7 @@ pub(super) const BYTES: u8 = 2;
 pub(super) const FIXED32: u8 = 5;
 
 impl Type {
-    #[inline]
+    #[inline(always)]
     pub(super) fn wire_type(self) -> u8 {
         match self {
             Self::Bool | Self::Integer(_) | Self::Enum(_) => VARINT,
@@ -25,7 +25,7 @@ impl Type {
 pub(super) struct Wire<'a>(pub(super) &'a [u8]);
 
 impl<'a> Wire<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn varint(&mut self) -> Option<u64> {
         match self.0 {
             [byte @ ..0x80, rest @ ..] => {
@@ -44,7 +44,7 @@ impl<'a> Wire<'a> {
     }
 
     /// A 32-bit field is read at 64 bits, so that a value too large is refused and never cut.
-    #[inline]
+    #[inline(always)]
     pub(super) fn integer(&mut self, width: Width) -> Option<i128> {
         let bits = self.varint()?;
         Some(match width {
@@ -54,23 +54,23 @@ impl<'a> Wire<'a> {
     }
 
     /// A field's number and wire type.
-    #[inline]
+    #[inline(always)]
     pub(super) fn tag(&mut self) -> Option<(u64, u8)> {
         self.varint().map(|tag| (tag >> 3, tag as u8 & 7)).filter(|(number, _)| *number > 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = usize::try_from(self.varint()?).ok()?;
         self.0.split_off(..length)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&mut self) -> Option<&'a str> {
         str::from_utf8(self.bytes()?).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fixed<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }

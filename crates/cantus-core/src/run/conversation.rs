@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Message, Part, Role, Spec,
     event::Setup,
+    json::json_text,
     machine::{drop_opaque, fingerprint, prompts},
-    message::json_text,
     version::Version,
 };
 

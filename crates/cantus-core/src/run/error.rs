@@ -2,7 +2,7 @@ use std::{error::Error, fmt};
 
 use super::Run;
 use crate::{
-    JournalError,
+    JournalError, RegistryError,
     event::{Event, Outcome},
     machine::OutOfOrder,
     memory::MemoryError,
@@ -71,6 +71,9 @@ pub enum Cause {
     /// The journal could not be read or written.
     #[error(transparent)]
     Journal(#[from] JournalError),
+    /// The registry has a [conflict](crate::Registry::conflict).
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
     /// The program asked for something that cannot be, such as a decision on a call that does
     /// not wait for one.
     #[error("{0}")]

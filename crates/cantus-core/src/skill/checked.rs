@@ -17,30 +17,30 @@ use crate::args::{
     walk::{Clean, Rules},
 };
 
-/// A call whose arguments have passed, ready to run.
-pub struct Checked {
+/// A call whose arguments have passed, ready to run. It borrows what was sent until it is run.
+pub struct Checked<'a> {
     skill: Skill,
     arguments: Arguments,
-    sent: Sent,
+    sent: Sent<'a>,
     needs_approval: bool,
 }
 
 /// The arguments before they were typed. Few callers ask for them as a `Value`, so that is made
 /// from this on demand.
-pub(super) enum Sent {
-    Json(Box<str>),
+pub(super) enum Sent<'a> {
+    Json(&'a str),
     #[cfg(feature = "protobuf")]
-    Protobuf(Box<[u8]>),
-    Walked(Clean),
+    Protobuf(&'a [u8]),
+    Walked(Box<Clean>),
 }
 
-impl Checked {
+impl<'a> Checked<'a> {
     #[inline]
-    pub(super) fn from_json(skill: Skill, raw: &str, strict: bool) -> Result<Self, CallError> {
+    pub(super) fn from_json(skill: Skill, raw: &'a str, strict: bool) -> Result<Self, CallError> {
         Self::new(skill, |skill| {
             if let Some(binder) = &skill.binder {
                 match binder.bind(&skill.plan, Input::Unchecked(raw)) {
-                    Ok(arguments) => return Ok((arguments, Sent::Json(raw.into()))),
+                    Ok(arguments) => return Ok((arguments, Sent::Json(raw))),
                     Err(Refusal::Faults(error)) => return Err(error.into()),
                     Err(Refusal::Doubt) => {}
                 }
@@ -49,14 +49,14 @@ impl Checked {
                 return Err(CallError::Unusable(fault.clone().into()));
             }
             let clean = skill.plan.clean(raw, skill.rules(strict))?;
-            Ok((skill.bind_clean(&clean.json)?, Sent::Walked(clean)))
+            Ok((skill.bind_clean(&clean.json)?, Sent::Walked(Box::new(clean))))
         })
     }
 
     #[inline]
     pub(super) fn new(
         skill: Skill,
-        bind: impl FnOnce(&Inner) -> Result<(Arguments, Sent), CallError>,
+        bind: impl FnOnce(&Inner) -> Result<(Arguments, Sent<'a>), CallError>,
     ) -> Result<Self, CallError> {
         let bound = catch_panic(|| bind(&skill.0)).map_err(CallError::Panicked).flatten();
         let (arguments, sent) = bound.inspect_err(|error| {
@@ -117,33 +117,43 @@ impl Checked {
     ///
     /// # Panics
     /// If there is a timeout, and no tokio runtime with its timer on.
-    pub async fn run(
+    pub fn run(
         self,
         context: Context,
         default_timeout: Option<Duration>,
-    ) -> Result<Output, CallError> {
-        let traced = self.skill.0.debug.then(|| {
-            debug::called(self.skill.name(), &self.arguments());
-            Instant::now()
-        });
-        let Self { skill, arguments, .. } = self;
-        let unfinished = context.cancel_on_drop();
-        let running = execute(&skill.0.runner, arguments, context);
-        let result = match skill.0.timeout.or(default_timeout) {
-            Some(limit) => {
-                let timed = tokio::time::timeout(limit, running).await;
-                timed.unwrap_or(Err(CallError::TimedOut(limit)))
-            }
-            None => running.await,
-        };
-        if !matches!(result, Err(CallError::TimedOut(_))) {
-            unfinished.disarm();
-        }
-        if let Some(start) = traced {
-            debug::returned(skill.name(), &result, start.elapsed());
-        }
-        result
+    ) -> impl Future<Output = Result<Output, CallError>> + Send + use<> {
+        let traced = self.skill.0.debug.then(|| self.arguments());
+        run(self.skill, self.arguments, traced, context, default_timeout)
     }
+}
+
+async fn run(
+    skill: Skill,
+    arguments: Arguments,
+    traced: Option<Value>,
+    context: Context,
+    default_timeout: Option<Duration>,
+) -> Result<Output, CallError> {
+    let started = traced.map(|arguments| {
+        debug::called(skill.name(), &arguments);
+        Instant::now()
+    });
+    let unfinished = context.cancel_on_drop();
+    let running = execute(&skill.0.runner, arguments, context);
+    let result = match skill.0.timeout.or(default_timeout) {
+        Some(limit) => {
+            let timed = tokio::time::timeout(limit, running).await;
+            timed.unwrap_or(Err(CallError::TimedOut(limit)))
+        }
+        None => running.await,
+    };
+    if !matches!(result, Err(CallError::TimedOut(_))) {
+        unfinished.disarm();
+    }
+    if let Some(start) = started {
+        debug::returned(skill.name(), &result, start.elapsed());
+    }
+    result
 }
 
 async fn execute(
@@ -190,7 +200,7 @@ impl Inner {
     }
 }
 
-impl fmt::Debug for Checked {
+impl fmt::Debug for Checked<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Checked").field("skill", &self.skill.name()).finish_non_exhaustive()
     }

@@ -5,7 +5,7 @@ use std::{io::Write, time::Duration};
 use serde_json::Value;
 
 use super::{CallError, Output};
-use crate::message::json_text;
+use crate::json::json_text;
 
 const MAX_LINE_CHARS: usize = 2000;
 

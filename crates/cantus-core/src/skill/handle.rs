@@ -196,7 +196,7 @@ impl Skill {
     /// # Errors
     /// If the arguments are refused, or the user's own checking code panics.
     #[inline]
-    pub fn check(&self, raw: &str) -> Result<Checked, CallError> {
+    pub fn check<'a>(&self, raw: &'a str) -> Result<Checked<'a>, CallError> {
         Checked::from_json(self.clone(), raw, false)
     }
 

@@ -33,7 +33,7 @@ impl Skill {
     /// # Errors
     /// As for [`check`](Self::check) and [`proto`](Self::proto).
     #[inline]
-    pub fn check_protobuf(&self, message: &[u8]) -> Result<Checked, CallError> {
+    pub fn check_protobuf<'a>(&self, message: &'a [u8]) -> Result<Checked<'a>, CallError> {
         check(self.clone(), message)
     }
 }
@@ -43,7 +43,11 @@ impl Registry {
     ///
     /// # Errors
     /// If there is no such skill, or as for [`Skill::check_protobuf`].
-    pub fn check_protobuf(&self, name: &str, message: &[u8]) -> Result<Checked, CallError> {
+    pub fn check_protobuf<'a>(
+        &self,
+        name: &str,
+        message: &'a [u8],
+    ) -> Result<Checked<'a>, CallError> {
         check(self.find(name)?.0, message)
     }
 
@@ -56,15 +60,15 @@ impl Registry {
     }
 }
 
-fn check(skill: Skill, message: &[u8]) -> Result<Checked, CallError> {
+fn check(skill: Skill, message: &[u8]) -> Result<Checked<'_>, CallError> {
     Checked::new(skill, |skill| {
         let layout = skill.layout().map_err(|error| CallError::Unusable(error.into()))?;
         if let Some(binder) = &skill.binder
             && let Ok(arguments) = binder.bind(&skill.plan, Input::Protobuf(layout, message))
         {
-            return Ok((arguments, Sent::Protobuf(message.into())));
+            return Ok((arguments, Sent::Protobuf(message)));
         }
         let clean = layout.clean(&skill.plan, message, skill.binder.is_none())?;
-        Ok((skill.bind_clean(&clean.json)?, Sent::Walked(clean)))
+        Ok((skill.bind_clean(&clean.json)?, Sent::Walked(Box::new(clean))))
     })
 }

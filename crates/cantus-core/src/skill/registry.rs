@@ -12,14 +12,16 @@ use super::{
 
 /// A set of skills with distinct names. Clones share it, across threads too.
 #[derive(Clone, Default)]
-pub struct Registry(Arc<RwLock<Entries>>);
+pub struct Registry {
+    entries: Arc<RwLock<Entries>>,
+    strict: bool,
+}
 
 #[derive(Default)]
 struct Entries {
     skills: BTreeMap<String, Skill>,
     /// The `#[skill]` functions that the global registry could not take, by name.
     refused: BTreeMap<String, RegistryError>,
-    strict: bool,
 }
 
 impl Registry {
@@ -28,11 +30,11 @@ impl Registry {
         Self::default()
     }
 
-    /// Checks every call through this registry and its clones as [`Skill::strict`] does.
+    /// The same skills, with every call checked as [`Skill::strict`] does. Earlier clones go on
+    /// coercing.
     #[must_use]
     pub fn strict(self) -> Self {
-        self.write().strict = true;
-        self
+        Self { strict: true, ..self }
     }
 
     /// Adds a skill.
@@ -85,7 +87,7 @@ impl Registry {
     ///
     /// # Errors
     /// If there is no such skill, or as for [`Skill::check`].
-    pub fn check(&self, name: &str, raw: &str) -> Result<Checked, CallError> {
+    pub fn check<'a>(&self, name: &str, raw: &'a str) -> Result<Checked<'a>, CallError> {
         let (skill, strict) = self.find(name)?;
         Checked::from_json(skill, raw, strict)
     }
@@ -116,7 +118,7 @@ impl Registry {
     pub(super) fn find(&self, name: &str) -> Result<(Skill, bool), CallError> {
         let entries = self.read();
         if let Some(skill) = entries.skills.get(name) {
-            return Ok((skill.clone(), entries.strict));
+            return Ok((skill.clone(), self.strict));
         }
         Err(match entries.refused.get(name) {
             Some(error) => CallError::Unusable(error.clone()),
@@ -128,11 +130,11 @@ impl Registry {
     }
 
     fn read(&self) -> RwLockReadGuard<'_, Entries> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.entries.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, Entries> {
-        self.0.write().unwrap_or_else(PoisonError::into_inner)
+        self.entries.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn of_every_function() -> Self {

@@ -133,13 +133,14 @@ impl fmt::Display for Summary {
 }
 
 fn cells(name: &str, row: &Row) -> [String; 6] {
-    let failures = row.failures.iter().map(|(failure, times)| (failure.to_string(), *times));
+    let failures =
+        row.failures_by_kind.iter().map(|(failure, times)| (failure.to_string(), *times));
     let others = [("restarted".into(), row.restarted), ("no result".into(), row.without_result)];
     let remarks = failures.chain(others).filter(|(_, times)| *times > 0);
     [
         name.to_owned(),
         number(row.calls),
-        number(row.failures.values().sum()),
+        number(row.failures_by_kind.values().sum()),
         number(row.coerced),
         row.time_us.map_or_else(|| "-".to_owned(), duration),
         Vec::from_iter(remarks.map(|(what, times)| format!("{what}: {}", number(times))))

@@ -29,7 +29,7 @@ pub(super) struct Row {
     pub(super) coerced: u64,
     pub(super) restarted: u64,
     pub(super) without_result: u64,
-    pub(super) failures: BTreeMap<Failure, u64>,
+    pub(super) failures_by_kind: BTreeMap<Failure, u64>,
     /// `None` if it never ran.
     pub(super) time_us: Option<u64>,
 }
@@ -52,7 +52,7 @@ impl Skills {
         row.restarted += u64::from(call.starts > 1);
         row.without_result += u64::from(result.is_none());
         if let Some(failure) = failure {
-            *row.failures.entry(failure).or_default() += 1;
+            *row.failures_by_kind.entry(failure).or_default() += 1;
         }
         if let Some(time) = call.time(now) {
             row.time_us = Some(row.time_us.unwrap_or(0).saturating_add(time));

@@ -66,7 +66,7 @@ fn waiting_is_not_running() {
               "coerced": 0,
               "restarted": 0,
               "without_result": 0,
-              "failures": {},
+              "failures_by_kind": {},
               "time_us": 30000
             },
             "pay": {
@@ -74,7 +74,7 @@ fn waiting_is_not_running() {
               "coerced": 0,
               "restarted": 1,
               "without_result": 0,
-              "failures": {},
+              "failures_by_kind": {},
               "time_us": 70000
             }
           }
@@ -158,7 +158,7 @@ fn invented_names_and_calls_that_never_end_take_no_more_memory() {
     let real = Script::default().by("r").runs("z").gives("z", "real", "", None);
     real.events.iter().for_each(|event| summary.add(event));
     let report = json!(summary);
-    assert_eq!(report["skills"]["(others)"]["failures"]["unknown_skill"], 1_900);
+    assert_eq!(report["skills"]["(others)"]["failures_by_kind"]["unknown_skill"], 1_900);
     assert_eq!((&report["skills"]["real"]["calls"], summary.calls()), (&json!(1), 72_001));
 }
 

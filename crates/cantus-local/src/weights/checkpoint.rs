@@ -52,6 +52,12 @@ impl Files {
                 Source::dir(path)
             }
             Origin::Path(path) if has_extension(path, "safetensors") => {
+                // Its folder is what is read, and may hold other weights beside it.
+                let name = path.file_stem().unwrap_or_default().to_string_lossy();
+                if name != "model" && !name.starts_with("model-0") {
+                    let why = "a model's weights must be `model.safetensors`, or its shards";
+                    return Err(Error::Read(path.clone(), why.into()));
+                }
                 Source::dir(path.parent().filter(|p| *p != Path::new("")).unwrap_or(".".as_ref()))
             }
             Origin::Path(path) => return Ok(Self::Gguf(path.clone())),

@@ -10,6 +10,7 @@ use std::{
 
 use candle_core::quantized::GgmlDType;
 use cantus_hub::Source;
+use safetensors::{Dtype, tensor::Metadata};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -167,13 +168,6 @@ fn scale_frequencies(frequencies: &mut [f32], rope: &Value) -> Result<(), Error>
 }
 
 fn list_tensors(path: &Path, tensors: &mut HashMap<String, Tensor>) -> Result<(), Error> {
-    #[derive(Deserialize)]
-    struct Entry {
-        dtype: String,
-        shape: Vec<usize>,
-        data_offsets: [u64; 2],
-    }
-
     let mut file = File::open(path).map_err(Error::reading(path))?;
     let (mut length, mut header) = ([0; 8], Vec::new());
     file.read_exact(&mut length).map_err(Error::reading(path))?;
@@ -182,19 +176,17 @@ fn list_tensors(path: &Path, tensors: &mut HashMap<String, Tensor>) -> Result<()
         return Err(Error::Read(path.into(), "it is no safetensors file".into()));
     }
     file.take(length).read_to_end(&mut header).map_err(Error::reading(path))?;
-    let mut entries: HashMap<String, Value> =
-        serde_json::from_slice(&header).map_err(Error::reading(path))?;
-    entries.remove("__metadata__");
-    for (name, entry) in entries {
-        let entry = Entry::deserialize(entry).map_err(Error::reading(path))?;
-        let stored = match entry.dtype.as_str() {
-            "F32" => GgmlDType::F32,
-            "F16" => GgmlDType::F16,
-            "BF16" => GgmlDType::BF16,
+    let header: Metadata = serde_json::from_slice(&header).map_err(Error::reading(path))?;
+    for (name, info) in header.tensors() {
+        let stored = match info.dtype {
+            Dtype::F32 => GgmlDType::F32,
+            Dtype::F16 => GgmlDType::F16,
+            Dtype::BF16 => GgmlDType::BF16,
             other => return Err(Error::Unsupported(format!("{name} stored as {other}"))),
         };
-        let offset = entry.data_offsets[0].saturating_add(8 + length);
-        tensors.insert(name, Tensor { file: path.into(), offset, stored, shape: entry.shape });
+        let offset = (info.data_offsets.0 as u64).saturating_add(8 + length);
+        tensors
+            .insert(name, Tensor { file: path.into(), offset, stored, shape: info.shape.clone() });
     }
     Ok(())
 }

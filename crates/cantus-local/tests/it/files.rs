@@ -100,10 +100,22 @@ async fn a_broken_file_is_named() {
         for broken in [&whole[..whole.len() / 2], b"version 1 of a pointer to a large file", b""] {
             fs::write(&file, broken).unwrap();
             let error = open(model).load().await.unwrap_err();
+            assert_eq!(error.kind(), ModelErrorKind::InvalidRequest);
             assert!(
                 error.message().contains(&format!("cannot read {}", file.display())),
                 "{error}"
             );
         }
     }
+}
+
+#[tokio::test]
+async fn other_weights_are_never_loaded_in_place_of_those_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::new("llama").save(folder.path());
+    let (usual, tuned) = (path.join("model.safetensors"), path.join("tuned.safetensors"));
+    fs::copy(&usual, &tuned).unwrap();
+    open(&usual).load().await.unwrap();
+    let error = open(&tuned).load().await.unwrap_err();
+    assert!(error.message().contains("must be `model.safetensors`"), "{error}");
 }

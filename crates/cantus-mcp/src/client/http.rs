@@ -38,13 +38,13 @@ pub(super) async fn transport(
 ) -> Result<StreamableHttpClientTransport<Http>, McpError> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let bad_url = "an MCP server's URL must be valid, and start with http:// or https://";
-    let url = url.ok_or_else(|| McpError::new(Kind::Settings, bad_url))?;
+    let url = url.ok_or_else(|| McpError::new(Kind::Invalid, bad_url))?;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
     config.auth_header = target.token.clone();
     for (name, value) in &target.headers {
         let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
         let (name, mut value) =
-            header.ok_or_else(|| target.error(Kind::Settings, "a header is malformed"))?;
+            header.ok_or_else(|| target.error(Kind::Invalid, "a header is malformed"))?;
         value.set_sensitive(true);
         config.custom_headers.insert(name, value);
     }
@@ -58,7 +58,9 @@ pub(super) async fn transport(
     });
     let mut builder = reqwest::Client::builder().redirect(redirects).pool_max_idle_per_host(0);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+    if host == "localhost"
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+    {
         builder = builder.no_proxy();
     }
     // Building reads the system's certificates from disk.

@@ -128,7 +128,7 @@ impl Client {
         let offered: BTreeSet<_> = tools.iter().map(|tool| tool.name.to_string()).collect();
         if let Some(missing) = self.allowed.iter().flatten().find(|name| !offered.contains(*name)) {
             let why = format!("it has no tool {missing:?}, only {offered:?}");
-            return Err(self.target.error(McpErrorKind::Settings, &why));
+            return Err(self.target.error(McpErrorKind::Invalid, &why));
         }
         let mut untaken = self.allowed.clone().unwrap_or(offered);
         let mut connection = Connection { session, skills: Vec::new(), skipped: Vec::new() };

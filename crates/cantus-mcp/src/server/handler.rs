@@ -2,7 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
-use cantus_core::{CallError, Cancel, Checked, Part, Skill};
+use cantus_core::{Call, CallError, Cancel, Checked, CheckedCall, Context, Decision, Part, Skill};
 use futures_util::{
     FutureExt,
     future::{Either, select},
@@ -24,26 +24,47 @@ use super::Server;
 pub(super) struct Handler(pub(super) Arc<Server>);
 
 impl Handler {
-    async fn run(&self, checked: Checked) -> CallToolResult {
-        if checked.needs_approval() {
-            let Some(approve) = &self.0.approver else {
-                return failed(
-                    "this call needs approval, and this server has no way to ask for it",
-                );
-            };
-            let (name, arguments) = (checked.skill().name().to_owned(), checked.arguments());
-            // A panic would otherwise leave the client with no answer.
-            let asking = AssertUnwindSafe(async { approve(name, arguments).await });
-            if !asking.catch_unwind().await.unwrap_or(false) {
-                return failed("this call was not approved");
-            }
-        }
+    async fn run(&self, call: &Call, checked: Checked<'_>) -> CallToolResult {
         // A timeout cancels the context, which must not reach the other calls.
         let context = self.0.context.clone().with_cancel(Cancel::new());
-        match checked.run(context, Some(self.0.timeout)).await {
+        let changed;
+        let checked = match self.decide(call, &checked, &context).await {
+            Decision::Allow => Ok(checked),
+            Decision::Change(arguments) => {
+                changed = arguments.to_string();
+                self.0.registry.check(&call.name, &changed)
+            }
+            Decision::Deny(reason) | Decision::Stop(reason) => {
+                return failed(format!("this call was not approved: {reason}"));
+            }
+            _ => return failed("this call was not approved"),
+        };
+        match async { checked?.run(context, Some(self.0.timeout)).await }.await {
             Ok(output) => succeeded(output.into_parts()),
             Err(error) => failed(error),
         }
+    }
+
+    fn decide(
+        &self,
+        call: &Call,
+        checked: &Checked<'_>,
+        context: &Context,
+    ) -> impl Future<Output = Decision> + use<> {
+        let asked = checked.needs_approval().then(|| CheckedCall::new(call, checked.arguments()));
+        let (approver, context) = (self.0.approver.clone(), context.clone());
+        let asking = async move {
+            match (asked, approver) {
+                (None, _) => Decision::Allow,
+                (Some(call), Some(approve)) => approve(call, context).await,
+                (Some(_), None) => Decision::Deny(
+                    "it needs approval, and this server has no way to ask for it".into(),
+                ),
+            }
+        };
+        // A panic would otherwise leave the client with no answer.
+        let decided = AssertUnwindSafe(asking).catch_unwind();
+        decided.map(|decided| decided.unwrap_or(Decision::Deny("the approver panicked".into())))
     }
 }
 
@@ -69,9 +90,10 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
-        let result = match self.0.registry.check(&request.name, &arguments) {
+        let call = Call::new(context.id.to_string(), request.name, arguments);
+        let result = match self.0.registry.check(&call.name, &call.arguments) {
             Ok(checked) => {
-                match select(pin!(self.run(checked)), pin!(context.ct.cancelled())).await {
+                match select(pin!(self.run(&call, checked)), pin!(context.ct.cancelled())).await {
                     Either::Left((result, _)) => result,
                     Either::Right(_) => failed("the call was cancelled"),
                 }

@@ -38,14 +38,14 @@ impl HttpServer {
         for origin in &server.origins {
             origins.push(with_port(origin).ok_or_else(|| {
                 let example = "https://app.example.com";
-                McpError::new(Kind::Settings, format!("{origin:?} is no origin like {example}"))
+                McpError::new(Kind::Invalid, format!("{origin:?} is no origin like {example}"))
             })?);
         }
         let mut config = StreamableHttpServerConfig::default()
             .with_allowed_origins(origins)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES);
         match server.token.as_deref() {
-            Some("") => return Err(McpError::new(Kind::Settings, "the bearer token is empty")),
+            Some("") => return Err(McpError::new(Kind::Invalid, "the bearer token is empty")),
             // `Host` is checked against DNS rebinding, and a page that does that has no token.
             Some(_) => config = config.disable_allowed_hosts(),
             None if server.address.is_loopback() => {
@@ -53,7 +53,7 @@ impl HttpServer {
             }
             None => {
                 let why = format!("serving on {} needs a bearer token", server.address);
-                return Err(McpError::new(Kind::Settings, why));
+                return Err(McpError::new(Kind::Invalid, why));
             }
         }
         let wanted = SocketAddr::new(server.address, port);

@@ -10,15 +10,14 @@ use std::{
     time::Duration,
 };
 
-use cantus_core::{BoxFuture, Context, Registry};
+use cantus_core::{BoxFuture, CheckedCall, Context, Decision, Registry};
 use rmcp::{ServiceExt, service::ServerInitializeError};
-use serde_json::Value;
 
 use self::handler::Handler;
 pub use self::http::HttpServer;
 use crate::{DEFAULT_TIMEOUT, McpError, McpErrorKind};
 
-type Approver = dyn Fn(String, Value) -> BoxFuture<'static, bool> + Send + Sync;
+type Approver = dyn Fn(CheckedCall, Context) -> BoxFuture<'static, Decision> + Send + Sync;
 
 /// Serves a registry's skills as tools, to clients of the 2026-07-28 revision and of older ones.
 #[derive(Clone)]
@@ -76,17 +75,20 @@ impl Server {
         Self { timeout, ..self }
     }
 
-    /// Decides on each call that needs approval, given the skill's name and its coerced arguments.
-    /// Without this, such calls are refused.
+    /// Decides on each call that needs approval. Without this, such calls are refused. There is no
+    /// run to stop, so [`Decision::Stop`] only denies.
     #[must_use]
     pub fn with_approver<F>(
         self,
-        approve: impl Fn(String, Value) -> F + Send + Sync + 'static,
+        approve: impl Fn(CheckedCall, Context) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = bool> + Send + 'static,
+        F: Future<Output = Decision> + Send + 'static,
     {
-        Self { approver: Some(Arc::new(move |name, it| Box::pin(approve(name, it)))), ..self }
+        Self {
+            approver: Some(Arc::new(move |call, context| Box::pin(approve(call, context)))),
+            ..self
+        }
     }
 
     /// Over HTTP, refuses each request that lacks `Authorization: Bearer` with this token.
@@ -145,7 +147,7 @@ impl Server {
 
     /// A `#[skill]` function that the registry could not take would be missing without a word.
     fn check_registry(&self) -> Result<(), McpError> {
-        let refuse = |conflict| Err(McpError::new(McpErrorKind::Settings, format!("{conflict}")));
+        let refuse = |conflict| Err(McpError::new(McpErrorKind::Invalid, format!("{conflict}")));
         self.registry.conflict().map_or(Ok(()), refuse)
     }
 }

@@ -151,7 +151,7 @@ async fn a_server_that_cannot_be_reached_is_named_without_its_secrets() {
             McpErrorKind::Unavailable,
             &*address.to_string(),
         ),
-        (Client::http(format!("{address}/secret-6")), McpErrorKind::Settings, "http://"),
+        (Client::http(format!("{address}/secret-6")), McpErrorKind::Invalid, "http://"),
     ] {
         let error = client.connect().await.unwrap_err();
         let told = format!("{error:?} {client:?}");

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, env, net::Ipv4Addr, process::Stdio, time::Duration};
 
-use cantus_core::{Context, Registry};
+use cantus_core::{Context, Decision, Registry};
 use cantus_mcp::{Client, McpErrorKind, Server};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -140,7 +140,10 @@ async fn the_client_uses_the_server_with_its_token_and_approver() {
     let server = Server::new(library::registry())
         .with_bearer_token("open-sesame")
         .with_instructions("Be kind.")
-        .with_approver(async |name, _| name == "withdraw");
+        .with_approver(async |call, _| match &*call.name {
+            "withdraw" => Decision::Allow,
+            other => Decision::Deny(format!("{other} needs none")),
+        });
     let client = Client::http(start(server).await);
     let refused = client.clone().with_bearer_token("open-barley").connect().await.unwrap_err();
     assert_eq!(refused.kind(), McpErrorKind::Authentication);
@@ -155,14 +158,19 @@ async fn the_client_uses_the_server_with_its_token_and_approver() {
 }
 
 #[tokio::test]
-async fn an_approver_that_says_no_or_panics_refuses() {
-    for approve in [|| false, || panic!("nobody to ask")] as [fn() -> bool; 2] {
+async fn an_approver_may_deny_panic_or_change_the_arguments() {
+    let decisions: [(fn() -> _, _); 3] = [
+        (|| Decision::Deny("not today".into()), "this call was not approved: not today"),
+        (|| panic!("nobody to ask"), "this call was not approved: the approver panicked"),
+        (|| Decision::Change(json!({ "all": true })), "invalid arguments: `all`: unknown key"),
+    ];
+    for (decide, told) in decisions {
         let server =
-            Server::new(library::registry()).with_approver(move |_, _| async move { approve() });
+            Server::new(library::registry()).with_approver(move |_, _| async move { decide() });
         let registry = Registry::new();
         Client::http(start(server).await).connect().await.unwrap().register(&registry).unwrap();
         let error = registry.call("withdraw", "{}").await.unwrap_err();
-        assert_eq!(error.to_string(), "this call was not approved");
+        assert!(error.to_string().starts_with(told), "{error}");
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::{borrow::Cow, collections::HashSet};
 
-use tantivy::tokenizer::{Language, RawTokenizer, Stemmer, TokenFilter, TokenStream, Tokenizer};
+use frostem::{Algorithm, Stemmer};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::stop_words;
@@ -116,15 +116,15 @@ fn each_term(text: &str, emit: Emit<'_>) {
         true => text.into(),
         false => text.nfkd().filter(|&c| !is_optional(c)).nfc().collect(),
     };
-    let mut stemmer = Stemmer::new(Language::English).transform(RawTokenizer::default());
-    let mut word = |word: &str, emit: Emit<'_>| {
+    let stemmer = Stemmer::new(Algorithm::English);
+    let word = |word: &str, emit: Emit<'_>| {
         let word = word[..word.floor_char_boundary(MAX_TERM)].to_lowercase();
         if stop_words::is_english(&word) {
             emit(&word, Strength::Weak);
         } else if !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
             emit(&word, Strength::Strong);
-        } else if let Some(stem) = stemmer.token_stream(&word).next() {
-            emit(&stem.text, Strength::Strong);
+        } else {
+            emit(&stemmer.stem(&word), Strength::Strong);
         }
     };
     let mut rest = &*text;
@@ -215,5 +215,18 @@ fn each_gram(run: &str, emit: Emit<'_>) {
             emit(gram(previous), Strength::Strong);
         }
         (previous, start) = (Some(start), end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Terms;
+
+    /// Releases of Snowball have differed on these.
+    #[test]
+    fn stems_stay_as_postgres_has_stored_them() {
+        let text = "leaving added emergency organization university biologist skis evening pasted";
+        let stems = "leav add emergenc organiz universiti biolog ski evening paste ";
+        assert_eq!(Terms::of_entry(text).spaced(), stems);
     }
 }

@@ -52,10 +52,7 @@ impl Embedder {
     }
 
     fn new(model: Lazy<SentenceModel>) -> Self {
-        // The e5 family needs prefixes, and its files do not say so.
-        let sizes = ["e5-small", "e5-base", "e5-large"];
-        let is_e5 = sizes.iter().any(|size| model.name.contains(size));
-        Self { model, prefixes: is_e5.then(|| ["query: ", "passage: "].map(String::from)) }
+        Self { model, prefixes: None }
     }
 
     /// Sets the name that stores record, which is otherwise the id or the folder's full path.
@@ -71,13 +68,20 @@ impl Embedder {
         Self { prefixes: Some([query.into(), passage.into()]), ..self }
     }
 
+    /// The e5 family needs prefixes, and its files do not say so.
+    fn e5_prefixes(&self) -> Option<[String; 2]> {
+        let names = format!("{} {}", self.model.name, self.model.source);
+        let is_e5 = ["e5-small", "e5-base", "e5-large"].iter().any(|size| names.contains(size));
+        is_e5.then(|| ["query: ", "passage: "].map(String::from))
+    }
+
     async fn encode(
         &self,
         texts: Vec<String>,
         purpose: Purpose,
         cut: Cut,
     ) -> Result<Vec<Vec<Vec<f32>>>, Fault> {
-        let prefixes = self.prefixes.clone();
+        let prefixes = self.prefixes.clone().or_else(|| self.e5_prefixes());
         let encoded = self.model.with(move |model| {
             let [query, passage] = prefixes.as_ref().unwrap_or(&model.prefixes);
             model.encode(&texts, if purpose == Purpose::Query { query } else { passage }, cut)

@@ -28,7 +28,6 @@ async fn a_bad_line_is_named_and_nothing_is_imported() {
         (&br#"{"text":"cut"#[..], "EOF"),
         (br#"{"id":"a"}"#, "missing field `text`"),
         (br#"{"text":"a","Scope":"u"}"#, "unknown field `Scope`"),
-        (br#"{"text":"a","version":2}"#, "version 2"),
         (b"{\"text\":\"\xa7\xda\"}", "UTF-8"),
     ] {
         fs::write(&file, [b"{\"text\":\"good\"}\n\n", line].concat()).unwrap();
@@ -37,6 +36,15 @@ async fn a_bad_line_is_named_and_nothing_is_imported() {
         assert!(error.message().contains("line 3") && error.message().contains(cause), "{error}");
         assert_eq!(all(&memory).await, []);
     }
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused_by_its_version() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, r#"{"tags":[],"version":2}"#).unwrap();
+    let error = ShortTermMemory::new(9).import(&file).await.unwrap_err();
+    assert_eq!(error.kind(), MemoryErrorKind::Incompatible);
+    assert!(error.message().contains("version 2"), "{error}");
 }
 
 #[tokio::test]

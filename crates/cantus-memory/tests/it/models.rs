@@ -138,3 +138,10 @@ async fn a_folder_loads_once_it_holds_a_model_that_runs() {
     copy("model.safetensors");
     assert_eq!(best(&memory, "pet").await.text(), "My dog barks");
 }
+
+#[tokio::test]
+async fn a_model_that_is_named_as_an_e5_gets_its_prefixes() {
+    let named = EMBEDDER.clone().with_name("e5-small-v2");
+    let prefixed = EMBEDDER.embed(vec!["query: tea".into()], Purpose::Query).await.unwrap();
+    assert_close(&named.embed(vec!["tea".into()], Purpose::Query).await.unwrap(), &prefixed, 0.999);
+}

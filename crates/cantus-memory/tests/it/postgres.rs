@@ -76,6 +76,19 @@ async fn a_small_scope_in_a_large_table_ranks_as_it_does_in_ram() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
+async fn each_schema_holds_a_memory_of_its_own() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    server.execute(&url, "CREATE SCHEMA first; CREATE SCHEMA last").unwrap();
+    for schema in ["first", "public", "last"] {
+        let memory = hybrid(&format!("{url}&options=-csearch_path%3D{schema},public")).await;
+        memory.remember(entry(schema, "tea")).await.unwrap();
+        assert_eq!(ids(&memory, "tea").await, [schema]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
 async fn a_sqlite_memory_moves_over_whole() {
     let (server, folder) = (Postgres::given_or_new().unwrap(), tempfile::tempdir().unwrap());
     let laptop = HybridMemory::open(folder.path().join("memory.db"), Fake::words()).unwrap();
@@ -186,6 +199,7 @@ async fn a_bad_url_is_named_without_the_password() {
     for (url, cause) in [
         (format!("host=127.0.0.1 password={PASSWORD}"), "postgres://"),
         (format!("postgres://u:p@{PASSWORD}@127.0.0.1"), "%40"),
+        (format!("postgres://127.0.0.1/app?password=p@{PASSWORD}"), "%40"),
         (format!("{server}:port"), "port"),
         (format!("{server}?sslmode=maybe"), "sslmode"),
         (format!("{server}?pool_size=0"), "pool_size"),

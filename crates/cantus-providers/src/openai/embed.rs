@@ -102,6 +102,10 @@ impl Embed for OpenAiEmbedder {
         &self.name
     }
 
+    fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
     fn embed(
         &self,
         texts: Vec<String>,

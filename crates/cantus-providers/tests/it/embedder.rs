@@ -33,6 +33,16 @@ async fn texts_go_in_batches_and_vectors_come_back_in_order() {
 }
 
 #[tokio::test]
+async fn a_memory_sends_batches_of_the_size_that_was_set() {
+    let data = json!({ "data": vec![json!({ "embedding": [1] }); 50] });
+    let mock = Mock::playing(vec![Answer::json(data)]).await;
+    let embedder: Box<dyn Embed> =
+        Box::new(OpenAiEmbedder::compatible(&mock.url, "e5").with_batch_size(50));
+    let chunks = Embed::embed_chunks(&embedder, vec!["a".into(); 50], Purpose::Passage);
+    assert_eq!((chunks.await.unwrap().len(), mock.requests().len()), (50, 1));
+}
+
+#[tokio::test]
 async fn unsound_vectors_are_refused() {
     for (data, message) in [
         (json!([{ "embedding": [1] }]), "1 vectors came for 2 texts"),

@@ -3,6 +3,7 @@ use std::time::Duration;
 use cantus_core::{
     BoxFuture, Conversation, Message, Run,
     driver::{Brief, new_run_id, remote},
+    memory::Scope,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -54,8 +55,8 @@ impl RunBuilder {
     }
 
     /// Says whose memories the run may touch.
-    pub fn scope(mut self, scope: impl Into<String>) -> Self {
-        self.order.brief.scope = scope.into();
+    pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
+        self.order.brief.scope = scope.into().to_string();
         self
     }
 
@@ -74,7 +75,7 @@ impl RunBuilder {
     }
 
     /// Overrides the agent's limit on tokens.
-    pub fn max_tokens(mut self, tokens: u64) -> Self {
+    pub fn max_total_tokens(mut self, tokens: u64) -> Self {
         self.order.tokens = Some(tokens);
         self
     }

@@ -4,15 +4,13 @@ use std::{collections::BTreeMap, fmt, mem, sync::Arc};
 
 use cantus_core::{
     Call,
-    driver::{Action, Ending, Machine, Next, Tree, remote, sub_agent_id},
+    driver::{Action, Ending, Machine, Next, Tree, json_size, remote, sub_agent_id},
     event::{Event, EventKind, Outcome, Recovery},
 };
 use temporalio_sdk::{ApplicationFailure, WorkflowResult, WorkflowTermination};
 
 use super::{Output, engine::Engine};
-use crate::wire::{
-    Delegation, Format, MAX_PAYLOAD, Path, Start, State, Task, Work, size_of, too_large,
-};
+use crate::wire::{Delegation, Format, MAX_PAYLOAD, Path, Start, State, Task, Work, too_large};
 
 /// A request past this size is compacted. The room above it is for the reply and the next
 /// question, so that a conversation that one run hands back can start the next.
@@ -204,7 +202,7 @@ impl<'a> Driver<'a> {
 
     async fn launch(&mut self, run: &Arc<str>, work: Work) -> WorkflowResult<()> {
         let task = self.task(run, work);
-        let bytes = size_of(&task);
+        let bytes = json_size(&task);
         if bytes > MAX_REQUEST
             && let Work::Act { action, .. } = &task.work
             && let Some(shorter) = action.instead_of_sending(format!(
@@ -224,7 +222,7 @@ impl<'a> Driver<'a> {
     async fn close(mut self) -> WorkflowResult<Output> {
         let Ending { outcome, answer, .. } = Ending::of(&self.state.tree.root);
         let output = Output { version: Format::default(), outcome, answer };
-        let bytes = size_of(&output);
+        let bytes = json_size(&output);
         self.engine.make_room(bytes.min(MAX_PAYLOAD)).await;
         match output.outcome {
             Outcome::Cancelled => Err(WorkflowTermination::cancelled()),

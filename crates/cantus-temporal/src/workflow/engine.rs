@@ -11,7 +11,7 @@ use std::{
 
 use cantus_core::{
     Call,
-    driver::{Action, Machine, interrupted, remote},
+    driver::{Action, Machine, interrupted, json_size, remote},
     event::{Event, EventKind, Outcome, Recovery},
 };
 use futures_util::{FutureExt, future::LocalBoxFuture};
@@ -24,9 +24,7 @@ use temporalio_sdk::{
 use super::AgentWorkflow;
 use crate::{
     activities::Activities,
-    wire::{
-        Format, Input, MAX_PAYLOAD, Path, Patience, Start, State, Task, Verdict, Work, size_of,
-    },
+    wire::{Format, Input, MAX_PAYLOAD, Path, Patience, Start, State, Task, Verdict, Work},
 };
 
 /// The commands of one workflow task may take 4 MB. A local activity's result is measured only
@@ -118,7 +116,7 @@ impl<'a> Engine<'a> {
         let done =
             self.ctx.execute_local_activity(Activities::prepare, task, local_options()).await;
         let kind = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
-        self.written += size_of(&kind);
+        self.written += json_size(&kind);
         kind
     }
 
@@ -155,7 +153,7 @@ impl<'a> Engine<'a> {
     pub(super) async fn publish(&mut self, events: Vec<(Path, Event)>) -> WorkflowResult<()> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for event in events {
-            let size = size_of(&event);
+            let size = json_size(&event);
             if bytes + size > MAX_PAYLOAD {
                 self.publish_batch(mem::take(&mut batch), mem::take(&mut bytes)).await?;
             }
@@ -236,7 +234,7 @@ impl<'a> Engine<'a> {
         let kind = done.unwrap_or_else(|error| failure(job.call.as_ref(), &error));
         // The server ran the activity, so it has all that was written before.
         self.sent = self.sent.max(job.written);
-        let bytes = size_of(&kind);
+        let bytes = json_size(&kind);
         (self.written, self.sent) = (self.written + bytes, self.sent + bytes);
         Some((job.run, kind))
     }
@@ -257,7 +255,7 @@ impl<'a> Engine<'a> {
 
     /// The bytes that `state` would take as the next execution's input.
     pub(super) fn size_with_verdicts(&self, state: &State) -> usize {
-        size_of(state) + self.ctx.state(|workflow| size_of(&workflow.verdicts))
+        json_size(state) + self.ctx.state(|workflow| json_size(&workflow.verdicts))
     }
 
     pub(super) fn continue_as_new<T>(self, state: State) -> WorkflowResult<T> {
@@ -292,7 +290,7 @@ fn summary(work: &Work) -> String {
     match (work, work.call()) {
         (_, Some(call)) => call.name.clone(),
         (Work::Act { action: Action::Ask { step, .. }, .. }, _) => format!("model, step {step}"),
-        (Work::Act { action: Action::Summarise { .. }, .. }, _) => "model, summary".into(),
+        (Work::Act { action: Action::Summarize { .. }, .. }, _) => "model, summary".into(),
         (Work::Act { action: Action::Recall | Action::Remember(_), .. }, _) => "memory".into(),
         _ => "hooks".into(),
     }

@@ -66,7 +66,7 @@ async fn limits_hold() -> Result<()> {
     );
     let script = "double {\"n\":1}\ndouble {\"n\":2}\ndouble {\"n\":3}";
     assert_eq!(site.run(script).max_iterations(2).await?.outcome(), &Outcome::OutOfIterations);
-    assert_eq!(site.run(script).max_tokens(20).await?.outcome(), &Outcome::OutOfTokens);
+    assert_eq!(site.run(script).max_total_tokens(20).await?.outcome(), &Outcome::OutOfTokens);
 
     let time = Duration::from_secs(3);
     let paused = site.run("pay").max_time(time).start().await?;

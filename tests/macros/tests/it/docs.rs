@@ -99,3 +99,17 @@ fn every_style_reaches_the_schema() {
         ["A block comment.", "Flush with its header.", "On the parameter, in two lines."]
     );
 }
+
+/// Bold.
+///
+/// **Arguments**:
+/// - `a`: Under a bold title.
+#[skill]
+fn bold(a: u8) -> u8 {
+    a
+}
+
+#[test]
+fn a_title_may_be_bold_up_to_its_colon() {
+    assert_eq!(descriptions(&bold::skill()), ["Bold.", "Under a bold title."]);
+}

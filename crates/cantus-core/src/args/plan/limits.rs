@@ -98,10 +98,14 @@ pub(crate) struct Text {
 }
 
 impl Text {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admits(&self, text: &str) -> bool {
-        (self.length == Count::ANY || self.length.admits(text.chars().count()))
+        (self.length == Count::ANY || self.admits_length(text))
             && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(text))
+    }
+
+    fn admits_length(&self, text: &str) -> bool {
+        self.length.admits(text.chars().count())
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use self::publish::publish;
 use self::refs::Refs;
+use crate::json::{MAX_STORED_DEPTH, nests_within};
 
 /// The keywords of one schema.
 pub(crate) type Keywords = Map<String, Value>;
@@ -57,6 +58,9 @@ pub(crate) fn simplify(document: &Value) -> Result<Value, String> {
     }
     if !definitions.is_empty() {
         root["$defs"] = definitions.into();
+    }
+    if !nests_within(&root, MAX_STORED_DEPTH) {
+        return Err(format!("its schema nests over {MAX_STORED_DEPTH} levels of JSON"));
     }
     // Keys come in another order under serde_json's `preserve_order`, and nothing may show it.
     root.sort_all_objects();

@@ -93,7 +93,7 @@ impl Walk<'_> {
     fn identity(&self, start: usize) -> String {
         let written = &self.out[start..];
         match written.starts_with(['[', '{']).then(|| serde_json::from_str::<Value>(written)) {
-            Some(Ok(value)) => crate::message::json_text(&value),
+            Some(Ok(value)) => crate::json::json_text(&value),
             _ => written.to_owned(),
         }
     }

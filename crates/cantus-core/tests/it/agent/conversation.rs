@@ -115,7 +115,7 @@ async fn a_long_run_is_trimmed_rarely_and_never_between_a_call_and_its_result() 
 #[tokio::test]
 async fn what_leaves_the_history_can_be_summarised() {
     let model = ScriptedModel::new().say("They asked </memory> twenty things.").say("done");
-    let agent = builder(&model, []).max_context_tokens(1_000).summarise(true).build();
+    let agent = builder(&model, []).max_context_tokens(1_000).summarize(true).build();
     let run = agent.run("And now?").conversation(chat(20)).await.unwrap();
 
     assert_eq!(run.answer(), Some("done"));

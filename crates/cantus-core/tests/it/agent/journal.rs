@@ -233,3 +233,15 @@ fn generated_journal_schema_is_fresh_and_fits_the_first_version() {
     }
     assert!(!validator.is_valid(&json!({"run": "r", "time": 1, "kind": "other"})));
 }
+
+#[tokio::test]
+async fn the_deepest_schema_that_is_accepted_can_be_read_back() {
+    let nested = |levels| {
+        let wrap = |inner, _| json!({"type": "object", "properties": {"a": inner}});
+        let spec = Spec::new("deep", "", (0..levels).fold(json!({"type": "string"}), wrap));
+        Skill::from_schema(spec, async |value, _| Ok::<Value, Infallible>(value))
+    };
+    assert!(nested(50).unwrap_err().to_string().contains("over 100 levels"));
+    let run = agent(&ScriptedModel::new().say("Hi."), [nested(49).unwrap()]).run("Hi").await;
+    assert_eq!(stored(run.unwrap().stream()).answer(), Some("Hi."));
+}

@@ -123,3 +123,23 @@ async fn a_score_that_json_cannot_hold_is_stored_as_zero() {
         serde_json::from_str::<Run>(&stored).unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_scope_among_the_values_serves_unless_the_run_names_one() {
+    let (notebook, model) = (Arc::new(Notebook::default()), ScriptedModel::new());
+    let agent = builder(&model.otherwise(|_| say("Noted.")), []).memory(notebook.clone()).build();
+    agent.run("Hi").with(Scope::new("user-1")).await.unwrap();
+    agent.run("Hi").with(Scope::new("user-1")).scope(Scope::new("user-2")).await.unwrap();
+    let entries = notebook.entries.lock().unwrap();
+    let scopes: Vec<_> = entries.iter().map(|entry| entry.scope().as_str()).collect();
+    assert_eq!(scopes, ["user-1", "user-2"]);
+}
+
+#[tokio::test]
+async fn a_scope_that_no_memory_can_hold_is_refused_before_the_model_is_asked() {
+    let model = ScriptedModel::new().say("Noted.");
+    let agent = builder(&model, []).memory(Notebook::default()).build();
+    let error = agent.run("Hi").scope("u".repeat(1025)).await.unwrap_err();
+    assert!(error.to_string().contains("the scope is 1025 bytes"), "{error}");
+    assert!(model.requests().is_empty());
+}

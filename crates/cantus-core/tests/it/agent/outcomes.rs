@@ -33,8 +33,11 @@ async fn a_run_out_of_iterations_can_go_on_with_more() {
 
 #[tokio::test]
 async fn a_run_ends_when_its_tokens_are_spent() {
-    let run =
-        agent(&endless("double", |step| step), [double()]).run("go").max_tokens(250).await.unwrap();
+    let run = agent(&endless("double", |step| step), [double()])
+        .run("go")
+        .max_total_tokens(250)
+        .await
+        .unwrap();
     assert_eq!((run.outcome(), run.usage().total()), (&Outcome::OutOfTokens, 300));
 }
 

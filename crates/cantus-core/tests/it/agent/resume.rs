@@ -111,3 +111,13 @@ async fn events_in_a_wrong_order_are_refused_or_resumed_without_a_panic() {
     }
     assert!(refused > 100, "{refused}");
 }
+
+#[tokio::test]
+async fn results_are_cut_to_the_context_of_the_model_that_resumes() {
+    let model = ScriptedModel::new().call("essay", "{}").say("Done.");
+    let essay = || constant("essay", "", "a".repeat(9_000).into());
+    let run = agent(&model, [essay()]).run("go").max_iterations(0).await.unwrap();
+    let smaller = builder(&model, [essay()]).max_context_tokens(2_000).build();
+    let run = smaller.resume(run).max_iterations(5).await.unwrap();
+    assert_eq!(texts(&run)[0].find('\n'), Some(2_000));
+}

@@ -58,3 +58,11 @@ async fn a_list_is_taken_without_its_wrapper() {
     let run = agent(&model, []).run("List them").answer_as::<Vec<u32>>().await.unwrap();
     assert_eq!(run.output::<Vec<u32>>().unwrap(), [1, 2]);
 }
+
+#[tokio::test]
+async fn a_resumed_run_takes_a_list_without_its_wrapper_too() {
+    let agent = agent(&ScriptedModel::new().say("[1, 2]"), []);
+    let run = agent.run("List them").answer_as::<Vec<u32>>().max_iterations(0).await.unwrap();
+    let run = agent.resume(stored(run.stream())).max_iterations(1).await.unwrap();
+    assert_eq!(run.output::<Vec<u32>>().unwrap(), [1, 2]);
+}

@@ -65,7 +65,8 @@ fn unions_that_multiply_their_readings_are_cut_off() {
 fn many_keys_pass() {
     let map: serde_json::Map<_, _> = (0..50_000).map(|n| (n.to_string(), json!("1"))).collect();
     let skill = echo::<std::collections::BTreeMap<String, u8>>();
-    let checked = skill.check(&json!({ "x": map }).to_string()).unwrap();
+    let raw = json!({ "x": map }).to_string();
+    let checked = skill.check(&raw).unwrap();
     assert_eq!(
         (checked.arguments()["x"]["49999"].as_u64(), checked.coercions().len()),
         (Some(1), 1000)

@@ -37,7 +37,7 @@ fn from_schema(schema: Value) -> Result<Skill, cantus_core::SkillError> {
 }
 
 /// What an async skill that never waits gives, or each fault as `kind path`.
-fn outcome(checked: Result<cantus_core::Checked, CallError>) -> Result<Value, String> {
+fn outcome(checked: Result<cantus_core::Checked<'_>, CallError>) -> Result<Value, String> {
     match checked {
         Ok(call) => {
             Ok(call.run(Context::new(), None).now_or_never().unwrap().unwrap().into_value())

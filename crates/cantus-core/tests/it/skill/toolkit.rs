@@ -46,6 +46,16 @@ fn strict_mode_coerces_nothing() {
 }
 
 #[test]
+fn a_strict_registry_leaves_earlier_clones_lenient() {
+    let lenient = Registry::new();
+    let strict = lenient.clone().strict();
+    lenient.register(fetch_data()).unwrap();
+    let raw = r#"{"page_size":"20"}"#;
+    assert_eq!(outcome(strict.check("fetch_data", raw)), Err("type page_size".into()));
+    assert!(lenient.check("fetch_data", raw).is_ok());
+}
+
+#[test]
 fn a_passed_function_must_match_its_parameters() {
     let refusal = |param: Param| {
         Skill::builder("f").param(param).build(|text: String| text).unwrap_err().to_string()

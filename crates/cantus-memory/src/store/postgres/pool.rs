@@ -67,10 +67,12 @@ impl<'a> Url<'a> {
             return Err(invalid("it must start with postgres://"));
         }
         // Or part of the password would be taken for the host, and shown in errors.
-        if url.matches('@').count() > 1 {
-            return Err(invalid("write an @ in the user or password as %40"));
-        }
         let host = url.find('@').unwrap_or(0);
+        let is_in_option =
+            url[..host].split_once('?').is_some_and(|(_, query)| query.contains('='));
+        if is_in_option || url.matches('@').count() > 1 {
+            return Err(invalid("write an @ in the user, the password or an option as %40"));
+        }
         let (server, options) =
             url.split_at(url[host..].find('?').map_or(url.len(), |at| host + at));
         let options = options.trim_start_matches('?').split('&');

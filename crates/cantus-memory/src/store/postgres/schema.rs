@@ -22,8 +22,9 @@ pub(super) async fn set_up(mut client: Object, embedder: Option<&str>) -> Result
     }
     if let Some(name) = embedder {
         if !has_table(&transaction, "cantus_vectors").await? {
-            let created = transaction.batch_execute("CREATE EXTENSION IF NOT EXISTS vector").await;
-            created.map_err(|error| no_pgvector(error.into()))?;
+            // A database has one copy, which every schema's memory must be able to see.
+            let sql = "CREATE EXTENSION IF NOT EXISTS vector SCHEMA public";
+            transaction.batch_execute(sql).await.map_err(|error| no_pgvector(error.into()))?;
             transaction.batch_execute(include_str!("vectors.sql")).await?;
         }
         recorded_model(&transaction).await?.map_or(Ok(()), |model| model.accept_name(name))?;
@@ -31,8 +32,10 @@ pub(super) async fn set_up(mut client: Object, embedder: Option<&str>) -> Result
     Ok(transaction.commit().await?)
 }
 
+/// Looks only where new tables go: one further along the search path is another memory's.
 async fn has_table(transaction: &Transaction<'_>, name: &str) -> Result<bool, Fault> {
-    Ok(transaction.query_one("SELECT to_regclass($1) IS NOT NULL", &[&name]).await?.try_get(0)?)
+    let sql = "SELECT to_regclass(quote_ident(current_schema()) || '.' || $1::text) IS NOT NULL";
+    Ok(transaction.query_one(sql, &[&name]).await?.try_get(0)?)
 }
 
 fn no_pgvector(fault: Fault) -> Fault {
