@@ -57,66 +57,81 @@ fn list(pages: &Path) -> Result<String> {
     );
     for (path, page) in items {
         list += &format!("\ncantus::{path}\n");
-        for line in declarations(&fs::read_to_string(pages.join(page))?)? {
+        // Each item of the prelude is listed where it belongs too.
+        if path.starts_with("prelude::") {
+            continue;
+        }
+        for line in declarations(&fs::read_to_string(pages.join(page))?, path)? {
             list += &format!("    {line}\n");
         }
     }
     Ok(list)
 }
 
-/// A page's item, its own methods, and the traits that it implements.
-fn declarations(page: &str) -> Result<Vec<String>> {
+/// A page's item, its own methods, and the implementations that involve it.
+fn declarations(page: &str, path: &str) -> Result<Vec<String>> {
+    let start_of = |section: &str| page.find(&format!(r#"<h2 id="{section}""#));
     // Blanket implementations come from other crates, and differ with their versions.
-    let page = page.split(r#"id="blanket-implementations""#).next().unwrap_or(page);
-    let page = page.split(r#"id="implementors""#).next().unwrap_or(page);
-    let (own, traits) = page.split_at(
-        page.find(r#"id="trait-implementations""#)
-            .or(page.find(r#"id="synthetic-implementations""#))
-            .unwrap_or(page.len()),
-    );
-    let own_pattern = Regex::new(
-        r#"(?s)<pre class="rust item-decl">(.*?)</pre>|<h4 class="code-header">(pub .*?)</h4>"#,
-    )?;
-    let trait_pattern = Regex::new(r#"(?s)<h3 class="code-header">(.*?)</h3>"#)?;
-    let markup = Regex::new(r"(?s)<summary.*?</summary>|<a [^>]*>ⓘ</a>|<[^>]*>")?;
-    let text = |html: &str| {
-        let plain = markup
-            .replace_all(&html.replace("<div", " <div").replace("</div>", " "), "")
-            .into_owned();
-        let plain = plain
-            .replace("&lt;", "<")
-            .replace("&gt;", ">")
-            .replace("&#39;", "'")
-            .replace("&quot;", "\"")
-            .replace("&amp;", "&");
-        plain
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .replace("( ", "(")
-            .replace(", )", ")")
+    let end = start_of("aliased-type").or(start_of("blanket-implementations"));
+    let page = &page[..end.unwrap_or(page.len())];
+    let markup = Regex::new(r"(?s)<summary class=.hideme.*?</summary>|<a [^>]*>ⓘ</a>|<[^>]*>")?;
+    let plain = |html: &str| {
+        let spaced = html.replace(r#"<div class="where">"#, " ").replace("</div>", " ");
+        let entities = [("lt", "<"), ("gt", ">"), ("#39", "'"), ("quot", "\""), ("amp", "&")];
+        let text = markup.replace_all(&spaced, "").into_owned();
+        entities.iter().fold(text, |text, (name, sign)| text.replace(&format!("&{name};"), sign))
     };
 
-    let mut lines: Vec<_> =
-        own_pattern.captures_iter(own).map(|found| text(found.extract::<1>().1[0])).collect();
-    let is_noise = |line: &String| {
-        ["Freeze", "Unpin", "UnwindSafe", "StructuralPartialEq"]
-            .iter()
-            .any(|name| line.contains(name))
+    let item = Regex::new(r#"(?s)<pre class="rust item-decl">(.*?)</pre>"#)?;
+    let mut lines = item.captures(page).map_or_else(Vec::new, |found| members(&plain(&found[1])));
+    let header = Regex::new(r#"(?s)<h[34] class="code-header">((?:pub |impl|type ).*?)</h[34]>"#)?;
+    let name = path.rsplit("::").next().unwrap_or(path);
+    let simple =
+        Regex::new(&format!(r"^impl(?:<'\w+>)? (!?\w+)(?:<'\w+>)? for {name}(?:<'\w+>)?$"))?;
+    let noise = Regex::new("Freeze|Unpin|UnwindSafe|StructuralPartialEq")?;
+    let (mut traits, mut impls) = (Vec::new(), Vec::<String>::new());
+    let mut headers =
+        header.captures_iter(page).map(|found| one_line(&plain(&found[1]))).peekable();
+    while let Some(mut line) = headers.next() {
+        while let Some(associated) = headers.next_if(|next| next.starts_with("type ")) {
+            line += &format!("; {associated}");
+        }
+        match simple.captures(&line) {
+            _ if line.starts_with("pub ") => lines.push(line),
+            _ if !line.contains(" for ") || noise.is_match(&line) => {}
+            Some(found) => traits.push(found[1].to_owned()),
+            None => impls.push(line),
+        }
+    }
+    traits.sort();
+    impls.sort();
+    lines.extend((!traits.is_empty()).then(|| format!("implements: {}", traits.join(", "))));
+    Ok([lines, impls].concat())
+}
+
+/// A declaration with each variant, field or method on a line, so that adding one changes no other.
+fn members(declaration: &str) -> Vec<String> {
+    let Some((head, body)) = declaration.split_once("{\n") else {
+        return vec![one_line(declaration)];
     };
-    let name = Regex::new(r"^impl(?:<[^ ]*>)? (\S+) for \S+$")?;
-    let mut implemented: Vec<_> = (trait_pattern.captures_iter(traits))
-        .map(|found| text(&found[1]))
-        .filter(|line| !is_noise(line))
-        .map(
-            |line| {
-                if line.contains("From<") { line } else { name.replace(&line, "$1").into_owned() }
-            },
-        )
-        .collect();
-    implemented.sort();
-    lines.extend(
-        (!implemented.is_empty()).then(|| format!("implements: {}", implemented.join("; "))),
-    );
-    Ok(lines)
+    let mut lines = vec![head.to_owned()];
+    for line in body.lines().filter(|line| *line != "}") {
+        let starts_member =
+            line.strip_prefix("    ").is_some_and(|rest| !rest.starts_with([' ', ')', '}']));
+        match lines.last_mut() {
+            Some(last) if !starts_member => *last += line,
+            _ => lines.push(line.to_owned()),
+        }
+    }
+    lines.retain(|line| !line.trim_start().starts_with("// "));
+    let indent = |index| if index == 0 { "" } else { "    " };
+    lines
+        .iter()
+        .enumerate()
+        .map(|(index, line)| indent(index).to_owned() + &one_line(line))
+        .collect()
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").replace("( ", "(").replace(", )", ")")
 }
