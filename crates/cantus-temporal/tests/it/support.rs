@@ -75,12 +75,15 @@ impl Site {
                 Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) => {
                     executions.push(started.original_execution_run_id);
                 }
-                // The server fails a task that would close the workflow on an unseen signal.
-                Some(Attributes::WorkflowTaskFailedEventAttributes(failed)) => assert_eq!(
-                    failed.cause(),
-                    WorkflowTaskFailedCause::UnhandledCommand,
-                    "{failed:?}"
-                ),
+                // The server fails a task, and starts another, if it would close the workflow on an
+                // unseen signal, or if over 2 MB of results come in while it runs.
+                Some(Attributes::WorkflowTaskFailedEventAttributes(failed)) => {
+                    use WorkflowTaskFailedCause::{ForceCloseCommand, UnhandledCommand};
+                    assert!(
+                        [UnhandledCommand, ForceCloseCommand].contains(&failed.cause()),
+                        "{failed:?}"
+                    );
+                }
                 _ => {}
             }
         }
