@@ -26,7 +26,7 @@ use crate::{
 
 /// A request for each of a step's six batches of events would cost the server nearly as much as
 /// the step. A reader that is in no hurry lets them gather this long.
-const GATHERING: Duration = Duration::from_millis(100);
+const GATHERING: Duration = Duration::from_millis(400);
 
 /// What an event of Temporal's means for the run.
 pub(crate) enum Entry {
