@@ -129,6 +129,10 @@ fn page(options: &Options, agent: &Agent, folder: &Path) -> Result<()> {
     let writing = seconds(|| Ok(Inspector::new(run.stream()).html_to(File::create(&path)?)?))?;
     options.report("writing the page of 10000 events", writing, "s");
     options.report("size of the page", fs::metadata(&path)?.len() as f64 / 1e6, "MB");
+    // Like the peers, a browser is more than the quick benchmarks may ask of a machine.
+    if !options.peers {
+        return Ok(());
+    }
     let mut browser = xtask::browser_script("xtask/bench/benches/journal/open_page.py")?;
     let times: Vec<[f64; 2]> =
         serde_json::from_str(&stdout_of(browser.arg(path).arg(ROUNDS.to_string()))?)?;
