@@ -86,11 +86,12 @@ impl Activities {
 impl Activities {
     fn performer(&self, task: &Task) -> Result<Performer, ActivityError> {
         let root = task.run.split('/').next().unwrap_or_default();
-        let context = (self.context_of)(&RunInfo::new(root, &task.scope));
-        let performer = Performer::new(self.agent.clone(), &context);
-        // The run's scope is settled as it begins.
-        let has_begun = !matches!(task.work, Work::Begin(_));
-        let performer = if has_begun { performer.in_scope(&task.scope) } else { performer };
+        let scope = task.scope.as_deref();
+        let context = (self.context_of)(&RunInfo::new(root, scope.unwrap_or_default()));
+        let mut performer = Performer::new(self.agent.clone(), &context);
+        if let Some(scope) = scope {
+            performer = performer.in_scope(scope);
+        }
         task.path.iter().try_fold(performer, |outer, name| {
             // This is retried, since in the middle of a deployment another worker may have it.
             let missing =

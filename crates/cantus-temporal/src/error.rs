@@ -20,7 +20,7 @@ pub enum TemporalErrorKind {
     Invalid,
     /// The server refused the key or the certificate: mend them.
     Authentication,
-    /// The server cannot be reached, or is overloaded: try again later. Runs are not affected.
+    /// The server cannot be reached, or is overloaded: try again later. No run is lost.
     Unavailable,
     /// There is no such run or namespace, or its history is past the namespace's retention.
     NotFound,

@@ -77,12 +77,13 @@ pub(crate) struct Verdict {
     pub(crate) decision: Decision,
 }
 
-/// An activity's input. Its result is what to record.
+/// An activity's input. Its result is what to record, in the format of this version.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub(crate) version: Format,
     pub(crate) run: Arc<str>,
-    pub(crate) scope: String,
+    /// A run that was given none has it settled as it begins.
+    pub(crate) scope: Option<String>,
     pub(crate) path: Path,
     pub(crate) work: Work,
 }

@@ -195,11 +195,10 @@ impl Options {
         if let Some((id, _)) = self.decisions.first() {
             return Err(Cause::Invalid(format!("a new run has no call `{id}` to decide on")));
         }
-        let scope = self.scope.take().unwrap_or_default();
         let brief = Brief {
             input,
             conversation: std::mem::take(&mut self.conversation),
-            scope,
+            scope: self.scope.take(),
             output: None,
         };
         let setup = performer.setup(brief)?;

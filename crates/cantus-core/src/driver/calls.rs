@@ -156,7 +156,7 @@ impl Performer {
         let brief = Brief {
             input,
             conversation: Conversation::new(),
-            scope: setup.scope.clone(),
+            scope: Some(setup.scope.clone()),
             output: None,
         };
         let mut own = performer.setup(brief).map_err(|cause| fail(cause.to_string()))?;

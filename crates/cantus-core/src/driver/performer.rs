@@ -25,8 +25,8 @@ pub struct Brief {
     pub input: Message,
     /// The history before it.
     pub conversation: Conversation,
-    /// Whose memories the run may touch. If it is empty, a [`Scope`] in the context says.
-    pub scope: String,
+    /// Whose memories the run may touch. Without one, a [`Scope`] in the context says.
+    pub scope: Option<String>,
     /// The object that the answer must be, where its type is not at hand.
     pub output: Option<Arc<Spec>>,
 }
@@ -69,14 +69,13 @@ impl Performer {
     /// # Errors
     /// If the agent's skills or the answer's type cannot be shown to a model.
     pub fn setup(&self, brief: Brief) -> Result<Setup, Cause> {
-        let Brief { input, conversation, mut scope, output } = brief;
+        let Brief { input, conversation, scope, output } = brief;
         let (config, registry) = (&self.agent.0, self.agent.registry());
         if let Some(conflict) = registry.conflict() {
             return Err(conflict.into());
         }
-        if let ("", Ok(given)) = (&*scope, self.context.get::<Scope>()) {
-            scope = given.to_string();
-        }
+        let among_values = || self.context.get().map(Scope::to_string).unwrap_or_default();
+        let scope = scope.unwrap_or_else(among_values);
         if config.memory.is_some() {
             // Or the run would fail only once it had its answer to remember.
             Entry::new("").with_scope(&scope).check()?;
@@ -121,7 +120,7 @@ impl Performer {
     pub(crate) fn renew(&self, old: &Setup) -> Result<Setup, Cause> {
         let conversation = Conversation::of_setup(old, old.history.clone());
         let (input, scope, output) = (old.input.clone(), old.scope.clone(), old.output.clone());
-        let setup = self.setup(Brief { input, conversation, scope, output })?;
+        let setup = self.setup(Brief { input, conversation, scope: Some(scope), output })?;
         Ok(Setup { call: old.call.clone(), ..setup })
     }
 

@@ -35,8 +35,7 @@ pub struct RunBuilder {
 
 impl RunBuilder {
     pub(super) fn new(client: Client, queue: String, input: Message) -> Self {
-        let brief =
-            Brief { input, conversation: Conversation::new(), scope: String::new(), output: None };
+        let brief = Brief { input, conversation: Conversation::new(), scope: None, output: None };
         let order = Order { brief, iterations: None, tokens: None, time: None };
         let patience = Patience { heartbeat: Duration::from_secs(30), attempts: 10 };
         Self { client, queue, id: None, order, patience, fault: None }
@@ -56,7 +55,7 @@ impl RunBuilder {
 
     /// Says whose memories the run may touch.
     pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
-        self.order.brief.scope = scope.into().to_string();
+        self.order.brief.scope = Some(scope.into().to_string());
         self
     }
 

@@ -275,7 +275,7 @@ impl<'a> Driver<'a> {
     }
 
     fn task(&self, run: &Arc<str>, work: Work) -> Task {
-        let scope = self.state.tree.root.setup().scope.clone();
+        let scope = Some(self.state.tree.root.setup().scope.clone());
         Task { version: Format::default(), run: run.clone(), scope, path: self.path(run), work }
     }
 

@@ -130,9 +130,11 @@ async fn a_scope_among_the_values_serves_unless_the_run_names_one() {
     let agent = builder(&model.otherwise(|_| say("Noted.")), []).memory(notebook.clone()).build();
     agent.run("Hi").with(Scope::new("user-1")).await.unwrap();
     agent.run("Hi").with(Scope::new("user-1")).scope(Scope::new("user-2")).await.unwrap();
+    let unscoped = agent.run("Hi").with(Scope::new("user-1")).scope("").await.unwrap();
+    agent.resume(unscoped.fork(1)).with(Scope::new("user-1")).await.unwrap();
     let entries = notebook.entries.lock().unwrap();
     let scopes: Vec<_> = entries.iter().map(|entry| entry.scope().as_str()).collect();
-    assert_eq!(scopes, ["user-1", "user-2"]);
+    assert_eq!(scopes, ["user-1", "user-2", "", ""]);
 }
 
 #[tokio::test]
