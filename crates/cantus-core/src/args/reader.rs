@@ -119,17 +119,13 @@ impl<'de> Reader<'de> {
         }
     }
 
+    /// A float, and its text.
     #[inline]
-    fn float(&mut self, limits: &Number) -> Result<f64, Doubt> {
+    fn float(&mut self, limits: &Number) -> Result<(f64, &'de str), Doubt> {
         let text = self.number()?;
         let value = text.parse().map_err(|_| Doubt)?;
-        sure(limits.admits(value) && (text.len() < 8 || !scalar::is_plain_integer(text)))?;
-        match limits.bits {
-            // Rounding twice could land on the other neighbour.
-            Some(32) => text.parse::<f32>().map(f64::from).map_err(|_| Doubt),
-            Some(_) => Ok(value),
-            None => Err(Doubt),
-        }
+        sure(limits.bits.is_some() && limits.admits(value))?;
+        sure(text.len() < 8 || !scalar::is_plain_integer(text)).map(|()| (value, text))
     }
 
     #[inline]
@@ -161,7 +157,7 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
             Node::Bool if reader.word("true") => visitor.visit_bool(true),
             Node::Bool if reader.word("false") => visitor.visit_bool(false),
             Node::Integer(limits) => visit_integer(reader.integer()?, limits, visitor),
-            Node::Number(limits) => visitor.visit_f64(reader.float(limits)?),
+            Node::Number(limits) => visitor.visit_f64(reader.float(limits)?.0),
             Node::Text(limits) => match reader.string()? {
                 text if !limits.admits(&text) => Err(Doubt),
                 Cow::Borrowed(text) => visitor.visit_borrowed_str(text),
@@ -183,6 +179,13 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
             }
             _ => Err(Doubt),
         }
+    }
+
+    /// Rounding by way of an `f64` could land on the other neighbour.
+    #[inline]
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        let Node::Number(limits) = self.node else { return Err(Doubt) };
+        visitor.visit_f32(self.reader.float(limits)?.1.parse().map_err(|_| Doubt)?)
     }
 
     #[inline]
@@ -215,7 +218,7 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 char str string bytes byte_buf unit
         unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 }

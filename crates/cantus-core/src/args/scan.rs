@@ -101,29 +101,11 @@ impl<'a> Scanner<'a> {
         self.escaped_string(plain.to_owned(), quote).map(Cow::Owned)
     }
 
-    /// Takes all up to the next quote, backslash or control character, eight bytes at a time.
+    /// Takes all up to the next quote, backslash or control character.
     #[inline]
     fn plain_run(&mut self, quote: u8) -> &'a str {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-        let (rest, mut length) = (self.rest(), 0);
-        let mut bytes = rest.as_bytes();
-        'run: {
-            while let Some((chunk, later)) = bytes.split_first_chunk() {
-                let word = u64::from_le_bytes(*chunk);
-                let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-                let stops = equal(quote) | equal(b'\\') | below(word, 0x20);
-                if stops != 0 {
-                    length += stops.trailing_zeros() as usize / 8;
-                    break 'run;
-                }
-                (length, bytes) = (length + 8, later);
-            }
-            length += bytes
-                .iter()
-                .take_while(|&&byte| byte != quote && byte != b'\\' && byte >= 0x20)
-                .count();
-        }
+        let rest = self.rest();
+        let length = plain_length(rest.as_bytes(), quote);
         self.at += length;
         &rest[..length]
     }
@@ -189,4 +171,21 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
         9..=16 => ends::<8>(a) == ends::<8>(b),
         _ => a == b,
     }
+}
+
+/// How many of `bytes` come before a quote, backslash or control character, found eight at a time.
+#[inline(always)]
+fn plain_length(bytes: &[u8], quote: u8) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let stops = equal(quote) | equal(b'\\') | below(word, 0x20);
+        if stops != 0 {
+            return index * 8 + stops.trailing_zeros() as usize / 8;
+        }
+    }
+    let is_plain = |byte: &&u8| ![quote, b'\\'].contains(byte) && **byte >= 0x20;
+    words.len() * 8 + tail.iter().take_while(is_plain).count()
 }

@@ -87,16 +87,23 @@ impl<'a> Checked<'a> {
 
     /// What the skill will get: the arguments after coercion, with the schema's defaults.
     pub fn arguments(&self) -> Value {
-        let plan = &self.skill.0.plan;
-        let filled = match &self.sent {
-            Sent::Json(json) => plan.clean(json, Rules::FILLED).ok(),
-            Sent::Walked(clean) => plan.clean_value(plan.root, &clean.json, Rules::FILLED).ok(),
+        let Inner { plan, binder, .. } = &*self.skill.0;
+        let as_json = |fill| match &self.sent {
+            Sent::Json(json) if fill => Some(plan.clean(json, Rules::FILLED).ok()?.json),
+            Sent::Json(json) => Some((*json).to_owned()),
+            Sent::Walked(clean) if fill => {
+                Some(plan.clean_value(plan.root, &clean.json, Rules::FILLED).ok()?.json)
+            }
+            Sent::Walked(clean) => Some(clean.json.clone()),
             #[cfg(feature = "protobuf")]
             Sent::Protobuf(message) => {
-                self.skill.0.layout().ok().and_then(|layout| layout.clean(plan, message, true).ok())
+                Some(self.skill.0.layout().ok()?.clean(plan, message, fill).ok()?.json)
             }
         };
-        let parsed = filled.and_then(|filled| serde_json::from_str(&filled.json).ok());
+        // Rust types fill in their own defaults. Writing those out can break a rule, as when two
+        // items of a set become equal.
+        let json = as_json(binder.is_some()).or_else(|| as_json(false));
+        let parsed = json.and_then(|json| serde_json::from_str(&json).ok());
         let mut arguments: Value = parsed.unwrap_or_default();
         arguments.sort_all_objects();
         arguments
@@ -178,7 +185,7 @@ async fn execute(
 
 impl Inner {
     fn rules(&self, strict: bool) -> Rules {
-        Rules { coerce: !(strict || self.strict), fill: self.binder.is_none() }
+        Rules { coerce: !(strict || self.strict), fill: self.fill }
     }
 
     pub(super) fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {

@@ -44,6 +44,8 @@ pub(super) struct Inner {
     pub(super) plan: Arc<Plan>,
     /// Builds typed arguments. Without one, they are a `Value`.
     pub(super) binder: Option<Arc<dyn Binder>>,
+    /// Whether the check writes in what was left out. Typed arguments have their own defaults.
+    pub(super) fill: bool,
     pub(super) runner: Runner,
     #[cfg(feature = "protobuf")]
     pub(super) layout: Arc<std::sync::OnceLock<Result<crate::protobuf::Layout, String>>>,
@@ -95,6 +97,7 @@ impl Skill {
         Self(Arc::new(Inner {
             spec: Arc::new(spec),
             plan: Arc::new(plan),
+            fill: binder.is_none(),
             binder,
             runner,
             #[cfg(feature = "protobuf")]
@@ -198,6 +201,14 @@ impl Skill {
     #[inline]
     pub fn check<'a>(&self, raw: &'a str) -> Result<Checked<'a>, CallError> {
         Checked::from_json(self.clone(), raw, false)
+    }
+
+    /// For a skill that passes its arguments on to a program with defaults of its own, to which a
+    /// null may mean "clear it" and `1.0` may be no integer.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn forwarding(self) -> Self {
+        self.edit(|skill| skill.fill = false)
     }
 
     pub(crate) fn with_extension(self, extension: Arc<dyn Any + Send + Sync>) -> Self {

@@ -1,7 +1,7 @@
 use std::{any::Any, fmt, sync::Arc};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use super::{handle::error_text, slots::Check};
@@ -15,6 +15,8 @@ pub(super) type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 pub struct Param {
     pub(super) name: String,
     pub(super) declared: Option<SchemaOf>,
+    /// Has the declared type's own `Deserialize` judge the loose value.
+    declared_check: Option<Arc<dyn Any + Send + Sync>>,
     /// Keywords that go beside the type's own schema.
     pub(super) keywords: Keywords,
     /// A [`Check`] of the parameter's type.
@@ -26,13 +28,27 @@ pub struct Param {
 impl Param {
     /// A required parameter, or an optional one if its type is an `Option`.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), declared: None, keywords: Map::new(), check: None, error: None }
+        Self {
+            name: name.into(),
+            declared: None,
+            declared_check: None,
+            keywords: Map::new(),
+            check: None,
+            error: None,
+        }
     }
 
     /// A parameter that is checked as a `T`, for a function that takes a loose
     /// [`Value`] in its place.
-    pub fn of<T: JsonSchema>(name: impl Into<String>) -> Self {
-        Self { declared: Some(SchemaGenerator::subschema_for::<T>), ..Self::new(name) }
+    pub fn of<T: DeserializeOwned + JsonSchema>(name: impl Into<String>) -> Self {
+        let reads: fn(&Value) -> Result<(), String> =
+            |value| T::deserialize(value).map(drop).map_err(error_text);
+        let check: Check<Value> = Arc::new(reads);
+        Self {
+            declared: Some(SchemaGenerator::subschema_for::<T>),
+            declared_check: Some(Arc::new(check)),
+            ..Self::new(name)
+        }
     }
 
     /// Tells the model what the parameter means.
@@ -104,6 +120,12 @@ impl Param {
             Err(error) => self.error = Some(format!("its {} is not JSON: {error}", keywords[0])),
         }
         self
+    }
+
+    /// The checks that take a `T`, in the order that they run.
+    pub(super) fn checks<T: 'static>(&self) -> Vec<Check<T>> {
+        let checks = self.declared_check.iter().chain(&self.check);
+        checks.filter_map(|check| check.downcast_ref().cloned()).collect()
     }
 
     /// The type's schema with this parameter's keywords.

@@ -68,7 +68,7 @@ fn check(skill: Skill, message: &[u8]) -> Result<Checked<'_>, CallError> {
         {
             return Ok((arguments, Sent::Protobuf(message)));
         }
-        let clean = layout.clean(&skill.plan, message, skill.binder.is_none())?;
+        let clean = layout.clean(&skill.plan, message, skill.fill)?;
         Ok((skill.bind_clean(&clean.json)?, Sent::Walked(Box::new(clean))))
     })
 }

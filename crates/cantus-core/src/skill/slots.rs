@@ -108,14 +108,14 @@ pub struct Slot<T> {
     pub(super) default: Option<fn() -> T>,
     /// What stands for the parameter when it is left out, if there is no `default`.
     absent: Value,
-    check: Option<Check<T>>,
+    checks: Vec<Check<T>>,
 }
 
 impl<T: Send + 'static> Slot<T> {
     pub(super) fn with_supply(param: Param, supply: Supply<T>) -> Self {
-        let check = param.check.as_ref().and_then(|check| check.downcast_ref()).cloned();
+        let checks = param.checks();
         let absent = param.keywords.get("default").cloned().unwrap_or_default();
-        Self { param, supply, default: None, absent, check }
+        Self { param, supply, default: None, absent, checks }
     }
 
     #[inline]
@@ -127,7 +127,7 @@ impl<T: Send + 'static> Slot<T> {
             (cell, Some(default)) => cell.insert(default()),
             (cell, None) => cell.insert(read(Source(Encoding::Default(&self.absent)))?),
         };
-        if let Some(Err(reason)) = self.check.as_ref().map(|check| check(value)) {
+        if let Some(reason) = self.checks.iter().find_map(|check| check(value).err()) {
             faults.push(Fault::new(
                 FaultKind::Value,
                 name,
@@ -206,7 +206,7 @@ impl<T: Send + 'static, Rest: Slots> Slots for (Slot<T>, Rest) {
         if let Supply::Model(schema, _) = slot.supply {
             let has_default = slot.default.is_some() || param.keywords.contains_key("default");
             let mut faults = Vec::new();
-            let verdict = if param.check.is_some() && slot.check.is_none() {
+            let verdict = if param.check.as_ref().is_some_and(|check| !check.is::<Check<T>>()) {
                 Err(format!("its check must take a `&{}`", type_name::<T>()))
             } else if has_default && slot.complete(&mut None, &mut faults).is_err() {
                 Err(format!("its default is no `{}`", type_name::<T>()))

@@ -152,7 +152,7 @@ impl Client {
             let (session, name) = (session.clone(), tool.name.clone());
             async move { result::parts(session.call(name, arguments).await?) }
         })?;
-        Ok(skill.with_timeout(self.timeout))
+        Ok(skill.forwarding().with_timeout(self.timeout))
     }
 }
 

@@ -149,14 +149,16 @@ impl Compiler {
         Ok(Text { length: count(schema, "minLength", "maxLength"), pattern: pattern.flatten() })
     }
 
-    /// Servers often publish look-around, which no linear-time engine has. Their tools stay
-    /// usable, and such a pattern is left for them to check.
+    /// Servers often publish look-around or long repetitions, which no linear-time engine holds.
+    /// Their tools stay usable, and such a pattern is left for them to check.
     fn pattern(&self, source: &str) -> Result<Option<Pattern>, String> {
+        let is_beyond_us = |error: &regex::Error| match error {
+            regex::Error::Syntax(why) => why.contains("not supported") || source.contains(r"\k<"),
+            _ => true,
+        };
         match Pattern::new(source) {
             Ok(pattern) => Ok(Some(pattern)),
-            Err(regex::Error::Syntax(why))
-                if self.plan.origin == Origin::Document && why.contains("not supported") =>
-            {
+            Err(error) if self.plan.origin == Origin::Document && is_beyond_us(&error) => {
                 tracing::warn!(
                     pattern = source,
                     "a skill's schema has a pattern that is not checked"

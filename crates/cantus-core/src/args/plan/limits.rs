@@ -118,21 +118,38 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub(super) fn new(source: &str) -> Result<Self, regex::Error> {
-        let mut translated = String::new();
-        let mut characters = source.chars();
-        while let Some(character) = characters.next() {
-            match (character, (character == '\\').then(|| characters.next()).flatten()) {
-                (_, Some('d')) => translated.push_str("[0-9]"),
-                (_, Some('D')) => translated.push_str("[^0-9]"),
-                (_, Some('w')) => translated.push_str("[0-9A-Za-z_]"),
-                (_, Some('W')) => translated.push_str("[^0-9A-Za-z_]"),
-                (_, escaped) => translated.extend([character].into_iter().chain(escaped)),
-            }
-        }
-        Ok(Self { source: source.to_owned(), regex: Regex::new(&translated)? })
+        Ok(Self { source: source.to_owned(), regex: Regex::new(&translate(source))? })
     }
 
     pub(crate) fn matches(&self, text: &str) -> bool {
         self.regex.is_match(text)
     }
+}
+
+/// An ECMAScript pattern in the syntax of `regex`.
+fn translate(source: &str) -> String {
+    let (mut translated, mut in_class) = (String::new(), false);
+    let mut characters = source.chars().peekable();
+    while let Some(character) = characters.next() {
+        match (character, characters.next_if(|_| character == '\\')) {
+            (_, Some('d')) => translated.push_str("[0-9]"),
+            (_, Some('D')) => translated.push_str("[^0-9]"),
+            (_, Some('w')) => translated.push_str("[0-9A-Za-z_]"),
+            (_, Some('W')) => translated.push_str("[^0-9A-Za-z_]"),
+            (_, Some(escaped)) => {
+                translated.extend([character, escaped]);
+                translated.extend(characters.next_if(|c| *c == '{' && "pPux".contains(escaped)));
+            }
+            // These stand for themselves, but for the start of a POSIX class such as `[:alpha:]`.
+            ('[', _) if in_class && characters.peek() != Some(&':') => translated.push_str(r"\["),
+            ('{', _) if !characters.peek().is_some_and(char::is_ascii_digit) => {
+                translated.push_str(r"\{");
+            }
+            _ => {
+                in_class = character == '[' || (in_class && character != ']');
+                translated.push(character);
+            }
+        }
+    }
+    translated
 }

@@ -41,17 +41,21 @@ impl Walk<'_> {
                 return self.refuse(FaultKind::Type, id, json, path);
             }
         }
-        if !list.prefix.is_empty() || list.item == id {
+        // A recursive type could wrap the same value for ever.
+        let wrap = (id, std::ptr::from_ref(json).addr());
+        if !list.prefix.is_empty() || self.wrapping.contains(&wrap) {
             return self.refuse(FaultKind::Type, id, json, path);
         }
         let start = self.out.len();
+        self.wrapping.push(wrap);
         self.items(id, list, std::slice::from_ref(json), true, path);
+        self.wrapping.pop();
         self.note_written(start, json, path);
     }
 
     fn items(&mut self, id: NodeId, list: &List, items: &[Json<'_>], lone: bool, path: &Path<'_>) {
         if path.depth >= MAX_DEPTH {
-            // A recursive type can wrap a lone value for ever, which only rules out that reading.
+            // A level that the model did not write only rules out that reading.
             return match items {
                 [item] if lone => self.refuse(FaultKind::Type, id, item, path),
                 _ => self.fatal = Some(too_deep()),
@@ -60,7 +64,7 @@ impl Walk<'_> {
         let refuse = |walk: &mut Self, kind, found: String| {
             walk.report(|plan| Fault::new(kind, path.text(), plan.describe(id), found));
         };
-        if !list.count.admits(items.len()) {
+        if self.breaks(list.count.admits(items.len())) {
             refuse(self, FaultKind::Value, format!("a list of {}", items.len()));
         }
         // `[1, 2]` could be one row or two.
@@ -152,7 +156,7 @@ impl Walk<'_> {
         for field in object.fields.iter().filter(is_missing) {
             self.missing(field.node, &path.join(Step::Key(&field.name)));
         }
-        if !object.count.admits(count) {
+        if self.breaks(object.count.admits(count)) {
             self.report(|plan| {
                 let found = format!("an object of {count}");
                 Fault::new(FaultKind::Value, path.text(), plan.describe(id), found)
@@ -184,6 +188,8 @@ impl Walk<'_> {
             if self.is_unknown(object, key) {
                 let names = object.fields.iter().map(|field| field.name.as_str());
                 self.unknown(key, names, path, || object.describe_keys());
+            } else {
+                self.has_dropped = true;
             }
             return false;
         };

@@ -40,8 +40,11 @@ impl Plan {
     /// Checks the text of a whole arguments object.
     pub(crate) fn clean(&self, raw: &str, rules: Rules) -> Result<Clean, ArgsError> {
         check_size(raw.len())?;
-        let raw = if matches!(unwrapped(raw), "" | "null" | "None") { "{}" } else { raw };
-        let clean = self.clean_value(self.root, raw, rules)?;
+        let is_empty = match rules.coerce {
+            true => matches!(unwrapped(raw), "" | "null" | "None"),
+            false => matches!(raw.trim(), "" | "null"),
+        };
+        let clean = self.clean_value(self.root, if is_empty { "{}" } else { raw }, rules)?;
         // A schema such as `{}` admits more, and a skill is still promised an object.
         if !clean.json.starts_with('{') {
             return Err(Fault::new(FaultKind::Type, "", "an object", cut(&clean.json)).into());
@@ -84,6 +87,8 @@ impl Plan {
             faults: Vec::new(),
             failures: 0,
             coercions: Vec::new(),
+            wrapping: Vec::new(),
+            has_dropped: false,
             fuel: 1_000_000 + 16 * bytes,
             fatal: None,
         };
@@ -102,7 +107,7 @@ struct Mode {
     rules: Rules,
     /// A branch of a union is being tried: the first fault ends it, and nothing is reported.
     trial: bool,
-    /// Keys and digits that serde would drop are passed over.
+    /// Constraints, which serde does not see, and the keys and digits that it drops are passed over.
     as_serde: bool,
 }
 
@@ -148,6 +153,10 @@ struct Walk<'p> {
     /// All faults, listed or not.
     failures: usize,
     coercions: Vec<Coercion>,
+    /// The lists that are being made of a lone value, each with that value's address.
+    wrapping: Vec<(NodeId, usize)>,
+    /// Whether reading as serde has passed over a key or a digit.
+    has_dropped: bool,
     /// Nested unions can take exponential time, so the work is capped in proportion to the input.
     fuel: usize,
     /// An error that ends the walk and comes alone.
@@ -195,6 +204,11 @@ impl Walk<'_> {
             let found = "a value with too many possible readings to try";
             self.fatal = Some(ArgsError::syntax("less nesting", found));
         }
+    }
+
+    /// Whether a value is refused for a constraint, which `holds` or not.
+    fn breaks(&self, holds: bool) -> bool {
+        !holds && !self.mode.as_serde
     }
 
     fn is_over(&self) -> bool {

@@ -27,7 +27,7 @@ impl Walk<'_> {
         let exact = matches!(json, Json::Number(text) if scalar::is_plain_integer(text));
         let decimal = scalar::decimal(json).filter(|_| exact || self.mode.rules.coerce);
         match decimal.as_deref().and_then(scalar::whole) {
-            Some(digits) if of.admits_digits(&digits) => {
+            Some(digits) if !self.breaks(of.admits_digits(&digits)) => {
                 self.write(exact, json, path, |out| out.push_str(&digits));
             }
             Some(_) => self.refuse(FaultKind::Value, id, json, path),
@@ -43,12 +43,15 @@ impl Walk<'_> {
         };
         let digits = scalar::is_plain_integer(&text).then(|| scalar::whole(&text)).flatten();
         let is_float = digits.as_ref().is_none_or(|d| scalar::is_exact(d, of.rounded(value)));
-        // `serde_json::Number` tells 1 from 1.0, and a schema's `number` may be a long id.
-        let keep = of.bits.is_none() && (self.plan.origin == Origin::Rust || !is_float);
+        // Only a skill that relies on a run-time schema for its types wants 1.0 for 1, and even
+        // there a `number` may be a long id.
+        let wants_float = self.plan.origin == Origin::Document && self.mode.rules.fill;
+        let keep = of.bits.is_none() && !(wants_float && is_float);
         match digits.filter(|digits| keep && fits_64_bits(digits)) {
-            _ if !of.admits(value) => self.refuse(FaultKind::Value, id, json, path),
+            _ if self.breaks(of.admits(value)) => self.refuse(FaultKind::Value, id, json, path),
             Some(digits) => self.write(exact, json, path, |out| out.push_str(&digits)),
-            None if !is_float && !self.mode.as_serde => self.report(|_| {
+            None if !is_float && self.mode.as_serde => self.has_dropped = true,
+            None if !is_float => self.report(|_| {
                 let expected = "a number that a float holds without losing digits";
                 Fault::new(FaultKind::Type, path.text(), expected, json.excerpt())
             }),
@@ -63,7 +66,7 @@ impl Walk<'_> {
             Json::Number(text) if self.mode.rules.coerce && scalar::is_plain_integer(text) => text,
             _ => return self.refuse(FaultKind::Type, id, json, path),
         };
-        if !of.admits(text) {
+        if self.breaks(of.admits(text)) {
             return self.refuse(FaultKind::Value, id, json, path);
         }
         self.write(matches!(json, Json::Text(_)), json, path, |out| write_string(text, out));

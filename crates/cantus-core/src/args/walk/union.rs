@@ -107,13 +107,18 @@ impl<'p> Walk<'p> {
             Node::Number(_) => reading.ends_with(|last: char| last.is_ascii_digit()),
             _ => false,
         });
-        if plan.origin != Origin::Rust || self.mode.as_serde || rivals.clone().next().is_none() {
+        // What is filled in for a Rust type is only shown, and serde never reads it.
+        let goes_to_serde = plan.origin == Origin::Rust && !self.mode.rules.fill;
+        if !goes_to_serde || self.mode.as_serde || rivals.clone().next().is_none() {
             return false;
         }
         self.burn(reading.len() / 32);
         let Ok(parsed) = Json::parse(reading) else { return false };
         let as_serde = Mode { as_serde: true, ..self.exact() };
-        let rival = rivals.find(|id| self.trial(**id, &parsed.json, path, as_serde).is_some());
+        let rival = rivals.find(|id| {
+            self.has_dropped = false;
+            self.trial(**id, &parsed.json, path, as_serde).is_some() && self.has_dropped
+        });
         rival.inspect(|id| self.value(**id, &parsed.json, path)).is_some()
     }
 
@@ -136,7 +141,12 @@ impl<'p> Walk<'p> {
                 walk.explain_object(&objects, members, path);
             });
         } else if let Some(branch) = branches.iter().find(|id| has_type(&plan[**id], json)) {
+            let listed = self.faults.len();
             self.value(*branch, json, path);
+            // A few words are seldom all that the union takes.
+            if let (Node::Choice(_), Some(fault)) = (&plan[*branch], self.faults.get_mut(listed)) {
+                fault.expected = plan.describe(id);
+            }
         }
         if self.failures == failures {
             self.refuse(FaultKind::Type, id, json, path);

@@ -17,6 +17,7 @@ mod running;
 mod schemas;
 mod toolkit;
 mod types;
+mod unions;
 
 use cantus_core::{CallError, Context, Skill, Spec};
 use futures_util::FutureExt;

@@ -9,7 +9,7 @@ use std::{
 use cantus_core::{CallError, Context, Image, Output, Param, Part, Skill};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 const BRIEF: Duration = Duration::from_millis(20);
 
@@ -70,6 +70,9 @@ async fn passed_functions_can_fail_or_give_images() {
     assert_eq!(run(&draw.unwrap(), "").await.unwrap().into_parts(), [Part::Image(image())]);
 }
 
+/// Keeps the test that takes every thread apart from the one whose call must start at once.
+static THREADS: Mutex<()> = Mutex::const_new(());
+
 /// A sync skill that reports when it starts, and again once it sees that it is cancelled.
 fn until_cancelled() -> (Skill, mpsc::UnboundedReceiver<&'static str>) {
     let (sender, receiver) = mpsc::unbounded_channel();
@@ -83,6 +86,7 @@ fn until_cancelled() -> (Skill, mpsc::UnboundedReceiver<&'static str>) {
 
 #[tokio::test]
 async fn a_timeout_or_a_drop_cancels_the_context() {
+    let _alone = THREADS.lock().await;
     let (skill, mut seen) = until_cancelled();
     let call = skill.clone().with_timeout(BRIEF).check("").unwrap();
     let result = call.run(Context::new(), Some(Duration::from_secs(3600))).await;
@@ -113,6 +117,7 @@ fn hung_skills_hold_up_neither_other_calls_nor_the_runtime() {
     let hang = hang.with_timeout(BRIEF);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     runtime.block_on(async {
+        let _alone = THREADS.lock().await;
         // More than may run at once.
         for result in futures_util::future::join_all((0..600).map(|_| run(&hang, ""))).await {
             assert_eq!(result, Err(CallError::TimedOut(BRIEF)));

@@ -125,6 +125,11 @@ fn keywords_of_every_draft_are_enforced() {
             "[1] => [true]\n[1, 1] => ! value x[1]",
         ),
         (json!({ "pattern": r"^\d+$" }), "12 => \"12\"\n\"１２\" => ! value x"),
+        (json!({ "pattern": r"^[^[\]]+$" }), "\"a\" => \"a\"\n\"a[\" => ! value x"),
+        (json!({ "pattern": r"^{\p{L}{2}}$" }), "\"{門a}\" => \"{門a}\"\n\"門a\" => ! value x"),
+        (json!({ "pattern": "^[[:alpha:]]$" }), "\"a\" => \"a\"\n\":\" => ! value x"),
+        (json!({ "pattern": r"^\p{L}{1,100000}$" }), "\"a\" => \"a\""),
+        (json!({ "pattern": r"(?<q>.)\k<q>" }), "\"aa\" => \"aa\""),
         (json!({ "type": "string", "pattern": "^(?!a)" }), "\"a\" => \"a\""),
         (
             json!({ "type": "object", "propertyNames": { "maxLength": 1 } }),

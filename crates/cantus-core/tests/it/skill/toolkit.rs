@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cantus_core::{Context, FaultKind, Param, ParamPool, Registry, Skill, parse_param};
 use serde_json::{Value, json};
 
-use super::{outcome, types::Speed};
+use super::{check_lines, outcome, types::Speed};
 
 fn fetch_data() -> Skill {
     Skill::builder("fetch_data")
@@ -26,6 +26,16 @@ fn declared_parameters_get_the_same_checks() {
 }
 
 #[test]
+fn a_declared_type_has_its_own_say() {
+    let loose = |param: Param| {
+        Skill::builder("f").param(param).build(async |x: Value| json!({ "x": x })).unwrap()
+    };
+    let address = loose(Param::of::<std::net::Ipv4Addr>("x"));
+    check_lines(&address, "\"127.0.0.1\" => \"127.0.0.1\"\n\"nope\" => ! value x");
+    check_lines(&loose(Param::of::<f32>("x").with_max(0.1)), "0.1 => 0.1\n\"0.1\" => 0.1");
+}
+
+#[test]
 fn strict_mode_coerces_nothing() {
     let (lenient, strict) = (Registry::new(), Registry::new().strict());
     lenient.register(fetch_data().strict()).unwrap();
@@ -36,6 +46,8 @@ fn strict_mode_coerces_nothing() {
         (r#"{"page_size":101}"#, "value page_size"),
         (r#"{"page_size":1,"tags":null,"fresh":""}"#, "type tags, type fresh"),
         (r#"{"page_size":1,}"#, "syntax"),
+        ("None", "syntax"),
+        ("```\nnull\n```", "syntax"),
     ];
     for registry in [lenient, strict] {
         assert!(registry.check("fetch_data", r#"{"page_size":20}"#).is_ok());
