@@ -44,7 +44,7 @@ struct Shared {
 }
 
 impl LocalModel {
-    /// SmolLM2-1.7B-Instruct: a download of 3.4 GB, and about 2.3 GB of memory.
+    /// SmolLM2-1.7B-Instruct: a download of 3.4 GB, and about 2.3 GB of memory with short prompts.
     pub fn new() -> Self {
         Self::from_hub(DEFAULT_MODEL)
     }

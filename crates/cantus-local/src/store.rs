@@ -1,7 +1,7 @@
 //! Cache files, which appear whole or not at all, and are used only if their checksum holds.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, OpenOptions},
     io::{self, BufWriter, Write},
     ops::Deref,
     path::{Path, PathBuf},
@@ -60,16 +60,12 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// Waits its turn, and starts a file at `partial`.
-    pub(crate) fn start(partial: PathBuf) -> Result<Self, Error> {
-        let start = || {
+    /// Waits its turn, and starts a file at `partial` with the permissions of `options`.
+    pub(crate) fn start(partial: PathBuf, options: &mut OpenOptions) -> Result<Self, Error> {
+        let mut start = || {
             fs::create_dir_all(partial.parent().unwrap_or(&partial))?;
             let lock = File::create(partial.with_extension("lock"))?;
             lock.lock()?;
-            let mut options = File::options();
-            // A saved prompt can be turned back into its text.
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
             Ok((options.read(true).write(true).create(true).truncate(true).open(&partial)?, lock))
         };
         let (file, _lock) = start().map_err(|error| Error::Write(partial.clone(), error))?;

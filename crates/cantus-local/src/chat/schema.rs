@@ -14,6 +14,9 @@ pub(super) enum Hold {
     Shape,
 }
 
+const BOUNDS: [&str; 4] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
+/// llguidance works out a range in 64-bit integers, and overflows near their ends.
+const MAX_BOUND: f64 = 1e18;
 const LIMITS: [&str; 7] =
     ["pattern", "format", "multipleOf", "minLength", "maxLength", "minItems", "maxItems"];
 
@@ -47,7 +50,12 @@ pub(super) fn lark(schema: &Value, hold: Hold) -> String {
         if schema.contains_key("properties") {
             schema.entry("additionalProperties").or_insert(false.into());
         }
-        schema.retain(|key, _| hold == Hold::All || !LIMITS.contains(&key.as_str()));
+        schema.retain(|key, value| match key.as_str() {
+            key if BOUNDS.contains(&key) => {
+                hold == Hold::All && value.as_f64().is_some_and(|bound| bound.abs() < MAX_BOUND)
+            }
+            key => hold == Hold::All || !LIMITS.contains(&key),
+        });
     });
     schema["x-guidance"] = json!({
         "item_separator": ", ", "key_separator": ": ", "whitespace_flexible": false,

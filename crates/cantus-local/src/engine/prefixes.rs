@@ -14,11 +14,13 @@ use crate::{
     weights::Weights,
 };
 
-/// What recent sequences may hold. The newest few are kept whatever their size, since a step
+/// What recent sequences may hold. The newest few may hold more, since a step
 /// moves between prompts, and those that share pages cost little.
 const MAX_BYTES: usize = 384 << 20;
 const MIN_SEQUENCES: usize = 8;
 const MAX_SEQUENCES: usize = 32;
+/// What those few may hold, but for the two prompts of one step.
+const CEILING_BYTES: usize = 2 << 30;
 /// A shorter prefix is read about as fast as its file.
 const MIN_SAVED_TOKENS: usize = 4 * PAGE;
 /// A program whose prompts all differ would otherwise write a file for each.
@@ -48,10 +50,16 @@ impl Prefixes {
         }
         self.recent.retain(|older| !sequence.tokens.starts_with(&older.tokens));
         self.recent.push(sequence);
-        while self.recent.len() > MAX_SEQUENCES
-            || (self.recent.len() > MIN_SEQUENCES && self.bytes() > MAX_BYTES)
-        {
+        while self.is_too_full() {
             self.recent.remove(0);
+        }
+    }
+
+    fn is_too_full(&self) -> bool {
+        match self.recent.len() {
+            ..=2 => false,
+            3..=MIN_SEQUENCES => self.bytes() > CEILING_BYTES,
+            count => count > MAX_SEQUENCES || self.bytes() > MAX_BYTES,
         }
     }
 
@@ -69,7 +77,11 @@ impl Prefixes {
         }
         self.saves += 1;
         let write = || -> Result<(), Error> {
-            let mut writer = Writer::start(folder.join("prompt.partial"))?;
+            let mut options = fs::File::options();
+            // A saved prompt can be turned back into its text.
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let mut writer = Writer::start(folder.join("prompt.partial"), &mut options)?;
             make_room(folder, MAX_SAVED_BYTES - bytes);
             let pages = sequence.pages.iter().map(|page| writer.push(bytemuck::cast_slice(page)));
             let pages: Vec<Span> = pages.collect::<Result<_, _>>()?;

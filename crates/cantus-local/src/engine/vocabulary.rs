@@ -10,6 +10,11 @@ use crate::{error::Error, weights::Weights};
 /// A noncharacter, at which [`Vocabulary::encode`] breaks the text.
 const BREAK: char = '\u{fdd0}';
 
+/// Published files often name only one of a model's ends, and past the others it writes the
+/// user's next turn.
+const ENDS: [&str; 5] =
+    ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
+
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
@@ -41,7 +46,8 @@ impl Vocabulary {
         spellings.resize(size, Vec::new());
 
         let chat = weights.chat();
-        let stops = tokenizer.token_to_id(&chat.eos).into_iter().chain(chat.stops.iter().copied());
+        let named = tokenizer.token_to_id(&chat.eos).into_iter().chain(chat.stops.iter().copied());
+        let stops = named.chain(ENDS.iter().filter_map(|end| tokenizer.token_to_id(end)));
         let stops: Vec<u32> = stops.filter(|&token| (token as usize) < size).collect();
         let eos = *stops.first().ok_or_else(|| invalid(&"no token ends a turn"))?;
         let trie = TokTrie::from(&TokRxInfo::new(size as u32, eos), &spellings);

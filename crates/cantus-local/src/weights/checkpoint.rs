@@ -52,13 +52,7 @@ impl Files {
                 Source::dir(path)
             }
             Origin::Path(path) if has_extension(path, "safetensors") => {
-                // Its folder is what is read, and may hold other weights beside it.
-                let name = path.file_stem().unwrap_or_default().to_string_lossy();
-                if name != "model" && !name.starts_with("model-0") {
-                    let why = "a model's weights must be `model.safetensors`, or its shards";
-                    return Err(Error::Read(path.clone(), why.into()));
-                }
-                Source::dir(path.parent().filter(|p| *p != Path::new("")).unwrap_or(".".as_ref()))
+                return safetensors::Files::around(path).map(Self::Safetensors);
             }
             Origin::Path(path) => return Ok(Self::Gguf(path.clone())),
         };
@@ -74,12 +68,16 @@ impl Files {
     }
 
     /// Changes when any of the files does.
-    pub(super) fn stamp(&self) -> Result<String, Error> {
+    pub(super) fn stamp(&self, origin: &Origin) -> Result<String, Error> {
         let paths = match self {
             Self::Gguf(path) => vec![path],
             Self::Safetensors(files) => files.all().collect(),
         };
-        let stamp = |path| {
+        let stamp = |path: &PathBuf| {
+            // A download's path holds its commit. Its time is rounded in a container's image.
+            if let Origin::Hub(_) = origin {
+                return Ok(format!("{} ", path.display()));
+            }
             let file = fs::metadata(path).map_err(Error::reading(path))?;
             let changed =
                 file.modified().ok().and_then(|t| t.duration_since(std::time::UNIX_EPOCH).ok());

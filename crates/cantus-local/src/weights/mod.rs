@@ -28,7 +28,7 @@ pub(crate) struct Weights {
 
 #[derive(Serialize, Deserialize)]
 struct Index {
-    /// The sizes and times of the files that this was made from.
+    /// Tells the files that this was made from.
     stamp: String,
     config: Config,
     chat: ChatSettings,
@@ -85,7 +85,7 @@ impl Weights {
         cache: &Path,
     ) -> Result<Self, Error> {
         let files = Files::find(origin)?;
-        let stamp = files.stamp()?;
+        let stamp = files.stamp(origin)?;
         let place = fs::canonicalize(files.main()).map_err(Error::reading(files.main()))?;
         let key = checksum(format!("{} {quantization:?}", place.display()).as_bytes());
         let path = cache.join(format!("{key:016x}.weights"));
@@ -97,7 +97,7 @@ impl Weights {
         if let Some(weights) = open() {
             return Ok(weights);
         }
-        let mut writer = Writer::start(path.with_extension("partial"))?;
+        let mut writer = Writer::start(path.with_extension("partial"), &mut fs::File::options())?;
         // Another process may have made it while this one waited.
         if let Some(weights) = open() {
             return Ok(weights);

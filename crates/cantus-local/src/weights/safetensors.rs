@@ -57,6 +57,17 @@ impl Files {
         Ok(Self { config, tokenizer, tokenizer_config, template, shards })
     }
 
+    /// The model that the file `weights` is a part of. Its folder may hold other weights too.
+    pub(super) fn around(weights: &Path) -> Result<Self, Error> {
+        let folder = weights.parent().filter(|folder| *folder != Path::new(""));
+        let files = Self::find(&Source::dir(folder.unwrap_or(".".as_ref())))?;
+        if !files.shards.iter().any(|shard| shard.file_name() == weights.file_name()) {
+            let why = "a model's weights must be `model.safetensors`, or else its shards";
+            return Err(Error::Read(weights.into(), why.into()));
+        }
+        Ok(files)
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = &PathBuf> {
         let small = [&self.config, &self.tokenizer, &self.tokenizer_config];
         small.into_iter().chain(&self.template).chain(&self.shards)
@@ -82,6 +93,10 @@ impl Files {
         let mut tensors = HashMap::new();
         for shard in &self.shards {
             list_tensors(shard, &mut tensors)?;
+        }
+        // Some tied models, such as Qwen3's small ones, come with a copy of their embedding.
+        if read_json::<Value>(&self.config)?["tie_word_embeddings"] == true {
+            tensors.remove("lm_head.weight");
         }
         Ok(Checkpoint { config, chat, tokenizer: read_text(&self.tokenizer)?.into(), tensors })
     }

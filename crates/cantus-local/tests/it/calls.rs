@@ -71,6 +71,48 @@ async fn every_call_passes_the_skills_own_check() {
 }
 
 #[tokio::test]
+async fn a_skill_with_the_widest_bounds_does_not_keep_others_from_being_called() {
+    let folder = tempfile::tempdir().unwrap();
+    let tiny = Tiny::new("qwen3").with_habit(58, OPEN_CALL).with_habit(CLOSE_CALL, END);
+    let model = open(&tiny.save(folder.path())).with_max_tokens(100);
+    for wide in [
+        json!({"type": "integer", "minimum": i64::MIN, "maximum": i64::MAX}),
+        json!({"type": "number", "exclusiveMinimum": -3.4e38, "maximum": 3.4e38}),
+    ] {
+        let schema = json!({"type": "object", "properties": {"n": wide}});
+        let mut request = Request::new([Message::user("Do it")]);
+        request.skills = [Spec::new("count", "", schema).into(), skills()[2].spec().clone()].into();
+        let reply = model.reply(request, Deltas::default()).await.unwrap();
+        assert!(reply.usage.unwrap().output > 10, "{reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_guided_model_repeats_no_call_after_a_search_or_a_wrong_answer() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = open(&Tiny::new("llama").save(folder.path()));
+    let model = model.with_max_tokens(500).with_call_bias(f32::INFINITY);
+    let ping = skills()[2].spec().clone();
+    let calls = async |messages: &[&[Message]]| {
+        let mut request = Request::new(messages.concat());
+        (request.skills, request.output) = ([ping.clone()].into(), Some(ping.clone()));
+        model.reply(request, Deltas::default()).await.unwrap().calls().count()
+    };
+    let called = |name, result| {
+        let call = Call::new(name, name, "{}");
+        let result = Part::Result(CallResult::ok(&call, [Part::Json(result)]));
+        [Message::new(Role::Assistant, [Part::Call(call)]), Message::new(Role::Skill, [result])]
+    };
+    let (asked, pinged) = ([Message::user("Ping it")], called("ping", json!("up")));
+    let searched = called("search_skills", json!([ping]));
+    let answer = Message::new(Role::Assistant, [Part::Text("up".into())]);
+    let refused = [answer, Message::user("That answer cannot be used: it is no object")];
+    assert_eq!(calls(&[&asked, &searched]).await, 1);
+    assert_eq!(calls(&[&asked, &pinged, &searched]).await, 0);
+    assert_eq!(calls(&[&asked, &pinged, &refused]).await, 0);
+}
+
+#[tokio::test]
 async fn typed_output_fits_its_schema() {
     let [ship, ..] = skills();
     let mut request = Request::new([Message::user("Fill it in")]);

@@ -5,11 +5,14 @@ use std::{
 
 use candle_core::quantized::GgmlDType;
 use cantus_core::{
-    Message,
-    model::{Deltas, Model, ModelErrorKind, Request},
+    Message, Part,
+    model::{Deltas, Finish, Model, ModelErrorKind, Request},
 };
 
-use crate::{answer, open, tiny::Tiny};
+use crate::{
+    answer, ask, open,
+    tiny::{END, Tiny},
+};
 
 /// The one file in the cache under `folder` with this extension.
 fn cached(folder: &Path, extension: &str) -> PathBuf {
@@ -61,6 +64,13 @@ async fn a_new_model_is_spared_the_system_prompt_unless_its_file_is_damaged() {
     let (parts, _) = reply(true).await;
     assert_eq!(reply(true).await, (parts.clone(), true));
     assert_eq!(reply(false).await, (parts.clone(), false));
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let mode = |file: PathBuf| file.metadata().unwrap().mode() & 0o777;
+        assert_eq!(mode(cached(folder.path(), "prompt")), 0o600);
+        assert_eq!(mode(cached(folder.path(), "weights")), mode(path.join("config.json")));
+    }
     fs::write(cached(folder.path(), "prompt"), "damaged").unwrap();
     assert_eq!(reply(true).await, (parts.clone(), false));
     assert_eq!(reply(true).await, (parts, true));
@@ -78,6 +88,34 @@ async fn a_gguf_and_files_saved_on_windows_answer_as_the_plain_folder_does() {
         fs::write(path.join(name), format!("\u{feff}{text}\r\n")).unwrap();
     }
     assert_eq!(answer(&open(&path), "你好, 42").await, expected);
+}
+
+#[tokio::test]
+async fn a_turn_ends_at_an_end_that_the_files_do_not_name() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("llama").with_habit(58, END));
+    tiny.config["eos_token_id"] = 0.into();
+    let path = tiny.save(folder.path());
+    let settings = fs::read_to_string(path.join("tokenizer_config.json")).unwrap();
+    fs::write(path.join("tokenizer_config.json"), settings.replace("eos_token", "pad_token"))
+        .unwrap();
+    let reply = ask(&open(&path), "Hi").await.unwrap();
+    assert!(
+        reply.finish != Finish::Truncated && Part::text_of(&reply.parts).is_empty(),
+        "{reply:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_tied_embedding_is_prepared_once() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("qwen3"));
+    tiny.config["tie_word_embeddings"] = true.into();
+    let mut sizes = Vec::new();
+    for _ in 0..2 {
+        open(&tiny.save(folder.path())).load().await.unwrap();
+        sizes.push(cached(folder.path(), "weights").metadata().unwrap().len());
+        tiny.tensors.remove("lm_head.weight");
+    }
+    assert!(sizes[0].abs_diff(sizes[1]) < 100, "{sizes:?}");
 }
 
 #[tokio::test]
@@ -113,9 +151,11 @@ async fn a_broken_file_is_named() {
 async fn other_weights_are_never_loaded_in_place_of_those_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = Tiny::new("llama").save(folder.path());
-    let (usual, tuned) = (path.join("model.safetensors"), path.join("tuned.safetensors"));
-    fs::copy(&usual, &tuned).unwrap();
+    let usual = path.join("model.safetensors");
+    for other in ["tuned.safetensors", "model-00001-of-00001.safetensors"] {
+        fs::copy(&usual, path.join(other)).unwrap();
+        let error = open(&path.join(other)).load().await.unwrap_err();
+        assert!(error.message().contains("must be `model.safetensors`"), "{error}");
+    }
     open(&usual).load().await.unwrap();
-    let error = open(&tuned).load().await.unwrap_err();
-    assert!(error.message().contains("must be `model.safetensors`"), "{error}");
 }

@@ -44,7 +44,7 @@ pub(super) fn next_calls(
     exchanges: &[Exchange],
 ) -> Result<Option<Vec<Call>>, Error> {
     let (current, earlier) = exchanges.split_last().expect("there is always an exchange");
-    if request.skills.is_empty() || current.calls.len() >= MAX_CALLS {
+    if request.skills.is_empty() || request.asks_to_mend() || current.calls.len() >= MAX_CALLS {
         return Ok(Some(Vec::new()));
     }
     let found = found_skills(current);
@@ -118,7 +118,9 @@ impl Planner<'_, '_> {
                 || (self.is_grounded(&call) && is_safe_guess(self.caller.spec_of(&call), &asked))
             {
                 self.caller.prune(&mut call, question, &self.evidence)?;
-                if !calls.iter().any(|earlier| is_same(earlier, &call)) {
+                if !self.current.has_called(&call)
+                    && !calls.iter().any(|earlier| is_same(earlier, &call))
+                {
                     calls.push(call);
                 }
             }
@@ -200,12 +202,11 @@ impl Planner<'_, '_> {
 
     fn odds_needed(&self, call: &Call) -> f32 {
         let values = self.caller.required_values(call);
-        let is_shown = |value| self.evidence.spells_out(value) || self.evidence.shows(value);
-        let partial = values.iter().filter(|value| !self.evidence.spells_out(value)).count();
+        let partial = Vec::from_iter(values.iter().filter(|v| !self.evidence.spells_out(v)));
         if values.is_empty() {
             ODDS_IF_EACH
-        } else if values.iter().all(is_shown) {
-            ODDS_IF_ALL + (ODDS_IF_EACH - ODDS_IF_ALL) * partial as f32 / values.len() as f32
+        } else if partial.iter().all(|value| self.evidence.shows(value)) {
+            ODDS_IF_ALL + (ODDS_IF_EACH - ODDS_IF_ALL) * partial.len() as f32 / values.len() as f32
         } else {
             ODDS_IF_LACKING
         }
