@@ -47,6 +47,17 @@ async fn processes_set_up_and_write_at_once() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
+async fn the_server_is_told_to_end_a_writer_that_goes_silent() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    let memory = Bm25Memory::connect(&url).await.unwrap();
+    let is_told = "current_setting('idle_in_transaction_session_timeout') = '30s'";
+    server.execute(&url, &format!("ALTER TABLE cantus_entries ADD CHECK ({is_told})")).unwrap();
+    memory.remember("tea").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
 async fn a_small_scope_in_a_large_table_ranks_as_it_does_in_ram() {
     let server = Postgres::given_or_new().unwrap();
     let url = server.database().unwrap();

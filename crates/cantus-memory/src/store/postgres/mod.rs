@@ -96,7 +96,11 @@ async fn query(
 
 /// Writers wait for a lock and must then see what its holder did, whatever the server's default.
 async fn begin_write(client: &mut Object) -> Result<Transaction<'_>, Fault> {
-    Ok(client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?)
+    let transaction =
+        client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
+    // Or a machine that is lost in mid-write holds its lock for hours.
+    transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '30s'").await?;
+    Ok(transaction)
 }
 
 async fn recorded_model(client: &impl GenericClient) -> Result<Option<Model>, Fault> {
