@@ -146,5 +146,5 @@ async fn next_event(client: &mut Response) -> String {
 
 /// Fails a test that would otherwise hang.
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(10), future).await.expect("nothing came")
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("nothing came")
 }

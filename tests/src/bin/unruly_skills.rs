@@ -5,7 +5,7 @@ use std::time::Duration;
 use cantus::{Failure, Message, prelude::*, testing::ScriptedModel};
 
 /// Never returns.
-#[skill]
+#[skill(timeout = Duration::from_millis(100))]
 fn hang() {
     loop {
         std::thread::park();
@@ -23,7 +23,7 @@ fn explode(n: u8) -> u8 {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let calls = [("hang", "{}"), ("explode", r#"{"n":"1"}"#), ("explode", "{{"), ("other", "{}")];
     let model = ScriptedModel::new().calls(calls).say("done");
-    let agent = Agent::builder(model).skill_timeout(Duration::from_secs(2)).build();
+    let agent = Agent::new(model);
     let run = agent.run("go").events().finish().await?;
 
     let conversation = run.conversation();

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -253,23 +252,10 @@ pub(crate) fn greeting(api: &str) -> Answer {
 
 /// The result of `work`, and every span and event that it traced.
 async fn logged<T>(work: impl Future<Output = T>) -> (T, String) {
-    #[derive(Clone, Default)]
-    struct Log(Arc<Mutex<Vec<u8>>>);
-    impl io::Write for Log {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.lock().unwrap().write(bytes)
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
     // With no global subscriber, a test on another thread can switch a call site off for all.
     tracing::subscriber::set_global_default(tracing_subscriber::registry()).ok();
-    let log = Log::default();
-    let writer = log.clone();
+    let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    let result =
-        work.with_subscriber(subscriber.with_writer(move || writer.clone()).finish()).await;
-    let text = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
-    (result, text)
+    let subscriber = subscriber.with_writer(Arc::new(log.reopen().unwrap())).finish();
+    (work.with_subscriber(subscriber).await, std::fs::read_to_string(log).unwrap())
 }

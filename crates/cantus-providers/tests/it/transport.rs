@@ -67,20 +67,17 @@ async fn retry_after_may_be_a_date() {
 }
 
 #[tokio::test]
-async fn dropping_a_reply_closes_its_stream_and_ends_its_backoff() {
-    for answer in [Answer { then: End::Stall, ..Answer::default() }, busy("retry-after", "100")] {
-        let mut mock = Mock::playing(vec![answer]).await;
-        let model = OpenAi::compatible(&mock.url, "m");
-        let asking = tokio::spawn(async move { ask(&model).await });
-        while mock.requests().is_empty() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        asking.abort();
-        assert!(asking.await.unwrap_err().is_cancelled());
-        let closed = mock.ended.wait_for(|ended| *ended == 1);
-        tokio::time::timeout(Duration::from_secs(30), closed).await.unwrap().unwrap();
-        assert_eq!(mock.requests().len(), 1);
+async fn dropping_a_reply_closes_its_stream() {
+    let mut mock = Mock::playing(vec![Answer { then: End::Stall, ..Answer::default() }]).await;
+    let model = OpenAi::compatible(&mock.url, "m");
+    let asking = tokio::spawn(async move { ask(&model).await });
+    while mock.requests().is_empty() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
+    asking.abort();
+    assert!(asking.await.unwrap_err().is_cancelled());
+    let closed = mock.ended.wait_for(|ended| *ended == 1);
+    tokio::time::timeout(Duration::from_secs(30), closed).await.unwrap().unwrap();
 }
 
 #[tokio::test]

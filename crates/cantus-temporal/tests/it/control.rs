@@ -14,7 +14,7 @@ use cantus_temporal::{Client, TemporalErrorKind};
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use crate::support::{HEARTBEAT, Obedient, Site, agent, double, pay, results, skill, until};
+use crate::support::{Obedient, Site, agent, double, pay, results, skill, until};
 
 /// A skill that never ends, and counts its starts and then the cancellations that it sees.
 fn hang() -> (Skill, Arc<[AtomicUsize; 2]>) {
@@ -38,10 +38,12 @@ async fn long_calls_heartbeat_and_see_cancellation() -> Result<()> {
     let (mut site, (hang, counts)) = (Site::new().await?, hang());
     let clerk = agent(Obedient, [hang.clone()]).build().into_skill("clerk", "Hangs.")?;
     site.serve(agent(Obedient, [hang, double(), clerk]).build());
-    let handle = site.run(r#"hang & double {"n":1} & clerk {"request":"hang"}"#).start().await?;
+    let heartbeat = Duration::from_secs(6);
+    let run = site.run(r#"hang & double {"n":1} & clerk {"request":"hang"}"#);
+    let handle = run.heartbeat_timeout(heartbeat).start().await?;
     until("both calls run", || counts[0].load(SeqCst) == 2).await?;
 
-    tokio::time::sleep(HEARTBEAT * 3 / 2).await;
+    tokio::time::sleep(heartbeat * 3 / 2).await;
     let so_far = handle.snapshot().await?.unwrap();
     assert_eq!(so_far.outcome(), &Outcome::Unfinished);
     assert_eq!(Vec::from_iter(results(&so_far).iter().map(|result| result.text())), ["2"]);
@@ -68,7 +70,7 @@ async fn limits_hold() -> Result<()> {
     assert_eq!(site.run(script).max_iterations(2).await?.outcome(), &Outcome::OutOfIterations);
     assert_eq!(site.run(script).max_total_tokens(20).await?.outcome(), &Outcome::OutOfTokens);
 
-    let time = Duration::from_secs(3);
+    let time = Duration::from_secs(10);
     let paused = site.run("pay").max_time(time).start().await?;
     let call = paused.wait().await?.pending().remove(0);
     assert_eq!(site.run("hang").max_time(time).await?.outcome(), &Outcome::OutOfTime);

@@ -9,3 +9,4 @@ mod parity;
 mod processes;
 mod sizes;
 mod support;
+mod tls;

@@ -8,6 +8,7 @@ use cantus_core::{
     testing::ScriptedModel,
 };
 use cantus_temporal::{TemporalErrorKind, replay_history};
+use temporalio_common::protos::temporal::api::enums::v1::WorkflowTaskFailedCause;
 
 use crate::support::{Obedient, Site, agent, double, pay, results, skill};
 
@@ -76,6 +77,8 @@ async fn large_results_never_halt_a_workflow() -> Result<()> {
     assert!(run.answer().unwrap().starts_with("The call ran"), "{run:?}");
 
     // Together these are more than one workflow task, or one request, can hold.
+    // The server closes a task by force if over 2 MB of results come in while it runs.
+    site.harmless.push(WorkflowTaskFailedCause::ForceCloseCommand);
     let error = site.run([r#"scan {"n":1200000}"#; 4].join(" & ")).await.unwrap_err();
     assert!(error.to_string().starts_with("the request takes 48"), "{error}");
     assert_eq!(results(error.run().unwrap()).len(), 4);

@@ -21,8 +21,8 @@ use temporalio_common::protos::temporal::api::{
 use tokio::task::JoinSet;
 use xtask::temporal::{Temporal, UNTHROTTLED};
 
-/// The shortest that a loaded machine keeps to.
-pub(crate) const HEARTBEAT: Duration = Duration::from_secs(4);
+/// Shorter than the default, for prompt cancellation, yet longer than a loaded machine stalls.
+const HEARTBEAT: Duration = Duration::from_secs(12);
 
 /// A server, and a task queue that no other test uses.
 pub(crate) struct Site {
@@ -30,6 +30,8 @@ pub(crate) struct Site {
     pub(crate) client: Client,
     pub(crate) queue: String,
     pub(crate) server: Temporal,
+    /// Why the server may fail a workflow task, and start another.
+    pub(crate) harmless: Vec<WorkflowTaskFailedCause>,
 }
 
 impl Site {
@@ -46,7 +48,10 @@ impl Site {
 
     pub(crate) async fn on(server: Temporal) -> Result<Self> {
         let client = Client::builder(server.address()).identity("test").connect().await?;
-        Ok(Self { workers: JoinSet::new(), client, queue: new_run_id().to_string(), server })
+        let (workers, queue) = (JoinSet::new(), new_run_id().to_string());
+        // The task would have closed the workflow on a signal that it had not seen.
+        let harmless = vec![WorkflowTaskFailedCause::UnhandledCommand];
+        Ok(Self { workers, client, queue, server, harmless })
     }
 
     pub(crate) fn worker(&self, agent: Agent) -> Worker {
@@ -75,14 +80,8 @@ impl Site {
                 Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) => {
                     executions.push(started.original_execution_run_id);
                 }
-                // The server fails a task, and starts another, if it would close the workflow on an
-                // unseen signal, or if over 2 MB of results come in while it runs.
                 Some(Attributes::WorkflowTaskFailedEventAttributes(failed)) => {
-                    use WorkflowTaskFailedCause::{ForceCloseCommand, UnhandledCommand};
-                    assert!(
-                        [UnhandledCommand, ForceCloseCommand].contains(&failed.cause()),
-                        "{failed:?}"
-                    );
+                    assert!(self.harmless.contains(&failed.cause()), "{failed:?}");
                 }
                 _ => {}
             }

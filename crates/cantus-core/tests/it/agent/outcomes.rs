@@ -51,6 +51,14 @@ async fn a_run_out_of_time_ends_in_the_middle_of_a_call() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_past_the_agents_timeout_fails_and_the_run_goes_on() {
+    let model = ScriptedModel::new().call("nap", r#"{"n":10}"#).say("done");
+    let agent = builder(&model, [nap()]).skill_timeout(Duration::from_secs(5)).build();
+    let run = agent.run("go").await.unwrap();
+    assert_eq!((run.answer(), failures(&run)), (Some("done"), vec![Some(Failure::Timeout)]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_longest_limits_are_no_limits() {
     let model = ScriptedModel::new().call("nap", r#"{"n":1}"#).say("done");
     let agent = builder(&model, [nap()])

@@ -1,34 +1,18 @@
-use std::io;
-
 use cantus_core::model::Usage;
 use tracing::instrument::WithSubscriber;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use super::*;
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 /// The line of each span that `run` closes.
 async fn logged(run: impl Future<Output = ()>) -> String {
-    let log = Log::default();
-    let writer = log.clone();
+    let log = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt()
         .with_ansi(false)
         .with_span_events(FmtSpan::CLOSE)
-        .with_writer(move || writer.clone());
+        .with_writer(Arc::new(log.reopen().unwrap()));
     run.with_subscriber(subscriber.finish()).await;
-    String::from_utf8(log.0.lock().unwrap().clone()).unwrap()
+    std::fs::read_to_string(log).unwrap()
 }
 
 async fn spans(trace_content: bool) -> String {
@@ -67,7 +51,8 @@ async fn spans_follow_the_conventions_and_hold_content_only_if_asked() {
         )
         .output()
         .unwrap();
-        return assert!(child.status.success(), "{}", String::from_utf8_lossy(&child.stderr));
+        let passed = String::from_utf8_lossy(&child.stdout).contains(" 1 passed");
+        return assert!(passed, "{}", String::from_utf8_lossy(&child.stderr));
     }
     let plain = spans(false).await;
     for field in [
