@@ -2,11 +2,15 @@
 //!
 //! Each benchmark is a program under `benches/`, started by `cargo xtask bench NAME`.
 
+mod dialogue;
+
 use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde::Serialize;
+
+pub use self::dialogue::Dialogue;
 
 /// The flags of a benchmark.
 #[derive(Debug, Parser)]

@@ -1,6 +1,6 @@
 //! Answers of the user's own type, which go through the same check as a skill's arguments.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{borrow::Cow, convert::Infallible, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{
@@ -58,11 +58,11 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
 }
 
 /// A model that is not held to the schema often sends `[1, 2]` for `{"value": [1, 2]}`.
-fn wrap_if_bare(schema: &Value, answer: &str) -> String {
+fn wrap_if_bare<'a>(schema: &Value, answer: &'a str) -> Cow<'a, str> {
     let is_bare = schema["properties"].as_object().is_some_and(|all| all.keys().eq(["value"]))
         && !answer.trim_start().starts_with(['{', '"'])
         && serde_json::from_str::<IgnoredAny>(answer).is_ok();
-    if is_bare { format!(r#"{{"value":{answer}}}"#) } else { answer.to_owned() }
+    if is_bare { format!(r#"{{"value":{answer}}}"#).into() } else { answer.into() }
 }
 
 fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use super::{MemoryError, MemoryErrorKind};
-use crate::json::nests_within;
+use crate::json::{json_size, nests_within};
 
 /// The longest id or scope, in bytes. Both fit in one key of a database index.
 const MAX_NAME: usize = 1024;
@@ -165,7 +165,7 @@ impl Entry {
         if !self.metadata.values().all(|value| nests_within(value, 64)) {
             return invalid("the metadata is nested over 64 deep".to_owned());
         }
-        let metadata = self.metadata.iter().map(|(key, value)| key.len() + value.to_string().len());
+        let metadata = self.metadata.iter().map(|(key, value)| key.len() + json_size(value));
         for (part, size, limit) in [
             ("id", self.id.len(), MAX_NAME),
             ("scope", self.scope.0.len(), MAX_NAME),

@@ -48,9 +48,20 @@ impl Line {
         }
     }
 
-    fn parse(line: &str) -> Result<Entry, String> {
-        let line: Self = serde_json::from_str(line)
-            .map_err(|error| error.to_string().replace("at line 1 column", "at column"))?;
+    fn parse(text: &str) -> Result<Entry, MemoryError> {
+        let parsed = serde_json::from_str::<Self>(text);
+        let version = match &parsed {
+            Ok(line) => line.version,
+            Err(_) => serde_json::from_str(text).ok().map(|Head { version }| version),
+        };
+        if let Some(version) = version.filter(|version| *version != VERSION) {
+            let why = format!("its format is version {version}, and this reads {VERSION}");
+            return Err(MemoryError::new(MemoryErrorKind::Incompatible, why));
+        }
+        let line = parsed.map_err(|error| {
+            let why = error.to_string().replace("at line 1 column", "at column");
+            MemoryError::new(MemoryErrorKind::Invalid, why)
+        })?;
         let mut entry = Entry::new(line.text).with_scope(line.scope.unwrap_or_default());
         if let Some(id) = line.id {
             entry = entry.with_id(id);
@@ -61,8 +72,7 @@ impl Line {
         for (key, value) in line.metadata.unwrap_or_default() {
             entry = entry.with_metadata(key, value);
         }
-        entry.check().map_err(|error| error.message().to_owned())?;
-        Ok(entry)
+        entry.check().map(|()| entry)
     }
 }
 
@@ -121,20 +131,13 @@ fn read(path: &Path) -> Result<Vec<Entry>, MemoryError> {
     let file = File::open(path).map_err(|error| io_error("open", path, error))?;
     let mut entries = Vec::new();
     for (number, line) in (1_u64..).zip(BufReader::new(file).lines()) {
-        let refuse = |kind, why: String| {
+        let refuse = |kind, why: &str| {
             MemoryError::new(kind, format!("{}, line {number}: {why}", path.display()))
         };
-        let bad = |why| refuse(MemoryErrorKind::Invalid, why);
-        let line = line.map_err(|error| bad(error.to_string()))?;
+        let line = line.map_err(|error| refuse(MemoryErrorKind::Invalid, &error.to_string()))?;
         let line = line.trim_start_matches('\u{feff}').trim();
-        if let Ok(Head { version }) = serde_json::from_str(line)
-            && version != VERSION
-        {
-            let why = format!("its format is version {version}, and this reads {VERSION}");
-            return Err(refuse(MemoryErrorKind::Incompatible, why));
-        }
         if !line.is_empty() {
-            entries.push(Line::parse(line).map_err(bad)?);
+            entries.push(Line::parse(line).map_err(|error| refuse(error.kind(), error.message()))?);
         }
     }
     Ok(entries)

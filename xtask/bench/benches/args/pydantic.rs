@@ -1,14 +1,12 @@
 //! pydantic in a child process, which takes its turns with the other contenders.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    process::{Child, Command, Stdio},
-};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use cantus_bench::Dialogue;
 use serde::Deserialize;
 
-pub(crate) struct Pydantic(Child);
+pub(crate) struct Pydantic(Dialogue);
 
 #[derive(Deserialize)]
 pub(crate) struct Figures {
@@ -24,20 +22,10 @@ impl Pydantic {
         let mut python =
             Command::new(xtask::pip_install("pydantic", &["pydantic>=2,<3"])?.join("python"));
         python.arg(xtask::root().join("xtask/peers/pydantic_args.py"));
-        Ok(Self(python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
+        Dialogue::start(&mut python).map(Self)
     }
 
     pub(crate) fn time(&mut self, skill: &str, text: &str, calls: usize) -> Result<Figures> {
-        let request = serde_json::json!([skill, text, calls]);
-        writeln!(self.0.stdin.as_mut().context("no stdin")?, "{request}")?;
-        let mut lines = BufReader::new(self.0.stdout.as_mut().context("no stdout")?).lines();
-        Ok(serde_json::from_str(&lines.next().context("pydantic ended early")??)?)
-    }
-}
-
-impl Drop for Pydantic {
-    fn drop(&mut self) {
-        // Waiting closes its input, at which it ends.
-        let _ = self.0.wait();
+        self.0.ask(&serde_json::json!([skill, text, calls]))
     }
 }

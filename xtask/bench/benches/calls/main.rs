@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result};
 use cantus::{
-    Call, Message, Part, Skill, Spec,
+    Call, Message, Skill, Spec,
     model::{Deltas, Model, Request},
 };
 use cantus_bench::{Options, Target};
@@ -111,18 +111,13 @@ async fn score(model: impl Model, categories: &[(f64, Vec<Case>)]) -> Result<Sco
             // The first word of a text settles that there is no call, so neither side writes more.
             let spoke = Arc::new(Notify::new());
             let heard = spoke.clone();
-            let parts = tokio::select! {
+            let calls: Vec<Call> = tokio::select! {
                 biased;
                 reply = model.reply(request, Deltas::new(move |_| heard.notify_one())) => {
-                    reply.context(case.id.clone())?.parts
+                    reply.context(case.id.clone())?.calls().cloned().collect()
                 }
                 () = spoke.notified() => Vec::new(),
             };
-            let calls = parts.into_iter().filter_map(|part| match part {
-                Part::Call(call) => Some(call),
-                _ => None,
-            });
-            let calls: Vec<_> = calls.collect();
             let passes = |call: &&Call| {
                 skills.iter().any(|s| s.name() == call.name && s.check(&call.arguments).is_ok())
             };

@@ -1,9 +1,8 @@
 //! The two sides of the local benchmarks: cantus's model, and llama.cpp behind the same trait.
 
 use std::{
-    io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
-    process::{Child, ChildStdout, Command, Stdio},
+    process::Command,
     sync::{Arc, Mutex},
 };
 
@@ -12,6 +11,7 @@ use cantus::{
     BoxFuture, Call, Message, Part, Role,
     model::{Delta, Deltas, Finish, LocalModel, Model, ModelError, ModelErrorKind, Reply, Request},
 };
+use cantus_bench::Dialogue;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ fn gguf() -> Result<PathBuf> {
 
 /// llama.cpp, in a child process.
 pub(crate) struct Peer {
-    process: Mutex<(Child, BufReader<ChildStdout>)>,
+    process: Mutex<Dialogue>,
     max_tokens: usize,
     max_text_tokens: usize,
     /// Its `load_seconds`, and its `peak_mb` so far. Python's own share is in neither.
@@ -61,15 +61,9 @@ impl Peer {
     pub(crate) fn start(max_tokens: usize, max_text_tokens: usize) -> Result<Arc<Self>> {
         let mut script = script()?;
         script.arg(gguf()?).arg(format!("--threads={}", threads()));
-        let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut output = BufReader::new(child.stdout.take().context("no stdout")?);
-        let figures = Mutex::new(read(&mut output)?);
-        Ok(Arc::new(Self {
-            process: Mutex::new((child, output)),
-            max_tokens,
-            max_text_tokens,
-            figures,
-        }))
+        let mut process = Dialogue::start(&mut script)?;
+        let figures = Mutex::new(process.listen()?);
+        Ok(Arc::new(Self { process: Mutex::new(process), max_tokens, max_text_tokens, figures }))
     }
 
     fn ask(&self, request: &Request, deltas: &Deltas) -> Result<Reply> {
@@ -84,17 +78,15 @@ impl Peer {
             json!({"type": "function", "function": function})
         });
         let tools: Vec<_> = tools.collect();
-        let (child, output) = &mut *self.process.lock().expect("no panic holds the lock");
+        let mut process = self.process.lock().expect("no panic holds the lock");
         let line = json!({
             "messages": messages, "tools": tools,
             "max_tokens": self.max_tokens, "max_text_tokens": self.max_text_tokens,
         });
-        writeln!(child.stdin.as_ref().context("no stdin")?, "{line}")?;
-
-        let mut answer = read(output)?;
+        let mut answer: Value = process.ask(&line)?;
         if answer["first_token"] == true {
             deltas.send(Delta::Text(String::new()));
-            answer = read(output)?;
+            answer = process.listen()?;
         }
         self.figures.lock().expect("no panic holds the lock")["peak_mb"] = answer["peak_mb"].take();
         let calls = answer["calls"].as_array().into_iter().flatten().map(|call| {
@@ -125,19 +117,6 @@ impl Model for Peer {
             |error: anyhow::Error| ModelError::new(ModelErrorKind::Unavailable, error.to_string());
         Box::pin(async move { self.ask(&request, &deltas).map_err(failed) })
     }
-}
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        if let Ok((child, _)) = self.process.get_mut() {
-            // Waiting closes its input, at which it ends.
-            let _ = child.wait();
-        }
-    }
-}
-
-fn read(output: &mut impl BufRead) -> Result<Value> {
-    Ok(serde_json::from_str(&output.lines().next().context("llama.cpp ended early")??)?)
 }
 
 fn to_json(message: &Message) -> Vec<Value> {
