@@ -17,7 +17,7 @@ use super::{
 /// A quick path gave up.
 #[derive(Debug, thiserror::Error)]
 #[error("the arguments need a closer look")]
-pub(crate) struct Doubt;
+pub struct Doubt;
 
 impl de::Error for Doubt {
     fn custom<T: fmt::Display>(_: T) -> Self {
@@ -181,6 +181,14 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
         }
     }
 
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        let Node::Text(limits) = self.node else { return self.deserialize_any(visitor) };
+        let text = self.reader.string()?;
+        sure(limits.admits(&text))?;
+        visitor.visit_string(text.into_owned())
+    }
+
     /// Rounding by way of an `f64` could land on the other neighbour.
     #[inline]
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
@@ -218,7 +226,7 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 char str string bytes byte_buf unit
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f64 char str bytes byte_buf unit
         unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 }

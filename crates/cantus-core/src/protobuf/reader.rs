@@ -6,13 +6,16 @@ use super::{
     Layout,
     layout::{Label, Masks, Slot, Type},
     tree::member,
-    wire::{BYTES, Wire},
+    wire::{BYTES, FIXED32, FIXED64, VARINT, Wire},
 };
 use crate::args::{
     MAX_BYTES, MAX_DEPTH, Plan,
     plan::{List, Node},
     reader::{Doubt, sure, visit_integer},
 };
+
+/// Stands for a wire type where no value follows. An `Option` here slows every field.
+const NO_VALUE: u8 = u8::MAX;
 
 /// The fields of one message.
 pub(crate) struct Fields<'de> {
@@ -24,12 +27,14 @@ pub(crate) struct Fields<'de> {
     depth: usize,
     /// A bit for each slot that has come.
     seen: u64,
-    /// The latest slot, and its wire type unless it is a list that never came.
-    current: (usize, Option<u8>),
+    /// The latest slot.
+    index: usize,
+    /// Of the value whose tag has been read. A list that never came has none.
+    wire_type: u8,
 }
 
 impl<'de> Fields<'de> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn root(
         plan: &'de Plan,
         layout: &'de Layout,
@@ -51,31 +56,49 @@ impl<'de> Fields<'de> {
         // A message in a list is two levels of JSON.
         let masks = message.masks.filter(|_| depth < MAX_DEPTH / 2).ok_or(Doubt)?;
         let (slots, wire) = (&message.slots, Wire(bytes));
-        Ok(Self { plan, layout, slots, masks, wire, depth, seen: 0, current: (0, None) })
+        Ok(Self { plan, layout, slots, masks, wire, depth, seen: 0, index: 0, wire_type: NO_VALUE })
     }
 
     /// The index of the next field.
     #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<usize>, Doubt> {
         let Masks { required, collections } = self.masks;
-        self.current = if !self.wire.0.is_empty() {
-            let (number, wire_type) = self.wire.tag().ok_or(Doubt)?;
-            let index = self.slots.iter().position(|slot| slot.number == number);
-            (index.filter(|index| self.seen & (1 << index) == 0).ok_or(Doubt)?, Some(wire_type))
-        } else if collections & !self.seen != 0 {
-            ((collections & !self.seen).trailing_zeros() as usize, None)
-        } else {
-            return sure(self.seen & required == required).map(|()| None);
+        // Encoders write fields in order, so the first that is yet to come is tried first.
+        let likely = self.seen.trailing_ones() as usize;
+        (self.index, self.wire_type) = match (self.wire.0, self.slots.get(likely)) {
+            ([tag, rest @ ..], Some(slot))
+                if u64::from(*tag >> 3) == slot.number && *tag < 0x80 =>
+            {
+                self.wire.0 = rest;
+                (likely, tag & 7)
+            }
+            ([], _) if collections & !self.seen == 0 => {
+                return sure(self.seen & required == required).map(|()| None);
+            }
+            _ => self.unexpected()?,
         };
-        self.seen |= 1 << self.current.0;
-        Ok(Some(self.current.0))
+        self.seen |= 1 << self.index;
+        Ok(Some(self.index))
     }
 
-    #[inline]
+    /// A field that is out of order or has a long tag, or at the end a list that never came.
+    fn unexpected(&mut self) -> Result<(usize, u8), Doubt> {
+        if self.wire.0.is_empty() {
+            return Ok(((self.masks.collections & !self.seen).trailing_zeros() as usize, NO_VALUE));
+        }
+        let (number, wire_type) = self.wire.tag().ok_or(Doubt)?;
+        let index = self.slots.iter().position(|slot| slot.number == number);
+        Ok((index.filter(|index| self.seen & (1 << index) == 0).ok_or(Doubt)?, wire_type))
+    }
+
+    #[inline(always)]
+    fn slot(&self) -> &'de Slot {
+        &self.slots[self.index]
+    }
+
+    #[inline(always)]
     pub(crate) fn value(&mut self) -> Next<'_, 'de> {
-        let slot = &self.slots[self.current.0];
-        let (node, wire_type) = (&self.plan[slot.node], self.current.1);
-        Next { fields: self, slot, node, wire_type }
+        Next { node: &self.plan[self.slot().node], fields: self }
     }
 }
 
@@ -100,29 +123,67 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
 /// The next value of a message, as serde sees it.
 pub(crate) struct Next<'a, 'de> {
     fields: &'a mut Fields<'de>,
-    slot: &'de Slot,
     node: &'de Node,
-    wire_type: Option<u8>,
 }
 
 impl<'de> Next<'_, 'de> {
-    #[inline]
-    fn member(self) -> Result<&'de str, Doubt> {
-        sure(self.wire_type == Some(self.slot.ty.wire_type()))?;
-        sure(matches!(self.slot.ty, Type::Enum(_)))?;
-        self.fields.wire.varint().and_then(|number| member(self.node, number)).ok_or(Doubt)
+    /// The bytes of the value, which must have come as `wire_type`.
+    #[inline(always)]
+    fn wire(&mut self, wire_type: u8) -> Result<&mut Wire<'de>, Doubt> {
+        sure(self.fields.wire_type == wire_type).map(|()| &mut self.fields.wire)
+    }
+
+    #[inline(always)]
+    fn text(mut self) -> Result<&'de str, Doubt> {
+        let Node::Text(limits) = self.node else { return Err(Doubt) };
+        self.wire(BYTES)?.text().filter(|text| limits.admits(text)).ok_or(Doubt)
+    }
+
+    #[inline(always)]
+    fn integer<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Doubt> {
+        let Node::Integer(limits) = self.node else { return Err(Doubt) };
+        visit_integer(self.wire(VARINT)?.integer(limits.width).ok_or(Doubt)?, limits, visitor)
+    }
+
+    #[inline(always)]
+    fn float<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Doubt> {
+        let Node::Number(limits) = self.node else { return Err(Doubt) };
+        let value = match self.fields.slot().ty {
+            Type::Float => self.wire(FIXED32)?.fixed().map(f32::from_le_bytes).map(f64::from),
+            _ => self.wire(FIXED64)?.fixed().map(f64::from_le_bytes),
+        };
+        visitor.visit_f64(value.filter(|value| limits.admits(*value)).ok_or(Doubt)?)
+    }
+
+    #[inline(always)]
+    fn member(mut self) -> Result<&'de str, Doubt> {
+        sure(matches!(self.fields.slot().ty, Type::Enum(_)))?;
+        self.wire(VARINT)?.varint().and_then(|number| member(self.node, number)).ok_or(Doubt)
+    }
+
+    #[inline(always)]
+    fn message<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Doubt> {
+        let Slot { ty, label, .. } = self.fields.slot();
+        let (Node::Object(_), Type::Message(index)) = (self.node, ty) else { return Err(Doubt) };
+        sure(*label != Label::Map)?;
+        let bytes = self.wire(BYTES)?.bytes().ok_or(Doubt)?;
+        let Fields { plan, layout, depth, .. } = *self.fields;
+        let mut inner = Fields::new(plan, layout, *index, bytes, depth + 1)?;
+        let value = visitor.visit_map(&mut inner)?;
+        sure(inner.next()?.is_none()).map(|()| value)
     }
 
     fn list<V: Visitor<'de>>(self, list: &'de List, visitor: V) -> Result<V::Value, Doubt> {
-        let Self { fields, slot, wire_type, .. } = self;
+        let (slot, fields) = (self.fields.slot(), self.fields);
         sure(slot.label == Label::Repeated && !list.unique)?;
-        let packed = wire_type == Some(BYTES) && slot.ty.wire_type() != BYTES;
+        let packed = fields.wire_type == BYTES && slot.ty.wire_type() != BYTES;
         let mut after = None;
         if packed {
             let elements = Wire(fields.wire.bytes().ok_or(Doubt)?);
             after = Some(std::mem::replace(&mut fields.wire, elements));
+            fields.wire_type = slot.ty.wire_type();
         }
-        let mut items = Items { fields, slot, list, packed, wire_type, count: 0 };
+        let mut items = Items { fields, list, packed, count: 0 };
         let value = visitor.visit_seq(&mut items)?;
         sure(!items.has_more() && list.count.admits(items.count))?;
         items.fields.wire = after.unwrap_or(items.fields.wire);
@@ -130,46 +191,50 @@ impl<'de> Next<'_, 'de> {
     }
 }
 
+/// Methods that go straight to the one kind of value that their type takes.
+macro_rules! read_as {
+    ($read:ident: $($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+            self.$read(visitor)
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for Next<'_, 'de> {
     type Error = Doubt;
 
-    #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
-        let (ty, wire) = (self.slot.ty, &mut self.fields.wire);
-        match (self.node, ty) {
-            (Node::List(list), _) => self.list(list, visitor),
-            _ if self.wire_type != Some(ty.wire_type()) || self.slot.label == Label::Map => {
-                Err(Doubt)
+    fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Doubt> {
+        match self.node {
+            Node::Bool => {
+                let flag = self.wire(VARINT)?.varint().filter(|flag| *flag < 2);
+                visitor.visit_bool(flag.ok_or(Doubt)? == 1)
             }
-            (Node::Text(limits), _) => match wire.text() {
-                Some(text) if limits.admits(text) => visitor.visit_borrowed_str(text),
-                _ => Err(Doubt),
-            },
-            (Node::Integer(limits), Type::Integer(width)) => {
-                visit_integer(wire.integer(width).ok_or(Doubt)?, limits, visitor)
-            }
-            (Node::Bool, _) => {
-                visitor.visit_bool(wire.varint().filter(|flag| *flag < 2).ok_or(Doubt)? == 1)
-            }
-            (Node::Number(limits), Type::Double) => {
-                let value = wire.fixed().map(f64::from_le_bytes);
-                visitor.visit_f64(value.filter(|value| limits.admits(*value)).ok_or(Doubt)?)
-            }
-            (Node::Number(limits), _) => {
-                let value = wire.fixed().map(f32::from_le_bytes);
-                visitor
-                    .visit_f32(value.filter(|value| limits.admits((*value).into())).ok_or(Doubt)?)
-            }
-            (Node::Choice(_), _) => visitor.visit_str(self.member()?),
-            (Node::Object(_), Type::Message(index)) => {
-                let (bytes, Fields { plan, layout, depth, .. }) =
-                    (wire.bytes().ok_or(Doubt)?, self.fields);
-                let mut inner = Fields::new(plan, layout, index, bytes, *depth + 1)?;
-                let value = visitor.visit_map(&mut inner)?;
-                sure(inner.next()?.is_none()).map(|()| value)
-            }
-            _ => Err(Doubt),
+            Node::Integer(_) => self.integer(visitor),
+            Node::Number(_) => self.float(visitor),
+            Node::Text(_) => visitor.visit_borrowed_str(self.text()?),
+            Node::Choice(_) => visitor.visit_str(self.member()?),
+            Node::List(list) => self.list(list, visitor),
+            _ => self.message(visitor),
         }
+    }
+
+    read_as!(integer: deserialize_i32 deserialize_i64 deserialize_u32 deserialize_u64);
+    read_as!(float: deserialize_f32 deserialize_f64);
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Doubt> {
+        self.message(visitor)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        visitor.visit_string(self.text()?.to_owned())
     }
 
     #[inline]
@@ -197,25 +262,22 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct seq tuple tuple_struct map struct identifier ignored_any
+        bool i8 i16 i128 u8 u16 u128 char str bytes byte_buf unit unit_struct seq tuple tuple_struct
+        map identifier ignored_any
     }
 }
 
 /// The elements of a list, packed or each behind its own tag. Encoders write them together.
 struct Items<'a, 'de> {
     fields: &'a mut Fields<'de>,
-    slot: &'de Slot,
     list: &'de List,
     packed: bool,
-    /// Of the element whose tag has been read.
-    wire_type: Option<u8>,
     count: usize,
 }
 
 impl Items<'_, '_> {
     fn has_more(&self) -> bool {
-        if self.packed { !self.fields.wire.0.is_empty() } else { self.wire_type.is_some() }
+        if self.packed { !self.fields.wire.0.is_empty() } else { self.fields.wire_type != NO_VALUE }
     }
 }
 
@@ -226,20 +288,19 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Doubt> {
-        let (slot, node) = (self.slot, &self.fields.plan[self.list.item]);
         if !self.has_more() {
             return Ok(None);
         }
+        let (node, fields) = (&self.fields.plan[self.list.item], &mut *self.fields);
         // A list in a list is wrapped.
         sure(!matches!(node, Node::List(_)))?;
-        let wire_type = if self.packed { Some(slot.ty.wire_type()) } else { self.wire_type.take() };
-        let value = seed.deserialize(Next { fields: self.fields, slot, node, wire_type })?;
+        let value = seed.deserialize(Next { fields, node })?;
         self.count += 1;
-        let mut ahead = self.fields.wire;
-        if !self.packed
-            && let Some((_, wire_type)) = ahead.tag().filter(|(number, _)| *number == slot.number)
-        {
-            (self.fields.wire, self.wire_type) = (ahead, Some(wire_type));
+        if !self.packed {
+            let mut ahead = fields.wire;
+            let next = ahead.tag().filter(|(number, _)| *number == fields.slot().number);
+            fields.wire_type = next.map_or(NO_VALUE, |(_, wire_type)| wire_type);
+            fields.wire = next.map_or(fields.wire, |_| ahead);
         }
         Ok(Some(value))
     }

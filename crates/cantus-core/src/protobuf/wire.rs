@@ -66,8 +66,17 @@ impl<'a> Wire<'a> {
     }
 
     #[inline(always)]
+    #[expect(
+        unsafe_code,
+        reason = "`from_utf8` is slow on short texts, and took a tenth of a call"
+    )]
     pub(super) fn text(&mut self) -> Option<&'a str> {
-        str::from_utf8(self.bytes()?).ok()
+        let bytes = self.bytes()?;
+        if bytes.is_ascii() {
+            // SAFETY: ASCII is valid UTF-8.
+            return Some(unsafe { str::from_utf8_unchecked(bytes) });
+        }
+        str::from_utf8(bytes).ok()
     }
 
     #[inline(always)]

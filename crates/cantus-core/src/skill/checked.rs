@@ -6,10 +6,11 @@ use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::{
-    CallError, Context, Output, Skill, catch_panic, debug,
+    CallError, Context, Output, Skill,
+    binder::Arguments,
+    catch_panic, debug,
     error::panic_message,
     handle::{Approval, Inner, Runner},
-    slots::{Arguments, Input, Refusal},
     threads,
 };
 use crate::args::{
@@ -35,44 +36,58 @@ pub(super) enum Sent<'a> {
 }
 
 impl<'a> Checked<'a> {
-    #[inline]
     pub(super) fn from_json(skill: Skill, raw: &'a str, strict: bool) -> Result<Self, CallError> {
-        Self::new(skill, |skill| {
-            if let Some(binder) = &skill.binder {
-                match binder.bind(&skill.plan, Input::Unchecked(raw)) {
-                    Ok(arguments) => return Ok((arguments, Sent::Json(raw))),
-                    Err(Refusal::Faults(error)) => return Err(error.into()),
-                    Err(Refusal::Doubt) => {}
-                }
-            }
+        let mut faults = Vec::new();
+        let quick =
+            catch_panic(|| skill.0.binder.as_ref()?.bind_json(&skill.0.plan, raw, &mut faults));
+        if let Ok(Some(arguments)) = quick {
+            return Self::new(skill, arguments, Sent::Json(raw));
+        }
+        Self::walked(skill, |skill| {
+            quick.map_err(CallError::Panicked)?;
+            ArgsError::of(faults, 0)?;
             if let Some(fault) = &skill.fault {
                 return Err(CallError::Unusable(fault.clone().into()));
             }
-            let clean = skill.plan.clean(raw, skill.rules(strict))?;
-            Ok((skill.bind_clean(&clean.json)?, Sent::Walked(Box::new(clean))))
+            Ok(skill.plan.clean(raw, skill.rules(strict))?)
         })
     }
 
-    #[inline]
-    pub(super) fn new(
+    /// The call that `walk` makes clean, where no quick path could read it.
+    #[cold]
+    pub(super) fn walked(
         skill: Skill,
-        bind: impl FnOnce(&Inner) -> Result<(Arguments, Sent<'a>), CallError>,
+        walk: impl FnOnce(&Inner) -> Result<Clean, CallError>,
     ) -> Result<Self, CallError> {
-        let bound = catch_panic(|| bind(&skill.0)).map_err(CallError::Panicked).flatten();
-        let (arguments, sent) = bound.inspect_err(|error| {
+        let bind = || {
+            let clean = walk(&skill.0)?;
+            Ok((skill.0.bind_clean(&clean.json)?, clean))
+        };
+        let bound = catch_panic(bind).map_err(CallError::Panicked).flatten();
+        let (arguments, clean) = bound.inspect_err(|error| {
             if skill.0.debug {
                 debug::refused(skill.name(), error);
             }
         })?;
-        let mut checked = Self { skill, arguments, sent, needs_approval: false };
-        checked.needs_approval = match &checked.skill.0.approval {
-            Approval::Never => false,
-            Approval::Always => true,
+        Self::new(skill, arguments, Sent::Walked(Box::new(clean)))
+    }
+
+    #[inline(always)]
+    pub(super) fn new(
+        skill: Skill,
+        arguments: Arguments,
+        sent: Sent<'a>,
+    ) -> Result<Self, CallError> {
+        match &skill.0.approval {
+            Approval::Never => Ok(Self { skill, arguments, sent, needs_approval: false }),
+            Approval::Always => Ok(Self { skill, arguments, sent, needs_approval: true }),
             Approval::If(predicate) => {
-                catch_panic(|| predicate(&checked.arguments())).map_err(CallError::Panicked)?
+                let predicate = predicate.clone();
+                let call = Self { skill, arguments, sent, needs_approval: true };
+                let asked = catch_panic(|| predicate(&call.arguments()));
+                Ok(Self { needs_approval: asked.map_err(CallError::Panicked)?, ..call })
             }
-        };
-        Ok(checked)
+        }
     }
 
     /// The skill that will run.
@@ -188,7 +203,7 @@ impl Inner {
         Rules { coerce: !(strict || self.strict), fill: self.fill }
     }
 
-    pub(super) fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
+    fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
         let unreadable = |why: String| ArgsError::syntax("JSON that can be read back", why);
         let Some(binder) = &self.binder else {
             let mut value: Value =
@@ -196,14 +211,13 @@ impl Inner {
             value.sort_all_objects();
             return Ok(Box::new(value));
         };
-        let bound = match binder.bind(&self.plan, Input::Unchecked(json)) {
-            Err(Refusal::Doubt) => binder.bind(&self.plan, Input::Clean(json)),
-            bound => bound,
-        };
-        bound.map_err(|refusal| match refusal {
-            Refusal::Faults(error) => error,
-            Refusal::Doubt => unreadable(crate::args::cut(json)),
-        })
+        let mut faults = Vec::new();
+        let mut bound = binder.bind_json(&self.plan, json, &mut faults);
+        if bound.is_none() && faults.is_empty() {
+            bound = binder.bind_clean(&self.plan, json, &mut faults);
+        }
+        ArgsError::of(faults, 0)?;
+        bound.ok_or_else(|| unreadable(crate::args::cut(json)))
     }
 }
 

@@ -6,9 +6,11 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Context, Skill, SkillError, Spec, catch_panic,
+    Context, Skill, SkillError, Spec,
+    binder::{Arguments, Binder},
+    catch_panic,
     handle::{Returned, Runner, compile},
-    slots::{Arguments, Binder, Declared, Slots},
+    slots::{Declared, Slots},
 };
 use crate::args::{
     Plan,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     CallError, Checked, Context, Output, SkillBuilder, SkillError, Spec,
-    slots::{Arguments, Binder},
+    binder::{Arguments, Binder},
 };
 use crate::{
     BoxFuture,

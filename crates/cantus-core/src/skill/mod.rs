@@ -1,5 +1,6 @@
 //! Skills: functions that a model can call.
 
+mod binder;
 mod builder;
 mod checked;
 mod context;
@@ -14,6 +15,7 @@ mod param;
 mod protobuf;
 mod registry;
 mod slots;
+mod source;
 mod spec;
 pub mod support;
 mod threads;

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    CallError, Checked, Context, Output, Registry, Skill, SkillError, checked::Sent, handle::Inner,
-    slots::Input,
+    CallError, Checked, Context, Output, Registry, Skill, SkillError, catch_panic, checked::Sent,
+    handle::Inner,
 };
 use crate::protobuf::Layout;
 
@@ -61,14 +61,15 @@ impl Registry {
 }
 
 fn check(skill: Skill, message: &[u8]) -> Result<Checked<'_>, CallError> {
-    Checked::new(skill, |skill| {
+    let Inner { binder, plan, .. } = &*skill.0;
+    let quick =
+        catch_panic(|| binder.as_ref()?.bind_protobuf(plan, skill.0.layout().ok()?, message));
+    if let Ok(Some(arguments)) = quick {
+        return Checked::new(skill, arguments, Sent::Protobuf(message));
+    }
+    Checked::walked(skill, |skill| {
+        quick.map_err(CallError::Panicked)?;
         let layout = skill.layout().map_err(|error| CallError::Unusable(error.into()))?;
-        if let Some(binder) = &skill.binder
-            && let Ok(arguments) = binder.bind(&skill.plan, Input::Protobuf(layout, message))
-        {
-            return Ok((arguments, Sent::Protobuf(message)));
-        }
-        let clean = layout.clean(&skill.plan, message, skill.fill)?;
-        Ok((skill.bind_clean(&clean.json)?, Sent::Walked(Box::new(clean))))
+        Ok(layout.clean(&skill.plan, message, skill.fill)?)
     })
 }

@@ -1,71 +1,19 @@
-//! A function's parameters as a typed list, `(Slot<A>, (Slot<B>, ()))`, and how a call fills it.
+//! A function's parameters as a typed list, `(Slot<A>, (Slot<B>, ()))`.
 
-use std::{
-    any::{Any, type_name},
-    collections::BTreeMap,
-    sync::Arc,
-};
+use std::{any::type_name, sync::Arc};
 
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::{Context, Param, param::SchemaOf};
-use crate::args::{
-    ArgsError, Fault, FaultKind, Plan, deserialize_clean,
-    reader::{Doubt, Key, Next, Reader},
+use super::{
+    Context, Param,
+    param::SchemaOf,
+    source::{Readers, Source},
 };
-#[cfg(feature = "protobuf")]
-use crate::protobuf;
-
-/// The typed arguments of one call.
-pub(super) type Arguments = Box<dyn Any + Send>;
+use crate::args::{Fault, FaultKind, reader::Doubt};
 
 pub(super) type Check<T> = Arc<dyn Fn(&T) -> Result<(), String> + Send + Sync>;
-
-/// Why arguments were not bound.
-#[derive(Debug)]
-pub enum Refusal {
-    /// A quick path gave up.
-    Doubt,
-    /// A type's own `Deserialize` or a custom check objected.
-    Faults(ArgsError),
-}
-
-impl From<Doubt> for Refusal {
-    fn from(Doubt: Doubt) -> Self {
-        Self::Doubt
-    }
-}
-
-/// The value for one parameter, yet to be read.
-pub struct Source<'a, 'de>(Encoding<'a, 'de>);
-
-enum Encoding<'a, 'de> {
-    Unchecked(Next<'a, 'de>),
-    Clean {
-        json: &'a str,
-        name: &'a str,
-    },
-    /// Stands for a parameter that was left out.
-    Default(&'a Value),
-    #[cfg(feature = "protobuf")]
-    Protobuf(protobuf::reader::Next<'a, 'de>),
-}
-
-impl Source<'_, '_> {
-    fn read<T: DeserializeOwned>(self) -> Result<T, Refusal> {
-        match self.0 {
-            Encoding::Unchecked(value) => Ok(T::deserialize(value)?),
-            Encoding::Default(value) => T::deserialize(value).map_err(|_| Refusal::Doubt),
-            #[cfg(feature = "protobuf")]
-            Encoding::Protobuf(value) => Ok(T::deserialize(value)?),
-            Encoding::Clean { json, name } => {
-                deserialize_clean(json, name).map_err(Refusal::Faults)
-            }
-        }
-    }
-}
 
 /// A type that a skill's parameter can have.
 #[diagnostic::on_unimplemented(
@@ -82,7 +30,7 @@ pub trait Parameter: Sized + Send + 'static {
 /// Where a parameter's value comes from.
 pub enum Supply<T> {
     /// The model, by this schema.
-    Model(SchemaOf, fn(Source<'_, '_>) -> Result<T, Refusal>),
+    Model(SchemaOf, Readers<T>),
     /// The call's context.
     Context(fn(&Context) -> T),
 }
@@ -90,7 +38,7 @@ pub enum Supply<T> {
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Parameter for T {
     fn supply() -> Supply<Self> {
-        Supply::Model(SchemaGenerator::subschema_for::<T>, |source| source.read())
+        Supply::Model(SchemaGenerator::subschema_for::<T>, Readers::new())
     }
 }
 
@@ -119,21 +67,24 @@ impl<T: Send + 'static> Slot<T> {
     }
 
     #[inline]
-    fn complete(&self, cell: &mut Option<T>, faults: &mut Vec<Fault>) -> Result<(), Refusal> {
-        let Supply::Model(_, read) = self.supply else { return Ok(()) };
-        let name = &*self.param.name;
-        let value = match (cell, self.default) {
-            (Some(value), _) => value,
-            (cell, Some(default)) => cell.insert(default()),
-            (cell, None) => cell.insert(read(Source(Encoding::Default(&self.absent)))?),
-        };
+    fn complete(&self, cell: &mut Option<T>, faults: &mut Vec<Fault>) -> Result<(), Doubt> {
+        if cell.is_some() && self.checks.is_empty() {
+            return Ok(());
+        }
+        self.fill_and_check(cell, faults)
+    }
+
+    fn fill_and_check(&self, cell: &mut Option<T>, faults: &mut Vec<Fault>) -> Result<(), Doubt> {
+        let Supply::Model(_, readers) = &self.supply else { return Ok(()) };
+        match (&cell, self.default) {
+            (Some(_), _) => {}
+            (None, Some(default)) => *cell = Some(default()),
+            (None, None) => self.absent.read(readers, cell)?,
+        }
+        let value = cell.as_ref().ok_or(Doubt)?;
         if let Some(reason) = self.checks.iter().find_map(|check| check(value).err()) {
-            faults.push(Fault::new(
-                FaultKind::Value,
-                name,
-                format!("a valid value ({reason})"),
-                "",
-            ));
+            let expected = format!("a valid value ({reason})");
+            faults.push(Fault::new(FaultKind::Value, &*self.param.name, expected, ""));
         }
         Ok(())
     }
@@ -164,14 +115,10 @@ pub trait Slots: Send + Sync + 'static {
     /// Lists the parameters that the model supplies.
     fn declare<'a>(&'a self, declared: &mut Vec<Declared<'a>>);
     /// Reads the `index`th of the parameters that the model supplies.
-    fn fill(
-        &self,
-        cells: &mut Self::Cells,
-        index: usize,
-        source: Source<'_, '_>,
-    ) -> Result<(), Refusal>;
+    fn fill(&self, cells: &mut Self::Cells, index: usize, source: impl Source)
+    -> Result<(), Doubt>;
     /// Fills in defaults, and runs the custom checks.
-    fn complete(&self, cells: &mut Self::Cells, faults: &mut Vec<Fault>) -> Result<(), Refusal>;
+    fn complete(&self, cells: &mut Self::Cells, faults: &mut Vec<Fault>) -> Result<(), Doubt>;
     /// The completed cells, with the context where it is asked for.
     fn values(&self, cells: Self::Cells, context: &Context) -> Option<Self::Values>;
 }
@@ -183,12 +130,12 @@ impl Slots for () {
     fn declare(&self, _: &mut Vec<Declared<'_>>) {}
 
     #[inline]
-    fn fill(&self, (): &mut (), _: usize, _: Source<'_, '_>) -> Result<(), Refusal> {
-        Err(Refusal::Doubt)
+    fn fill(&self, (): &mut (), _: usize, _: impl Source) -> Result<(), Doubt> {
+        Err(Doubt)
     }
 
     #[inline]
-    fn complete(&self, (): &mut (), _: &mut Vec<Fault>) -> Result<(), Refusal> {
+    fn complete(&self, (): &mut (), _: &mut Vec<Fault>) -> Result<(), Doubt> {
         Ok(())
     }
 
@@ -226,22 +173,22 @@ impl<T: Send + 'static, Rest: Slots> Slots for (Slot<T>, Rest) {
         rest.declare(declared);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(
         &self,
         cells: &mut Self::Cells,
         index: usize,
-        source: Source<'_, '_>,
-    ) -> Result<(), Refusal> {
-        match self.0.supply {
-            Supply::Model(_, read) if index == 0 => read(source).map(|value| cells.0 = Some(value)),
+        source: impl Source,
+    ) -> Result<(), Doubt> {
+        match &self.0.supply {
+            Supply::Model(_, readers) if index == 0 => source.read(readers, &mut cells.0),
             Supply::Model(..) => self.1.fill(&mut cells.1, index - 1, source),
             Supply::Context(_) => self.1.fill(&mut cells.1, index, source),
         }
     }
 
     #[inline]
-    fn complete(&self, cells: &mut Self::Cells, faults: &mut Vec<Fault>) -> Result<(), Refusal> {
+    fn complete(&self, cells: &mut Self::Cells, faults: &mut Vec<Fault>) -> Result<(), Doubt> {
         self.0.complete(&mut cells.0, faults)?;
         self.1.complete(&mut cells.1, faults)
     }
@@ -253,73 +200,4 @@ impl<T: Send + 'static, Rest: Slots> Slots for (Slot<T>, Rest) {
         };
         Some((value, self.1.values(rest, context)?))
     }
-}
-
-/// A whole arguments object.
-#[derive(Clone, Copy)]
-pub(super) enum Input<'a> {
-    /// JSON that is checked as it is read.
-    Unchecked(&'a str),
-    /// JSON that has passed the walk.
-    Clean(&'a str),
-    #[cfg(feature = "protobuf")]
-    Protobuf(&'a protobuf::Layout, &'a [u8]),
-}
-
-/// [`Slots`] with their types hidden.
-pub(super) trait Binder: Send + Sync {
-    fn bind(&self, plan: &Plan, input: Input<'_>) -> Result<Arguments, Refusal>;
-}
-
-impl<S: Slots> Binder for S {
-    fn bind(&self, plan: &Plan, input: Input<'_>) -> Result<Arguments, Refusal> {
-        let parameters = plan.parameters().ok_or(Doubt)?;
-        let mut cells = Box::<S::Cells>::default();
-        match input {
-            Input::Unchecked(json) => {
-                let mut reader = Reader::new(plan, json)?;
-                let mut members = reader.members(parameters)?;
-                while let Some(key) = members.key()? {
-                    let Key::Field(index) = key else { return Err(Refusal::Doubt) };
-                    self.fill(&mut cells, index, Source(Encoding::Unchecked(members.value())))?;
-                }
-                reader.finish()?;
-            }
-            #[cfg(feature = "protobuf")]
-            Input::Protobuf(layout, message) => {
-                let mut fields = protobuf::reader::Fields::root(plan, layout, message)?;
-                while let Some(index) = fields.next()? {
-                    self.fill(&mut cells, index, Source(Encoding::Protobuf(fields.value())))?;
-                }
-            }
-            Input::Clean(json) => {
-                let members = split(json)?;
-                for (index, field) in parameters.fields.iter().enumerate() {
-                    let Some(value) = members.get(&field.name) else { continue };
-                    let source = Encoding::Clean { json: value.get(), name: &field.name };
-                    self.fill(&mut cells, index, Source(source))?;
-                }
-            }
-        }
-        let mut faults = Vec::new();
-        self.complete(&mut cells, &mut faults)?;
-        if faults.is_empty() { Ok(cells) } else { Err(failed_checks(faults, input)) }
-    }
-}
-
-fn split(json: &str) -> Result<BTreeMap<String, &RawValue>, Doubt> {
-    serde_json::from_str(json).map_err(|_| Doubt)
-}
-
-/// Adds what came to the faults of custom checks, which see only typed values.
-fn failed_checks(mut faults: Vec<Fault>, input: Input<'_>) -> Refusal {
-    let members = match input {
-        Input::Unchecked(json) | Input::Clean(json) => split(json).unwrap_or_default(),
-        #[cfg(feature = "protobuf")]
-        Input::Protobuf(..) => return Refusal::Doubt,
-    };
-    for fault in &mut faults {
-        fault.found = crate::args::cut(members.get(&fault.path).map_or("nothing", |raw| raw.get()));
-    }
-    ArgsError::of(faults, 0).map_or_else(Refusal::Faults, |()| Refusal::Doubt)
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use cantus_core::{CallError, Param, Skill};
 use expect_test::expect;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{echo, from_schema, outcome, types::*};
@@ -102,24 +104,38 @@ fn defaults_constraints_and_errors_are_those_of_json() {
     assert_eq!(search().check_protobuf(b"\x0a\x01a").unwrap().arguments(), arguments);
 }
 
+types! {
+    struct Mixed {
+        text: String,
+        ratio: f64,
+        flag: bool,
+        speed: Speed,
+        ids: Vec<u32>,
+        tags: Vec<String>,
+    }
+}
+
 /// A skill from a schema has no quick path, so it shows what the walk makes of the same bytes.
 #[test]
 fn the_quick_path_and_the_walk_agree() {
-    let typed = echo::<Vec<Tree>>();
-    let loose = from_schema(typed.spec().args_schema.clone()).unwrap();
-    let (mut rng, mut passed) = (fastrand::Rng::with_seed(4), 0);
-    for _ in 0..5000 {
-        let mut bytes =
-            b"\x0a\x0a\x08\x01\x12\x02\x08\x02\x12\x02\x08\x03\x0a\x02\x08\x04".to_vec();
-        for _ in 0..rng.usize(..3) {
-            let (at, byte) = (rng.usize(..bytes.len()), rng.u8(..) >> rng.u32(..6));
-            bytes[at] = byte;
+    let trees = b"\x0a\x0a\x08\x01\x12\x02\x08\x02\x12\x02\x08\x03\x0a\x02\x08\x04";
+    let mixed = b"\x0a\x1d\x0a\x03\xe9\x96\x80\x11\0\0\0\0\0\0\x04\x40\x18\x01\x20\x02\
+                  \x2a\x02\x01\x02\x32\x02ab\x32\x01c";
+    let mut rng = fastrand::Rng::with_seed(4);
+    for (typed, valid) in [(echo::<Vec<Tree>>(), &trees[..]), (echo::<Mixed>(), mixed)] {
+        let (loose, mut passed) = (from_schema(typed.spec().args_schema.clone()).unwrap(), 0);
+        for _ in 0..5000 {
+            let mut bytes = valid.to_vec();
+            for _ in 0..rng.usize(..3) {
+                let (at, byte) = (rng.usize(..bytes.len()), rng.u8(..) >> rng.u32(..6));
+                bytes[at] = byte;
+            }
+            let received = outcome(typed.check_protobuf(&bytes));
+            assert_eq!(received, outcome(loose.check_protobuf(&bytes)), "{bytes:x?}");
+            passed += usize::from(received.is_ok());
         }
-        let received = outcome(typed.check_protobuf(&bytes));
-        assert_eq!(received, outcome(loose.check_protobuf(&bytes)), "{bytes:x?}");
-        passed += usize::from(received.is_ok());
+        assert!((1000..4000).contains(&passed), "{passed}");
     }
-    assert!((1000..4000).contains(&passed), "{passed}");
 }
 
 #[test]
