@@ -24,7 +24,7 @@ pub(crate) use self::{
     error::{cut, nearest},
     json::Json,
     plan::Plan,
-    shape::{Shape, deserialize_clean},
+    shape::{Shape, cut_reason, deserialize_clean},
 };
 
 /// The most bytes of arguments in one call.

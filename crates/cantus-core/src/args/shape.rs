@@ -59,8 +59,13 @@ fn guarded<T>(raw: &str, parse: impl FnOnce() -> Result<T, ArgsError>) -> Result
     catch_panic(parse).unwrap_or_else(|panic| Err(type_refused(String::new(), &panic, raw)))
 }
 
+/// A type's own error may quote all that it was given.
+pub(crate) fn cut_reason(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(400)]
+}
+
 fn type_refused(path: String, reason: &str, json: &str) -> ArgsError {
-    let reason = &reason[..reason.floor_char_boundary(400)];
+    let reason = cut_reason(reason);
     Fault::new(FaultKind::Value, path, format!("a valid value ({reason})"), cut(json)).into()
 }
 

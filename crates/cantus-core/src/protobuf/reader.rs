@@ -211,7 +211,8 @@ impl<'de> Deserializer<'de> for Next<'_, 'de> {
                 visitor.visit_bool(flag.ok_or(Doubt)? == 1)
             }
             Node::Integer(_) => self.integer(visitor),
-            Node::Number(_) => self.float(visitor),
+            // Widened for a loose value, an `f32` would gain digits.
+            Node::Number(limits) if limits.bits != Some(32) => self.float(visitor),
             Node::Text(_) => visitor.visit_borrowed_str(self.text()?),
             Node::Choice(_) => visitor.visit_str(self.member()?),
             Node::List(list) => self.list(list, visitor),

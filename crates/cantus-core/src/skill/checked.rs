@@ -102,7 +102,7 @@ impl<'a> Checked<'a> {
 
     /// What the skill will get: the arguments after coercion, with the schema's defaults.
     pub fn arguments(&self) -> Value {
-        let Inner { plan, binder, .. } = &*self.skill.0;
+        let plan = &self.skill.0.plan;
         let as_json = |fill| match &self.sent {
             Sent::Json(json) if fill => Some(plan.clean(json, Rules::FILLED).ok()?.json),
             Sent::Json(json) => Some((*json).to_owned()),
@@ -115,9 +115,9 @@ impl<'a> Checked<'a> {
                 Some(self.skill.0.layout().ok()?.clean(plan, message, fill).ok()?.json)
             }
         };
-        // Rust types fill in their own defaults. Writing those out can break a rule, as when two
-        // items of a set become equal.
-        let json = as_json(binder.is_some()).or_else(|| as_json(false));
+        // Rust types and servers fill in their own defaults. Writing those out can break a rule, as
+        // when two items of a set become equal.
+        let json = as_json(!self.skill.0.fill).or_else(|| as_json(false));
         let parsed = json.and_then(|json| serde_json::from_str(&json).ok());
         let mut arguments: Value = parsed.unwrap_or_default();
         arguments.sort_all_objects();

@@ -5,7 +5,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use super::{handle::error_text, slots::Check};
-use crate::args::schema::{self, FIELD_NUMBER, Keywords};
+use crate::args::{
+    cut_reason,
+    schema::{self, FIELD_NUMBER, Keywords},
+};
 
 pub(super) type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
@@ -41,8 +44,9 @@ impl Param {
     /// A parameter that is checked as a `T`, for a function that takes a loose
     /// [`Value`] in its place.
     pub fn of<T: DeserializeOwned + JsonSchema>(name: impl Into<String>) -> Self {
-        let reads: fn(&Value) -> Result<(), String> =
-            |value| T::deserialize(value).map(drop).map_err(error_text);
+        let reads: fn(&Value) -> Result<(), String> = |value| {
+            T::deserialize(value).map(drop).map_err(|error| cut_reason(&error.to_string()).into())
+        };
         let check: Check<Value> = Arc::new(reads);
         Self {
             declared: Some(SchemaGenerator::subschema_for::<T>),

@@ -74,8 +74,9 @@ impl Files {
             Self::Safetensors(files) => files.all().collect(),
         };
         let stamp = |path: &PathBuf| {
-            // A download's path holds its commit. Its time is rounded in a container's image.
+            // A download's path tells its content. Its time is rounded in a container's image.
             if let Origin::Hub(_) = origin {
+                let path = fs::canonicalize(path).map_err(Error::reading(path))?;
                 return Ok(format!("{} ", path.display()));
             }
             let file = fs::metadata(path).map_err(Error::reading(path))?;

@@ -248,12 +248,20 @@ fn integer(schema: &Value) -> Integer {
         // What a `serde_json::Value` holds exactly.
         _ => (i64::MIN.into(), u64::MAX.into()),
     };
+    let format = schema["format"].as_str().and_then(|format| format.split_once("int"));
+    let of_type =
+        match format.map(|(sign, bits)| (sign, bits.parse().unwrap_or(64u32).clamp(8, 64))) {
+            Some(("u", bits)) => 0..=(1 << bits) - 1,
+            Some((_, bits)) => -(1 << (bits - 1))..=(1 << (bits - 1)) - 1,
+            None => floor..=ceiling,
+        };
     let above = bound("exclusiveMinimum", f64::floor).map(|above| above.saturating_add(1));
     let below = bound("exclusiveMaximum", f64::ceil).map(|below| below.saturating_sub(1));
     Integer {
         min: [bound("minimum", f64::ceil), above].into_iter().flatten().fold(floor, i128::max),
         max: [bound("maximum", f64::floor), below].into_iter().flatten().fold(ceiling, i128::min),
         multiple_of: step(schema),
+        of_type,
         #[cfg(feature = "protobuf")]
         width: width.unwrap_or(Width::I64),
     }

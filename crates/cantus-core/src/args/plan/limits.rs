@@ -1,5 +1,7 @@
 //! The constraints on numbers, text and sizes, shared by every way that arguments come in.
 
+use std::ops::RangeInclusive;
+
 use regex::Regex;
 
 #[derive(Debug)]
@@ -8,6 +10,8 @@ pub(crate) struct Integer {
     /// `i128::MAX` also admits the rest of `u128`, where `min` is not negative.
     pub(crate) max: i128,
     pub(crate) multiple_of: Option<f64>,
+    /// The bounds of the type itself, which serde keeps to.
+    pub(crate) of_type: RangeInclusive<i128>,
     #[cfg(feature = "protobuf")]
     pub(crate) width: Width,
 }
@@ -85,6 +89,11 @@ pub(crate) struct Count {
 impl Count {
     pub(crate) const ANY: Self = Self { min: 0, max: usize::MAX };
 
+    /// Whether this is the one size of a type such as a tuple or `char`, which serde keeps to.
+    pub(crate) fn is_fixed(self) -> bool {
+        self.min == self.max
+    }
+
     #[inline]
     pub(crate) fn admits(self, count: usize) -> bool {
         (self.min..=self.max).contains(&count)
@@ -138,11 +147,16 @@ fn translate(source: &str) -> String {
             (_, Some('W')) => translated.push_str("[^0-9A-Za-z_]"),
             (_, Some(escaped)) => {
                 translated.extend([character, escaped]);
-                translated.extend(characters.next_if(|c| *c == '{' && "pPux".contains(escaped)));
+                translated.extend(characters.next_if(|c| *c == '{' && "bpPux".contains(escaped)));
             }
-            // These stand for themselves, but for the start of a POSIX class such as `[:alpha:]`.
-            ('[', _) if in_class && characters.peek() != Some(&':') => translated.push_str(r"\["),
-            ('{', _) if !characters.peek().is_some_and(char::is_ascii_digit) => {
+            // These stand for themselves, but where another dialect plainly means more, as in
+            // `[[:alpha:]]`, `[a-z&&[^e]]` or `a{,5}`.
+            ('[', _)
+                if in_class && characters.peek() != Some(&':') && !translated.ends_with("&&") =>
+            {
+                translated.push_str(r"\[");
+            }
+            ('{', _) if !matches!(characters.peek(), Some('0'..='9' | ',')) => {
                 translated.push_str(r"\{");
             }
             _ => {

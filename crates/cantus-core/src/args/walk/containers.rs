@@ -64,7 +64,7 @@ impl Walk<'_> {
         let refuse = |walk: &mut Self, kind, found: String| {
             walk.report(|plan| Fault::new(kind, path.text(), plan.describe(id), found));
         };
-        if self.breaks(list.count.admits(items.len())) {
+        if self.minds(list.count) && !list.count.admits(items.len()) {
             refuse(self, FaultKind::Value, format!("a list of {}", items.len()));
         }
         // `[1, 2]` could be one row or two.
@@ -156,7 +156,7 @@ impl Walk<'_> {
         for field in object.fields.iter().filter(is_missing) {
             self.missing(field.node, &path.join(Step::Key(&field.name)));
         }
-        if self.breaks(object.count.admits(count)) {
+        if !self.mode.as_serde && !object.count.admits(count) {
             self.report(|plan| {
                 let found = format!("an object of {count}");
                 Fault::new(FaultKind::Value, path.text(), plan.describe(id), found)

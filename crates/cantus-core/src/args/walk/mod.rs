@@ -9,7 +9,7 @@ use std::fmt::Write;
 use super::{
     ArgsError, Coercion, Fault, FaultKind, Json, Plan, check_size, cut,
     json::unwrapped,
-    plan::{Node, NodeId},
+    plan::{Count, Node, NodeId},
     scalar,
 };
 
@@ -206,9 +206,9 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether a value is refused for a constraint, which `holds` or not.
-    fn breaks(&self, holds: bool) -> bool {
-        !holds && !self.mode.as_serde
+    /// Whether a value of another `size` is refused.
+    fn minds(&self, size: Count) -> bool {
+        !self.mode.as_serde || size.is_fixed()
     }
 
     fn is_over(&self) -> bool {

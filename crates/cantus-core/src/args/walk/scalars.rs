@@ -26,8 +26,12 @@ impl Walk<'_> {
     pub(super) fn integer(&mut self, id: NodeId, of: &Integer, json: &Json<'_>, path: &Path<'_>) {
         let exact = matches!(json, Json::Number(text) if scalar::is_plain_integer(text));
         let decimal = scalar::decimal(json).filter(|_| exact || self.mode.rules.coerce);
+        let admits = |digits: &str| match self.mode.as_serde {
+            true => digits.parse().is_ok_and(|value| of.of_type.contains(&value)),
+            false => of.admits_digits(digits),
+        };
         match decimal.as_deref().and_then(scalar::whole) {
-            Some(digits) if !self.breaks(of.admits_digits(&digits)) => {
+            Some(digits) if admits(&digits) => {
                 self.write(exact, json, path, |out| out.push_str(&digits));
             }
             Some(_) => self.refuse(FaultKind::Value, id, json, path),
@@ -48,7 +52,9 @@ impl Walk<'_> {
         let wants_float = self.plan.origin == Origin::Document && self.mode.rules.fill;
         let keep = of.bits.is_none() && !(wants_float && is_float);
         match digits.filter(|digits| keep && fits_64_bits(digits)) {
-            _ if self.breaks(of.admits(value)) => self.refuse(FaultKind::Value, id, json, path),
+            _ if !self.mode.as_serde && !of.admits(value) => {
+                self.refuse(FaultKind::Value, id, json, path)
+            }
             Some(digits) => self.write(exact, json, path, |out| out.push_str(&digits)),
             None if !is_float && self.mode.as_serde => self.has_dropped = true,
             None if !is_float => self.report(|_| {
@@ -66,7 +72,7 @@ impl Walk<'_> {
             Json::Number(text) if self.mode.rules.coerce && scalar::is_plain_integer(text) => text,
             _ => return self.refuse(FaultKind::Type, id, json, path),
         };
-        if self.breaks(of.admits(text)) {
+        if self.minds(of.length) && !of.admits(text) {
             return self.refuse(FaultKind::Value, id, json, path);
         }
         self.write(matches!(json, Json::Text(_)), json, path, |out| write_string(text, out));

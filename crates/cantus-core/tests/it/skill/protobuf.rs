@@ -139,6 +139,12 @@ fn the_quick_path_and_the_walk_agree() {
 }
 
 #[test]
+fn a_float_gains_no_digits_in_a_loose_value() {
+    let skill = Skill::builder("f").param(Param::of::<f32>("x")).build(async |x: Value| x).unwrap();
+    assert_eq!(outcome(skill.check_protobuf(b"\x0d\xcd\xcc\xcc\x3d")), Ok(json!(0.1)));
+}
+
+#[test]
 fn size_and_nesting_are_limited() {
     let mut bytes = b"\x08\x01".to_vec();
     for _ in 0..2000 {

@@ -59,6 +59,14 @@ fn a_root_union_is_folded_and_still_enforced() {
 }
 
 #[test]
+fn an_approver_sees_the_defaults_that_a_server_will_apply() {
+    let skill = from_schema(json!({ "properties": { "all": { "default": true } } })).unwrap();
+    let skill = skill.forwarding().needs_approval_if(|arguments| arguments["all"] == true);
+    assert!(skill.check("{}").unwrap().needs_approval());
+    assert_eq!(outcome(skill.check("{}")), Ok(json!({})));
+}
+
+#[test]
 fn inlining_stops_on_a_cycle() {
     let schema = echo::<(Size, Tree)>().spec().args_schema.clone();
     let elements = &schema["properties"]["x"]["prefixItems"];
@@ -127,6 +135,7 @@ fn keywords_of_every_draft_are_enforced() {
         (json!({ "pattern": r"^\d+$" }), "12 => \"12\"\n\"１２\" => ! value x"),
         (json!({ "pattern": r"^[^[\]]+$" }), "\"a\" => \"a\"\n\"a[\" => ! value x"),
         (json!({ "pattern": r"^{\p{L}{2}}$" }), "\"{門a}\" => \"{門a}\"\n\"門a\" => ! value x"),
+        (json!({ "pattern": "^[a-z&&[^e]]$" }), "\"a\" => \"a\"\n\"e\" => ! value x"),
         (json!({ "pattern": "^[[:alpha:]]$" }), "\"a\" => \"a\"\n\":\" => ! value x"),
         (json!({ "pattern": r"^\p{L}{1,100000}$" }), "\"a\" => \"a\""),
         (json!({ "pattern": r"(?<q>.)\k<q>" }), "\"aa\" => \"aa\""),

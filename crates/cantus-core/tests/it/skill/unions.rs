@@ -82,6 +82,12 @@ types! {
     }
 
     #[serde(untagged)]
+    enum Weight {
+        Small { n: i8, sign: char, at: [u8; 1] },
+        Large { n: i64, sign: String, at: Vec<u8>, unit: String },
+    }
+
+    #[serde(untagged)]
     enum Filter {
         Equals { field: String, value: i64 },
         All(Vec<Filter>),
@@ -103,6 +109,18 @@ types! {
 #[test]
 fn a_constraint_does_not_keep_serde_from_the_earlier_variant() {
     check::<Post>(r#"{"kilos":50,"insured":true} => ! value x.kilos, unknown x.insured"#);
+}
+
+#[test]
+fn the_bounds_of_a_type_keep_serde_from_the_earlier_variant() {
+    for rest in [
+        r#""n":128,"sign":"+","at":[1]"#,
+        r#""n":1,"sign":"","at":[1]"#,
+        r#""n":1,"sign":"+","at":[]"#,
+    ] {
+        check::<Weight>(&format!(r#"{{{rest},"unit":"g"}} => {{{rest},"unit":"g"}}"#));
+    }
+    check::<Weight>(r#"{"n":-128,"sign":"+","at":[1],"unit":"g"} => ! unknown x.unit"#);
 }
 
 #[test]
