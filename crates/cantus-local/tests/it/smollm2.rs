@@ -58,3 +58,26 @@ async fn full_the_default_model_chains_calls_follows_up_and_leaves_small_talk_al
     let run = agent.run("Good morning, nice to meet you!").await.unwrap();
     assert_eq!((calls(&run), run.answer().is_some()), (vec![], true));
 }
+
+#[tokio::test]
+#[ignore = "downloads the 1.7B model"]
+async fn full_a_second_call_takes_its_value_from_the_result_or_the_request() {
+    let skills = [
+        weather(),
+        skill("find_hotels", "Find hotels in a place.", "location", json!({"hotels": 4})),
+        skill("get_capital", "Get the capital of a country.", "country", json!("Lima")),
+    ];
+    let agent = agent(LocalModel::new(), skills);
+    let [weather, hotels] =
+        [r#"get_weather {"city": "Lima"}"#, r#"find_hotels {"location": "Lima"}"#];
+    let capital = r#"get_capital {"country": "Peru"}"#;
+    for (request, expected) in [
+        ("Get the capital of Peru, then find hotels there.", [capital, hotels]),
+        ("What is the capital of Peru, and how is the weather there?", [capital, weather]),
+        ("Get the weather in Lima and find hotels there.", [weather, hotels]),
+        ("Find hotels in Lima. What is the weather in Lima?", [hotels, weather]),
+        ("What are the weather and the hotels like in Lima?", [weather, hotels]),
+    ] {
+        assert_eq!(calls(&agent.run(request).await.unwrap()), expected, "{request}");
+    }
+}

@@ -10,6 +10,11 @@ const CONDITIONS: [&str; 9] =
 /// A small model takes "don't send it" for "send it".
 const NEGATIONS: [&str; 10] =
     [" not ", " no ", " never ", " without ", "n't ", "n’t ", "不", "別", "别", "勿"];
+/// These stand for something that an earlier clause named, or found.
+const POINTERS: [&str; 15] = [
+    "there", "it", "that", "them", "him", "her", "那裡", "那里", "那邊", "那边", "當地", "当地",
+    "它", "他", "她",
+];
 /// Each clause costs a pass through the model.
 const MAX_CLAUSES: usize = 6;
 
@@ -44,4 +49,9 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
     clauses
         .retain(|clause| !has(clause, &NEGATIONS) && (clause.contains(' ') || !clause.is_ascii()));
     clauses
+}
+
+/// Whether `value` only refers to another. Case counts, since "It" and "IT" are names.
+pub(super) fn points_back(value: &str) -> bool {
+    POINTERS.contains(&value)
 }

@@ -92,6 +92,16 @@ pub(super) fn is_same(a: &Call, b: &Call) -> bool {
     a.name == b.name && arguments(a) == arguments(b)
 }
 
+/// Whether `call` gives a text of `first` to a parameter of another name.
+pub(super) fn echoes(call: &Call, first: &Call) -> bool {
+    let given = arguments(first);
+    arguments(call).iter().any(|(key, value)| {
+        value.is_string()
+            && given.get(key) != Some(value)
+            && given.values().any(|given| given == value)
+    })
+}
+
 /// Whether `result` is an error that names `skill`. A plain word may be there by chance.
 pub(super) fn advises(result: &CallResult, skill: &str) -> bool {
     let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);

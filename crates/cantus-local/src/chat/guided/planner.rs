@@ -11,7 +11,7 @@ use super::{
     caution::is_safe_guess,
     clauses,
     evidence::Evidence,
-    exchange::{Exchange, advises, arguments, is_same},
+    exchange::{Exchange, advises, arguments, echoes, is_same},
 };
 use crate::{chat::Chat, engine::Session, error::Error};
 
@@ -80,7 +80,7 @@ struct Planner<'a, 's> {
     evidence: Evidence,
 }
 
-impl Planner<'_, '_> {
+impl<'a> Planner<'a, '_> {
     fn first_calls(&mut self) -> Result<Option<Vec<Call>>, Error> {
         let question = &self.current.question;
         let leaning = self.caller.leaning(question)?;
@@ -113,10 +113,7 @@ impl Planner<'_, '_> {
         }
         let mut calls: Vec<Call> = Vec::new();
         for mut call in written {
-            // A later call to another skill that quotes nothing waits for the first one's result.
-            if calls.first().is_none_or(|first| first.name == call.name)
-                || (self.is_grounded(&call) && is_safe_guess(self.caller.spec_of(&call), &asked))
-            {
+            if calls.first().is_none_or(|first| self.goes_beside(first, &call, &asked)) {
                 self.caller.prune(&mut call, question, &self.evidence)?;
                 if !self.current.has_called(&call)
                     && !calls.iter().any(|earlier| is_same(earlier, &call))
@@ -126,6 +123,17 @@ impl Planner<'_, '_> {
             }
         }
         Ok(Some(calls))
+    }
+
+    /// Whether `call` can be made with `first`, and need not wait for its result.
+    fn goes_beside(&self, first: &Call, call: &Call, asked: &Evidence) -> bool {
+        // For a value that it has yet to learn, the model makes one up or echoes the first call's.
+        // An echo may be right, so it waits only if its clause will be asked about again.
+        let is_doubtful = echoes(call, first) && !self.clauses([first]).is_empty();
+        first.name == call.name
+            || (self.is_grounded(call)
+                && !is_doubtful
+                && is_safe_guess(self.caller.spec_of(call), asked))
     }
 
     /// A further call, now that there are results.
@@ -166,24 +174,38 @@ impl Planner<'_, '_> {
         }
 
         // The model often serves one part of a request, and the others when it sees them alone.
-        let sent: Vec<_> =
-            current.calls.iter().flat_map(|(call, _)| arguments(call).into_values()).collect();
-        let clauses =
-            clauses::split(question, &sent.iter().filter_map(Value::as_str).collect::<Vec<_>>());
         let notes = self.notes.clone();
-        for clause in clauses {
+        for clause in self.clauses(current.calls.iter().map(|(call, _)| *call)) {
             let leaning = self.caller.leaning(clause)?;
             let skill = leaning.ranking()[0];
             if leaning.odds > ODDS_OF_CLAUSE
                 && is_untried(skill)
                 && (leaning.chances[skill] > SURE
                     || is_safe_guess(&skills[skill], &Evidence::new(clause)))
-                && let Some(call) = self.try_call(skill, &notes, clause)?
             {
-                return Ok(Some(call));
+                // A clause may lean on an earlier one, as "find a hotel there" does.
+                for request in [clause, question] {
+                    if let Some(call) = self.try_call(skill, &notes, request)?
+                        && !arguments(&call)
+                            .values()
+                            .filter_map(Value::as_str)
+                            .any(clauses::points_back)
+                    {
+                        return Ok(Some(call));
+                    }
+                }
             }
         }
         Ok(None)
+    }
+
+    /// The question's clauses, with the values of `calls` kept whole.
+    fn clauses<'c>(&self, calls: impl IntoIterator<Item = &'c Call>) -> Vec<&'a str> {
+        let sent = Vec::from_iter(calls.into_iter().flat_map(|call| arguments(call).into_values()));
+        clauses::split(
+            &self.current.question,
+            &Vec::from_iter(sent.iter().filter_map(Value::as_str)),
+        )
     }
 
     /// A call to `skill` for `request`, if the model writes one that is new and not made up.

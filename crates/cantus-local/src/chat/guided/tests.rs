@@ -6,6 +6,7 @@ use super::{
     caution::is_safe_guess,
     clauses,
     evidence::{Evidence, is_chinese},
+    exchange::echoes,
 };
 
 #[test]
@@ -61,6 +62,14 @@ fn a_skill_that_may_act_is_a_safe_guess_only_if_the_request_names_it() {
     assert!(is_safe("cancel_flight", "Cancel a flight.", "Please cancel BR12"));
     assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does BR12 leave?"));
     assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does my flight leave?"));
+}
+
+#[test]
+fn an_echo_is_the_same_text_under_another_name() {
+    let first = Call::new("1", "find_home", r#"{"name": "Mina", "n": 1}"#);
+    let is_echo = |arguments| echoes(&Call::new("2", "other", arguments), &first);
+    assert!(is_echo(r#"{"city": "Mina"}"#));
+    assert!(!is_echo(r#"{"name": "Mina", "city": "Oslo", "days": 1}"#));
 }
 
 #[test]
