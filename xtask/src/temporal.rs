@@ -28,9 +28,14 @@ impl Temporal {
     /// The given server, or else a new one with `settings`.
     pub fn given_or_new(settings: &[&str]) -> Result<Self> {
         match env::var("CANTUS_TEMPORAL") {
-            Ok(address) => Ok(Self { address, command: None, process: None }),
+            Ok(address) => Ok(Self::at(address)),
             Err(_) => Self::with_settings(settings),
         }
+    }
+
+    /// The server that is running at `address`.
+    pub fn at(address: impl Into<String>) -> Self {
+        Self { address: address.into(), command: None, process: None }
     }
 
     /// A new server that keeps its data in memory, with settings such as `limit.maxIDLength=255`.

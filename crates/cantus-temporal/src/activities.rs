@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use cantus_core::{
     Agent, Cause, Context,
     driver::{Action, Machine, Performer, json_size, remote},
-    event::{Event, EventKind, Outcome},
+    event::{EventKind, Outcome},
     memory::MemoryErrorKind,
     model::{Deltas, ModelErrorKind},
 };
@@ -17,7 +17,7 @@ use temporalio_sdk::{
 
 use crate::{
     RunInfo,
-    wire::{Format, MAX_PAYLOAD, Order, Path, Published, Task, Work, too_large},
+    wire::{Batch, MAX_PAYLOAD, Order, Task, Work, too_large},
 };
 
 /// Several beats may be late before the server takes the worker for dead.
@@ -53,7 +53,7 @@ impl Activities {
         }
     }
 
-    /// Does quick work as a local activity. It declines work that would run the application's
+    /// Does quick work, with no heartbeats. It declines work that would run the application's
     /// hooks, since those may wait for anything.
     #[activity(name = "cantus.prepare")]
     pub(crate) async fn prepare(
@@ -70,20 +70,34 @@ impl Activities {
         if runs_hooks { Ok(None) } else { work(performer, task).await.map(Some) }
     }
 
-    /// Shows events to the agent's observers, and gives them back so that the history holds them.
+    /// Shows events to the agent's observers. The history holds them as this activity's input.
+    #[activity(name = "cantus.show")]
+    pub(crate) async fn show(
+        self: Arc<Self>,
+        _ctx: ActivityContext,
+        batch: Batch,
+    ) -> Result<(), ActivityError> {
+        self.observe(&batch);
+        Ok(())
+    }
+
+    /// Shows events as a local activity, of which the history holds only the result.
     #[activity(name = "cantus.publish")]
     pub(crate) async fn publish(
         self: Arc<Self>,
         _ctx: ActivityContext,
-        events: Vec<(Path, Event)>,
-    ) -> Result<Published, ActivityError> {
-        events.iter().for_each(|(path, event)| remote::show(&self.agent, path, event));
-        let events = events.into_iter().map(|(_, event)| event).collect();
-        Ok(Published { version: Format::default(), events })
+        batch: Batch,
+    ) -> Result<Batch, ActivityError> {
+        self.observe(&batch);
+        Ok(batch)
     }
 }
 
 impl Activities {
+    fn observe(&self, batch: &Batch) {
+        batch.events.iter().for_each(|(path, event)| remote::show(&self.agent, path, event));
+    }
+
     fn performer(&self, task: &Task) -> Result<Performer, ActivityError> {
         let root = task.run.split('/').next().unwrap_or_default();
         let scope = task.scope.as_deref();
@@ -121,10 +135,10 @@ async fn work(performer: Performer, task: Task) -> Result<EventKind, ActivityErr
     };
     Ok(match (json_size(&kind), call) {
         (..=MAX_PAYLOAD, _) => kind,
-        (bytes, Some(call)) => {
+        (bytes, Some(call)) if matches!(kind, EventKind::CallEnded { .. }) => {
             remote::call_ended(remote::result_lost(&call, &too_large("it", bytes)))
         }
-        (bytes, None) => Machine::stop(Outcome::Failed(too_large("the next event", bytes))),
+        (bytes, _) => Machine::stop(Outcome::Failed(too_large("the next event", bytes))),
     })
 }
 

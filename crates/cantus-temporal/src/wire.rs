@@ -116,19 +116,19 @@ impl Work {
     /// The call that this work gives its result.
     pub(crate) fn call(&self) -> Option<&Call> {
         match self {
-            Self::Act { action: Action::Run { call, .. }, .. } | Self::Conclude { call, .. } => {
-                Some(call)
-            }
+            Self::Act { action: Action::Run { call, .. }, .. }
+            | Self::Delegate { call, .. }
+            | Self::Conclude { call, .. } => Some(call),
             _ => None,
         }
     }
 }
 
-/// A stretch of a run's events, as clients find it in the history.
+/// A stretch of a run's events, as observers are shown it and clients find it in the history.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Published {
+pub(crate) struct Batch {
     pub(crate) version: Format,
-    pub(crate) events: Vec<Event>,
+    pub(crate) events: Vec<(Path, Event)>,
 }
 
 /// Why `what`, of `bytes`, cannot be sent.

@@ -64,7 +64,8 @@ impl Worker {
         self
     }
 
-    /// Has at most this many model turns and skill calls under way. The default is 100.
+    /// Has at most this many activities, such as model turns and skill calls, under way. The
+    /// default is 100.
     pub fn max_activities(self, activities: usize) -> Self {
         Self { max_activities: activities.max(1), ..self }
     }

@@ -20,7 +20,7 @@ use temporalio_common::protos::{
 use super::Client;
 use crate::{
     TemporalError, TemporalErrorKind,
-    wire::{Input, Published, Start, Verdict},
+    wire::{Batch, Input, Start, Verdict},
     workflow::AgentWorkflow,
 };
 
@@ -52,10 +52,15 @@ impl Entry {
             Attributes::MarkerRecordedEventAttributes(mut marker) => {
                 match extract_local_activity_marker_details(&mut marker.details) {
                     (Some(data), Some(result)) if data.activity_type == "cantus.publish" => {
-                        Self::Events(parse::<Published>(&result.data)?.events)
+                        Self::events(parse(&result.data)?)
                     }
                     _ => Self::Other,
                 }
+            }
+            Attributes::ActivityTaskScheduledEventAttributes(activity)
+                if activity.activity_type.as_ref().is_some_and(|of| of.name == "cantus.show") =>
+            {
+                Self::events(first(activity.input)?)
             }
             Attributes::WorkflowExecutionSignaledEventAttributes(signal)
                 if signal.signal_name == "cantus.decide" =>
@@ -81,6 +86,10 @@ impl Entry {
             }
             _ => Self::Other,
         })
+    }
+
+    fn events(batch: Batch) -> Self {
+        Self::Events(batch.events.into_iter().map(|(_, event)| event).collect())
     }
 }
 
@@ -193,7 +202,10 @@ impl Reader {
         }
         self.newest = describe(&self.client, &self.id).await?;
         let is_read = self.newest.run_id() == self.execution && self.position >= self.length();
-        Ok(is_read && self.newest.raw().pending_workflow_task.is_none())
+        let newest = self.newest.raw();
+        Ok(is_read
+            && newest.pending_workflow_task.is_none()
+            && newest.pending_activities.is_empty())
     }
 
     fn length(&self) -> i64 {

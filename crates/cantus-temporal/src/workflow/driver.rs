@@ -5,11 +5,14 @@ use std::{collections::BTreeMap, fmt, mem, sync::Arc};
 use cantus_core::{
     Call,
     driver::{Action, Ending, Machine, Next, Tree, json_size, remote, sub_agent_id},
-    event::{Event, EventKind, Outcome, Recovery},
+    event::{EventKind, Outcome, Recovery, Setup},
 };
 use temporalio_sdk::{ApplicationFailure, WorkflowResult, WorkflowTermination};
 
-use super::{Output, engine::Engine};
+use super::{
+    Output,
+    engine::{Done, Engine, Place},
+};
 use crate::wire::{Delegation, Format, MAX_PAYLOAD, Path, Start, State, Task, Work, too_large};
 
 /// A request past this size is compacted. The room above it is for the reply and the next
@@ -19,23 +22,22 @@ const MAX_REQUEST: usize = 1_500_000;
 pub(super) struct Driver<'a> {
     engine: Engine<'a>,
     state: State,
-    unpublished: Vec<(Path, Event)>,
     /// Activities cannot cross into the next execution, so none may start.
     is_draining: bool,
 }
 
 impl<'a> Driver<'a> {
     pub(super) async fn start(mut engine: Engine<'a>, start: Start) -> WorkflowResult<Self> {
-        let (state, unpublished) = match start {
+        let state = match start {
             Start::Continued { state, verdicts } => {
                 engine.queue_verdicts(verdicts);
-                (*state, Vec::new())
+                *state
             }
             Start::New(order) => {
                 let (run, scope) = (engine.run_id(), order.brief.scope.clone());
                 let (version, work) = (Format::default(), Work::Begin(order));
                 let task = Task { version, run: run.clone(), scope, path: Path::new(), work };
-                let started = match engine.prepare(task).await {
+                let started = match engine.prepare(task, Place::Here).await {
                     Some(EventKind::Stopping { outcome: Outcome::Failed(error), .. }) => {
                         return Err(fail(error));
                     }
@@ -45,10 +47,11 @@ impl<'a> Driver<'a> {
                     _ => return Err(fail("the worker did not start the run")),
                 };
                 let tree = Tree::new(&started).map_err(fail)?;
-                (State { tree, delegations: BTreeMap::new() }, vec![(Path::new(), started)])
+                engine.queue_event(Path::new(), started);
+                State { tree, delegations: BTreeMap::new() }
             }
         };
-        Ok(Self { engine, state, unpublished, is_draining: false })
+        Ok(Self { engine, state, is_draining: false })
     }
 
     pub(super) async fn finish(mut self) -> WorkflowResult<Output> {
@@ -57,11 +60,17 @@ impl<'a> Driver<'a> {
                 self.engine.should_continue_as_new() && self.state_size() <= MAX_PAYLOAD;
             self.advance().await?;
             self.engine.set_alarm(self.deadline());
-            self.engine.publish(mem::take(&mut self.unpublished)).await?;
+            let is_resting = self.state.tree.root.outcome().is_some()
+                || self.is_draining && self.engine.is_idle();
+            if is_resting {
+                self.engine.flush(self.place()).await?;
+            } else {
+                self.engine.publish(self.place()).await?;
+            }
             match self.state.tree.root.outcome() {
                 Some(Outcome::Paused) => self.await_decisions().await?,
                 Some(_) => return self.close().await,
-                None if self.is_draining && self.engine.is_idle() => {
+                None if is_resting => {
                     let bytes = self.state_size();
                     self.engine.make_room(bytes).await;
                     // Temporal hands no cancellation on to the next execution.
@@ -71,8 +80,8 @@ impl<'a> Driver<'a> {
                 }
                 None => {
                     let mut done = self.engine.wait().await;
-                    while let Some((run, kind)) = done {
-                        self.record(&run, kind)?;
+                    while let Some(Done { run, call, kind }) = done {
+                        self.accept(&run, call, kind)?;
                         done = self.engine.take_done().await;
                     }
                 }
@@ -132,24 +141,32 @@ impl<'a> Driver<'a> {
     /// Starts the sub-agent behind `call`, or wakes it from its pause.
     async fn delegate(&mut self, parent: &Arc<str>, call: Call) -> WorkflowResult<()> {
         let run = sub_agent_id(parent, &call.id);
-        let path = [self.path(parent), vec![call.name.clone()]].concat();
         if self.state.tree.get(&run).is_none() {
             let setup = remote::setup_for(None, self.machine(parent)?.setup());
-            let task = self.task(parent, Work::Delegate { setup, call: call.clone() });
-            let setup = match self.engine.prepare(task).await {
-                Some(EventKind::Started(setup)) => setup,
-                Some(refusal) => return self.record(parent, refusal),
-                None => return Err(fail("the worker did not start the sub-agent")),
-            };
-            let started =
-                remote::started(run.clone(), Some(parent.clone()), self.engine.now(), setup);
-            self.state.tree.apply(&started).map_err(fail)?;
-            self.unpublished.push((path.clone(), started));
+            return self.prepare(parent, Work::Delegate { setup, call }).await;
         }
-        self.state
-            .delegations
-            .insert(run.clone(), Delegation { parent: parent.clone(), call, path });
+        self.await_sub_agent(parent, call);
         self.resume(&run).await
+    }
+
+    fn start_sub_agent(
+        &mut self,
+        parent: &Arc<str>,
+        call: Call,
+        setup: Arc<Setup>,
+    ) -> WorkflowResult<()> {
+        let run = sub_agent_id(parent, &call.id);
+        let started = remote::started(run.clone(), Some(parent.clone()), self.engine.now(), setup);
+        self.state.tree.apply(&started).map_err(fail)?;
+        self.await_sub_agent(parent, call);
+        self.engine.queue_event(self.path(&run), started);
+        Ok(())
+    }
+
+    fn await_sub_agent(&mut self, parent: &Arc<str>, call: Call) {
+        let run = sub_agent_id(parent, &call.id);
+        let path = [self.path(parent), vec![call.name.clone()]].concat();
+        self.state.delegations.insert(run, Delegation { parent: parent.clone(), call, path });
     }
 
     /// Hands an ended or paused sub-agent's result to its caller.
@@ -169,7 +186,7 @@ impl<'a> Driver<'a> {
             return Ok(());
         }
         let (model, limits) = (machine.setup().model.clone(), machine.limits());
-        let resumed = self.engine.prepare(self.task(run, Work::Resume(limits))).await;
+        let resumed = self.engine.prepare(self.task(run, Work::Resume(limits)), self.place()).await;
         // If the worker cannot tell its model, the run's next activity will say why.
         let resumed = resumed.filter(|kind| matches!(kind, EventKind::Resumed { .. }));
         self.record(run, resumed.unwrap_or_else(|| remote::resumed(model, limits)))
@@ -192,11 +209,26 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Does `work` in this process if the worker will, and else as an activity.
+    /// Does `work` in this process if that is safe and the worker will, and else as an activity.
     async fn prepare(&mut self, run: &Arc<str>, work: Work) -> WorkflowResult<()> {
-        match self.engine.prepare(self.task(run, work.clone())).await {
-            Some(kind) => self.record(run, kind),
-            None => self.launch(run, work).await,
+        if self.place() == Place::Here
+            && let Some(kind) = self.engine.prepare(self.task(run, work.clone()), Place::Here).await
+        {
+            return self.accept(run, work.call().cloned(), kind);
+        }
+        self.launch(run, work).await
+    }
+
+    /// Takes in what came of some work for `run`.
+    fn accept(
+        &mut self,
+        run: &Arc<str>,
+        call: Option<Call>,
+        kind: EventKind,
+    ) -> WorkflowResult<()> {
+        match (call, kind) {
+            (Some(call), EventKind::Started(setup)) => self.start_sub_agent(run, call, setup),
+            (_, kind) => self.record(run, kind),
         }
     }
 
@@ -244,7 +276,7 @@ impl<'a> Driver<'a> {
             self.engine.cancel(|id| id == run || is_below(id));
             self.state.delegations.retain(|id, _| !is_below(id));
         }
-        self.unpublished.push((self.path(run), event));
+        self.engine.queue_event(self.path(run), event);
         Ok(())
     }
 
@@ -255,6 +287,10 @@ impl<'a> Driver<'a> {
             .chain(self.state.delegations.keys())
             .cloned()
             .collect()
+    }
+
+    fn place(&self) -> Place {
+        self.engine.place(self.state.tree.pending().len())
     }
 
     fn deadline(&self) -> Option<u64> {

@@ -60,6 +60,21 @@ async fn long_calls_heartbeat_and_see_cancellation() -> Result<()> {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Temporal"]
+async fn a_run_whose_calls_take_every_slot_can_be_cancelled() -> Result<()> {
+    let (mut site, (hang, counts)) = (Site::new().await?, hang());
+    site.spawn(site.worker(agent(Obedient, [hang]).build()).max_activities(2));
+    let handle = site.run("hang & hang & hang").start().await?;
+    until("two calls run", || counts[0].load(SeqCst) == 2).await?;
+
+    handle.cancel().await?;
+    let run = handle.wait().await?;
+    assert_eq!((run.outcome(), results(&run).len()), (&Outcome::Cancelled, 3));
+    site.replay(&run).await?;
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal"]
 async fn limits_hold() -> Result<()> {
     let (mut site, (hang, counts)) = (Site::new().await?, hang());
     let hasty = agent(Obedient, [hang.clone()]).max_time(Duration::from_secs(1)).build();

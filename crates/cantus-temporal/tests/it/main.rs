@@ -1,5 +1,6 @@
 //! The ignored tests start a Temporal server: `cargo xtask e2e` runs them.
 
+mod bursts;
 mod connecting;
 mod control;
 mod failures;

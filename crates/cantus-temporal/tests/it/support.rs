@@ -12,6 +12,7 @@ use cantus_core::{
     model::{Deltas, Model, ModelError, Reply, Request, Usage},
 };
 use cantus_temporal::{Client, RunBuilder, Worker, replay_history};
+use futures_util::FutureExt;
 use prost::Message as _;
 use serde_json::{Value, json};
 use temporalio_common::protos::temporal::api::{
@@ -24,9 +25,12 @@ use xtask::temporal::{Temporal, UNTHROTTLED};
 /// Shorter than the default, for prompt cancellation, yet longer than a loaded machine stalls.
 const HEARTBEAT: Duration = Duration::from_secs(12);
 
+/// Several times what the longest test takes on a slow machine.
+const DEADLINE: Duration = Duration::from_secs(300);
+
 /// A server, and a task queue that no other test uses.
 pub(crate) struct Site {
-    workers: JoinSet<()>,
+    tasks: JoinSet<()>,
     pub(crate) client: Client,
     pub(crate) queue: String,
     pub(crate) server: Temporal,
@@ -48,10 +52,28 @@ impl Site {
 
     pub(crate) async fn on(server: Temporal) -> Result<Self> {
         let client = Client::builder(server.address()).identity("test").connect().await?;
-        let (workers, queue) = (JoinSet::new(), new_run_id().to_string());
+        let (tasks, queue) = (JoinSet::new(), new_run_id().to_string());
         // The task would have closed the workflow on a signal that it had not seen.
         let harmless = vec![WorkflowTaskFailedCause::UnhandledCommand];
-        Ok(Self { workers, client, queue, server, harmless })
+        let mut site = Self { tasks, client, queue, server, harmless };
+        site.give_up_after(tokio::time::sleep(DEADLINE).map(|()| "the test is overdue".into()));
+        Ok(site)
+    }
+
+    /// A run waits for a worker for good, so a test would too, unless its runs are terminated.
+    fn give_up_after(&mut self, reason: impl Future<Output = String> + Send + 'static) {
+        let server = Temporal::at(self.server.address());
+        let runs = format!("TaskQueue = '{}'", self.queue);
+        self.tasks.spawn(async move {
+            let mut reason = reason.await;
+            reason.truncate(reason.floor_char_boundary(500));
+            let terminate =
+                ["workflow", "terminate", "--yes", "--query", &runs, "--reason", &reason];
+            loop {
+                server.cli(&terminate).unwrap();
+                tokio::time::sleep(Duration::from_secs(5)).await;
+            }
+        });
     }
 
     pub(crate) fn worker(&self, agent: Agent) -> Worker {
@@ -59,7 +81,7 @@ impl Site {
     }
 
     pub(crate) fn spawn(&mut self, worker: Worker) {
-        self.workers.spawn(async { worker.run().await.unwrap() });
+        self.give_up_after(worker.run().map(|ended| format!("a worker ended: {ended:?}")));
     }
 
     pub(crate) fn serve(&mut self, agent: Agent) {

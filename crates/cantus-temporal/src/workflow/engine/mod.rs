@@ -1,5 +1,7 @@
 //! The commands that the workflow gives Temporal, kept within Temporal's limits.
 
+mod publishing;
+
 use std::{
     future::poll_fn,
     mem,
@@ -12,7 +14,7 @@ use std::{
 use cantus_core::{
     Call,
     driver::{Action, Machine, interrupted, json_size, remote},
-    event::{Event, EventKind, Outcome, Recovery},
+    event::{EventKind, Outcome, Recovery},
 };
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use temporalio_common::RetryPolicy;
@@ -21,10 +23,11 @@ use temporalio_sdk::{
     TimerOptions, WorkflowCancellationToken, WorkflowContext, WorkflowResult,
 };
 
+use self::publishing::Outbox;
 use super::AgentWorkflow;
 use crate::{
     activities::Activities,
-    wire::{Format, Input, MAX_PAYLOAD, Path, Patience, Start, State, Task, Verdict, Work},
+    wire::{Format, Input, Patience, Start, State, Task, Verdict, Work},
 };
 
 /// The commands of one workflow task may take 4 MB. A local activity's result is measured only
@@ -49,6 +52,9 @@ pub(super) struct Engine<'a> {
     patience: Patience,
     /// Polled in order, so that a replay takes their results in the same order.
     jobs: Vec<Job<'a>>,
+    /// How many activities were cancelled. The server may yet hear from them.
+    abandoned: usize,
+    outbox: Outbox<'a>,
     alarm: Option<(u64, Pending<'a, ()>)>,
     /// The bytes of this execution's history, and how many of them the server is known to have.
     written: usize,
@@ -64,6 +70,22 @@ struct Job<'a> {
     result: Pending<'a, Result<EventKind, ActivityExecutionError>>,
 }
 
+/// What an activity has to record, with the run and the call that it worked for.
+pub(super) struct Done {
+    pub(super) run: Arc<str>,
+    pub(super) call: Option<Call>,
+    pub(super) kind: EventKind,
+}
+
+/// Where quick work is done.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    /// In this process, as a local activity, with no trip to the server.
+    Here,
+    /// On any worker, as an activity.
+    Anywhere,
+}
+
 /// A command that has its own token, since the machine says what a cancelled run does.
 struct Pending<'a, T> {
     future: LocalBoxFuture<'a, T>,
@@ -72,8 +94,17 @@ struct Pending<'a, T> {
 
 impl<'a> Engine<'a> {
     pub(super) fn new(ctx: &'a WorkflowContext<AgentWorkflow>, patience: Patience) -> Self {
-        let jobs = Vec::new();
-        Self { ctx, patience, jobs, alarm: None, written: 0, sent: 0, has_launched: false }
+        Self {
+            ctx,
+            patience,
+            jobs: Vec::new(),
+            abandoned: 0,
+            outbox: Outbox::default(),
+            alarm: None,
+            written: 0,
+            sent: 0,
+            has_launched: false,
+        }
     }
 
     pub(super) fn run_id(&self) -> Arc<str> {
@@ -109,12 +140,29 @@ impl<'a> Engine<'a> {
         self.written > MAX_HISTORY_BYTES || self.ctx.history_length() > MAX_HISTORY_EVENTS
     }
 
-    /// Does `task` in this process, with no trip to the server, unless the worker declines.
-    pub(super) async fn prepare(&mut self, task: Task) -> Option<EventKind> {
-        self.make_room(0).await;
+    /// Where quick work is safe, while `undecided` calls wait for decisions.
+    ///
+    /// The server drops a workflow task if over 2 MB or 100 events come in while it runs. If a
+    /// local activity is under way then, the SDK goes on from the dropped task's state, and writes
+    /// a history that does not replay; in a debug build it panics. One result or one decision is
+    /// never that much, but two may be.
+    pub(super) fn place(&self, undecided: usize) -> Place {
+        if self.jobs.len() + self.abandoned + undecided > 1 { Place::Anywhere } else { Place::Here }
+    }
+
+    /// Does quick work and waits for it. Gives nothing if the worker declines.
+    pub(super) async fn prepare(&mut self, task: Task, place: Place) -> Option<EventKind> {
         let call = task.work.call().cloned();
-        let done =
-            self.ctx.execute_local_activity(Activities::prepare, task, local_options()).await;
+        let done = match place {
+            Place::Here => {
+                self.make_room(0).await;
+                self.ctx.execute_local_activity(Activities::prepare, task, local_options()).await
+            }
+            Place::Anywhere => {
+                self.make_room(json_size(&task)).await;
+                self.ctx.execute_activity(Activities::prepare, task, self.quick_options()).await
+            }
+        };
         let kind = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
         self.written += json_size(&kind);
         kind
@@ -128,11 +176,9 @@ impl<'a> Engine<'a> {
             _ => self.patience.attempts,
         };
         let token = WorkflowCancellationToken::new();
-        let retries =
-            RetryPolicy::builder().maximum_attempts(attempts).maximum_interval(MAX_BACKOFF);
         let options = ActivityOptions::with_start_to_close_timeout(NO_TIMEOUT)
             .heartbeat_timeout(self.patience.heartbeat)
-            .retry_policy(retries.build())
+            .retry_policy(retries(attempts))
             .cancellation_token(token.clone())
             .summary(summary(&task.work));
         let (run, call) = (task.run.clone(), task.work.call().cloned());
@@ -144,35 +190,18 @@ impl<'a> Engine<'a> {
 
     /// Cancels the activities of the runs that `is_stopped`.
     pub(super) fn cancel(&mut self, is_stopped: impl Fn(&str) -> bool) {
-        self.jobs
-            .extract_if(.., |job| is_stopped(&job.run))
-            .for_each(|job| job.result.token.cancel());
+        for job in self.jobs.extract_if(.., |job| is_stopped(&job.run)) {
+            job.result.token.cancel();
+            self.abandoned += 1;
+        }
     }
 
-    /// Puts `events` in the history, in as many payloads as they need.
-    pub(super) async fn publish(&mut self, events: Vec<(Path, Event)>) -> WorkflowResult<()> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for event in events {
-            let size = json_size(&event);
-            if bytes + size > MAX_PAYLOAD {
-                self.publish_batch(mem::take(&mut batch), mem::take(&mut bytes)).await?;
-            }
-            batch.push(event);
-            bytes += size;
-        }
-        self.publish_batch(batch, bytes).await
-    }
-
-    async fn publish_batch(
-        &mut self,
-        batch: Vec<(Path, Event)>,
-        bytes: usize,
-    ) -> WorkflowResult<()> {
-        if !batch.is_empty() {
-            self.make_room(bytes).await;
-            self.ctx.execute_local_activity(Activities::publish, batch, local_options()).await?;
-        }
-        Ok(())
+    /// Quick work sends no heartbeats, so all of it has to fit in the time of one.
+    fn quick_options(&self) -> ActivityOptions {
+        ActivityOptions::with_start_to_close_timeout(self.patience.heartbeat)
+            .retry_policy(retries(self.patience.attempts))
+            .cancellation_token(WorkflowCancellationToken::new())
+            .build()
     }
 
     /// Counts a command of `bytes`. If this workflow task may be too full for it, a timer ends
@@ -202,12 +231,14 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Waits for an activity, the alarm or a cancellation. Gives what an activity has to record.
-    pub(super) async fn wait(&mut self) -> Option<(Arc<str>, EventKind)> {
+    /// Waits for a job, a batch being shown, the alarm or a cancellation. Gives what a job has to
+    /// record.
+    pub(super) async fn wait(&mut self) -> Option<Done> {
         let ctx = self.ctx;
         let mut cancelled = pin!(ctx.cancelled());
         poll_fn(|cx| match self.poll_jobs(cx) {
             Some(done) => Poll::Ready(Some(done)),
+            None if self.poll_shown(cx).is_ready() => Poll::Ready(None),
             None if self
                 .alarm
                 .take_if(|(_, alarm)| alarm.future.poll_unpin(cx).is_ready())
@@ -220,12 +251,12 @@ impl<'a> Engine<'a> {
         .await
     }
 
-    /// What an activity that has already ended has to record.
-    pub(super) async fn take_done(&mut self) -> Option<(Arc<str>, EventKind)> {
+    /// What a job that has already ended has to record.
+    pub(super) async fn take_done(&mut self) -> Option<Done> {
         poll_fn(|cx| Poll::Ready(self.poll_jobs(cx))).await
     }
 
-    fn poll_jobs(&mut self, cx: &mut Context<'_>) -> Option<(Arc<str>, EventKind)> {
+    fn poll_jobs(&mut self, cx: &mut Context<'_>) -> Option<Done> {
         let (at, done) = self.jobs.iter_mut().enumerate().find_map(|(at, job)| {
             let Poll::Ready(done) = job.result.future.poll_unpin(cx) else { return None };
             Some((at, done))
@@ -236,7 +267,7 @@ impl<'a> Engine<'a> {
         self.sent = self.sent.max(job.written);
         let bytes = json_size(&kind);
         (self.written, self.sent) = (self.written + bytes, self.sent + bytes);
-        Some((job.run, kind))
+        Some(Done { run: job.run, call: job.call, kind })
     }
 
     /// Waits for decisions. Gives none if the run is cancelled.
@@ -263,6 +294,10 @@ impl<'a> Engine<'a> {
         let input = Input { version: Format::default(), patience: self.patience, start };
         match self.ctx.continue_as_new(input, ContinueAsNewOptions::default())? {}
     }
+}
+
+fn retries(attempts: u32) -> RetryPolicy {
+    RetryPolicy::builder().maximum_attempts(attempts).maximum_interval(MAX_BACKOFF).build()
 }
 
 fn local_options() -> LocalActivityOptions {
