@@ -225,10 +225,6 @@ fn count(schema: &Value, min: &str, max: &str) -> Count {
     Count { min: limit(min).unwrap_or(0), max: limit(max).unwrap_or(usize::MAX) }
 }
 
-fn step(schema: &Value) -> Option<f64> {
-    schema["multipleOf"].as_f64().filter(|step| *step > 0.0)
-}
-
 fn integer(schema: &Value) -> Integer {
     let bound = |keyword: &str, round: fn(f64) -> f64| {
         let number = schema[keyword].as_number()?;
@@ -260,7 +256,7 @@ fn integer(schema: &Value) -> Integer {
     Integer {
         min: [bound("minimum", f64::ceil), above].into_iter().flatten().fold(floor, i128::max),
         max: [bound("maximum", f64::floor), below].into_iter().flatten().fold(ceiling, i128::min),
-        multiple_of: step(schema),
+        multiple_of: schema["multipleOf"].as_f64(),
         of_type,
         #[cfg(feature = "protobuf")]
         width: width.unwrap_or(Width::I64),
@@ -273,7 +269,7 @@ fn number(schema: &Value) -> Number {
         max: schema["maximum"].as_f64(),
         above: schema["exclusiveMinimum"].as_f64(),
         below: schema["exclusiveMaximum"].as_f64(),
-        multiple_of: step(schema),
+        multiple_of: schema["multipleOf"].as_f64(),
         bits: match schema["format"].as_str() {
             Some("float") => Some(32),
             Some("double") => Some(64),

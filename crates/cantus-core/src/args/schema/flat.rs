@@ -49,11 +49,12 @@ pub(super) fn own_forms(schema: &Keywords) -> Result<Vec<Keywords>, String> {
     let limits = |keyword: &str| {
         matches!(keyword, "enum" | "format") || TYPES.iter().any(|(_, of)| of.contains(&keyword))
     };
-    let mut form: Keywords = schema.iter().filter(|(key, _)| limits(key)).map(owned).collect();
+    let mut form: Keywords =
+        schema.iter().filter(|(key, value)| limits(key) && !value.is_null()).map(owned).collect();
     modernise(schema, &mut form);
 
     let types = match schema.get("type") {
-        None => return Ok(vec![form]),
+        None | Some(Value::Null) => return Ok(vec![form]),
         Some(Value::Array(types)) => types.as_slice(),
         Some(one) => std::slice::from_ref(one),
     };
@@ -69,15 +70,16 @@ pub(super) fn own_forms(schema: &Keywords) -> Result<Vec<Keywords>, String> {
 }
 
 fn modernise(schema: &Keywords, form: &mut Keywords) {
+    let given = |keyword| schema.get(keyword).filter(|value| !value.is_null());
     if let Some(only) = schema.get("const") {
         form.insert("enum".into(), json!([only]));
     }
     if let Some(prefix) = schema.get("items").filter(|items| items.is_array()) {
         form.insert("prefixItems".into(), prefix.clone());
         form.remove("items");
-        form.extend(schema.get("additionalItems").map(|rest| ("items".into(), rest.clone())));
+        form.extend(given("additionalItems").map(|rest| ("items".into(), rest.clone())));
     }
-    if let Some(rest) = schema.get("unevaluatedProperties") {
+    if let Some(rest) = given("unevaluatedProperties") {
         form.entry("additionalProperties").or_insert_with(|| rest.clone());
     }
     for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
@@ -85,6 +87,14 @@ fn modernise(schema: &Keywords, form: &mut Keywords) {
             form.remove(exclusive);
             let bound = applies.then(|| form.remove(bound)).flatten();
             form.extend(bound.map(|bound| (exclusive.into(), bound)));
+        }
+    }
+    if form.get("prefixItems") == Some(&json!([])) {
+        form.remove("prefixItems");
+    }
+    for keyword in ["properties", "patternProperties"] {
+        if let Some(empty @ Value::Array(_)) = form.get_mut(keyword) {
+            *empty = json!({});
         }
     }
     if form.get("required").is_some_and(|required| !required.is_array()) {
@@ -194,7 +204,7 @@ fn enums(notes: &Keywords, members: &[Value], declared: Option<&str>) -> Vec<Key
 fn declare_required(form: &mut Keywords) {
     let Some(Value::Array(mut required)) = form.remove("required") else { return };
     let mut seen = std::collections::HashSet::new();
-    required.retain(|name| name.as_str().is_some_and(|name| seen.insert(name.to_owned())));
+    required.retain(|name| seen.insert(name.clone()));
     if required.is_empty() {
         return;
     }

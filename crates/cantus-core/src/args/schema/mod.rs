@@ -5,6 +5,7 @@
 //! `type`, or an `anyOf` of those.
 
 mod flat;
+mod keyword;
 mod publish;
 mod refs;
 
@@ -131,6 +132,7 @@ impl<'a> Simplifier<'a> {
             Value::Bool(true) => &Map::new(),
             other => return Err(format!("{} is not a schema", super::cut(&other.to_string()))),
         };
+        keyword::check_limits(keywords)?;
         let list = |keyword| keywords.get(keyword).and_then(Value::as_array);
         let reference = keywords.get("$ref").and_then(Value::as_str);
         let all = list("allOf").map_or(&[][..], Vec::as_slice);
@@ -151,7 +153,7 @@ impl<'a> Simplifier<'a> {
             parts.push(self.union(branches, keep_ref, depth)?);
         }
 
-        let notes = keywords.iter().filter(|(keyword, _)| NOTES.contains(&keyword.as_str()));
+        let notes = keywords.iter().filter(|(keyword, value)| keyword::is_note(keyword, value));
         let mut whole = Expansion { notes: notes.map(flat::owned).collect(), forms };
         for mut part in parts {
             self.spend(whole.forms.len().saturating_mul(part.forms.len()), depth)?;

@@ -98,11 +98,56 @@ fn a_schema_that_cannot_be_followed_is_refused_by_name() {
         (json!({ "pattern": "(" }), "is not valid"),
         (json!({ "maximum": 3, "default": 4 }), "the default of `x` is refused"),
         (json!(7), "is not a schema"),
+        (json!({ "properties": "#" }), r##"`properties` must be an object, not "#""##),
+        (json!({ "maximum": "20" }), r#"`maximum` must be a number, not "20""#),
+        (json!({ "required": "id" }), "`required` must be an array of names"),
+        (json!({ "maxLength": -1 }), "`maxLength` must be a whole number"),
+        (json!({ "anyOf": { "type": "string" } }), "`anyOf` must be an array"),
     ];
     for (x, reason) in refusals {
         let error = from_schema(json!({ "properties": { "x": x }, "$defs": bomb })).unwrap_err();
         assert!(error.name() == "echo" && error.to_string().contains(reason), "{error}");
     }
+}
+
+#[test]
+fn a_schema_as_other_languages_write_it_reads_like_a_clean_one() {
+    let pairs = [
+        (json!({ "type": "object", "properties": [] }), json!({ "properties": {} })),
+        (
+            json!({ "type": "object", "properties": null, "required": null }),
+            json!({ "type": "object" }),
+        ),
+        (json!({ "type": "array", "items": null, "maxItems": null }), json!({ "type": "array" })),
+        (json!({ "type": null, "description": null, "examples": {} }), json!({})),
+    ];
+    for (written, clean) in pairs {
+        assert_eq!(shown(&with_x(written)), shown(&with_x(clean)));
+    }
+    assert_eq!(shown(&with_x(json!({ "const": null }))), &json!({ "type": "null" }));
+}
+
+#[test]
+fn whatever_a_keyword_holds_the_schema_shown_is_valid() {
+    let keywords = "type enum const format properties patternProperties required propertyNames \
+        additionalProperties unevaluatedProperties minProperties maxProperties items prefixItems \
+        additionalItems minItems maxItems uniqueItems minLength maxLength pattern minimum maximum \
+        exclusiveMinimum exclusiveMaximum multipleOf $ref allOf anyOf oneOf nullable description \
+        examples deprecated";
+    let values = json!([null, true, -1, 0, 1.5, 2, "a", [], [1], ["a"], [{}], {}, { "a": 1 }]);
+    let mut accepted = 0;
+    for keyword in keywords.split(' ') {
+        for value in values.as_array().unwrap() {
+            let odd = json!({ keyword: value });
+            for schema in [json!({ "properties": { "x": odd } }), odd] {
+                let Ok(skill) = from_schema(schema.clone()) else { continue };
+                let shown = &skill.spec().args_schema;
+                assert!(jsonschema::meta::is_valid(shown), "{schema} shows as {shown}");
+                accepted += 1;
+            }
+        }
+    }
+    assert!(accepted > 200, "{accepted}");
 }
 
 #[test]
