@@ -1,5 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod features;
 mod package;
 mod public_api;
 
@@ -32,6 +33,14 @@ const FEATURES: [&str; 11] = [
 enum Task {
     /// Runs every test that needs only Rust and the smallest models.
     Test,
+    /// Lints and tests one crate, on the dependencies that the other tasks build.
+    Check {
+        /// The crate, such as `cantus-core`.
+        package: String,
+        /// Passed to the tests, as a filter or `--ignored` is.
+        #[arg(allow_hyphen_values = true)]
+        test_args: Vec<String>,
+    },
     /// Runs the tests against real servers, peers' clients and a browser, which they install.
     E2e {
         /// Adds every kill, the feature matrix and the 1.7B model.
@@ -73,6 +82,7 @@ struct Bench {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test => run(&mut cargo_test()),
+        Task::Check { package, test_args } => check(&package, &test_args),
         Task::E2e { full } => e2e(full),
         Task::Codegen { check } => codegen(check),
         Task::Package => package::check(),
@@ -105,6 +115,13 @@ fn cargo_test() -> Command {
     test
 }
 
+fn check(package: &str, test_args: &[String]) -> Result<()> {
+    let selection = ["-p", package, "-p", features::PACKAGE, "--all-features", "--tests", "--"];
+    run(cargo("fmt").args(["--check", "-p", package]))?;
+    run(cargo("clippy").args(selection).args(["-D", "warnings"]))?;
+    run(cargo("test").args(selection).args(test_args))
+}
+
 /// End-to-end tests are `#[ignore]`d, and those for `--full` only have `full_` in their names.
 fn e2e(full: bool) -> Result<()> {
     let mut test = cargo_test();
@@ -125,6 +142,7 @@ fn codegen(check: bool) -> Result<()> {
         test.env("UPDATE_EXPECT", "1").env("TRYBUILD", "overwrite");
     }
     run(test.args(["--tests", "generated"]))?;
+    features::check()?;
     public_api::refresh(check)
 }
 
