@@ -1,8 +1,11 @@
 //! What several parts ask of a JSON value.
 
-use std::io;
+use std::{fmt, io};
 
-use serde::Serialize;
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{MapAccess, SeqAccess, Visitor},
+};
 use serde_json::Value;
 
 /// The deepest value that an event may hold. serde_json reads 128 levels, and the event and what
@@ -41,6 +44,72 @@ pub(crate) fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => items.iter().all(fits),
         Value::Object(fields) => fields.values().all(fits),
-        _ => true,
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => true,
+    }
+}
+
+/// Whether `value` holds more than about `bytes`. It stops counting there.
+pub(crate) fn exceeds(value: &Value, bytes: usize) -> bool {
+    fn left_after(value: &Value, left: usize) -> Option<usize> {
+        let left = left.checked_sub(size_of::<Value>())?;
+        match value {
+            Value::String(text) => left.checked_sub(text.len()),
+            Value::Array(items) => items.iter().try_fold(left, |left, item| left_after(item, left)),
+            Value::Object(fields) => fields.iter().try_fold(left, |left, (key, field)| {
+                left_after(field, left.checked_sub(key.len())?)
+            }),
+            Value::Null | Value::Bool(_) | Value::Number(_) => Some(left),
+        }
+    }
+    left_after(value, bytes).is_none()
+}
+
+/// For `skip_serializing_if`, so that a field which is not in use leaves a stored form as it was.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Reads what a [`Value`] would, and keeps nothing. Unlike `IgnoredAny`, it refuses a number that
+/// is out of range.
+pub(crate) struct Readable;
+
+impl<'de> Deserialize<'de> for Readable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($visit:ident($($Type:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $Type)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Readable {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
+        while fields.next_entry::<Self, Self>()?.is_some() {}
+        Ok(self)
     }
 }

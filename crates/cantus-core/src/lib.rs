@@ -3,22 +3,35 @@
 //! Applications depend on `cantus`, which re-exports this crate. A new model or memory needs only
 //! this one.
 
+// A new kind of part or event must be handled wherever its kinds are told apart.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod agent;
+#[expect(clippy::wildcard_enum_match_arm, reason = "it matches on JSON and schemas, not events")]
 mod args;
 pub mod blocking;
+mod config;
 #[doc(hidden)]
 pub mod driver;
+mod error;
 pub mod event;
+mod hooks;
 mod journal;
 mod json;
 mod machine;
 pub mod memory;
 mod message;
 pub mod model;
+mod offload;
+mod panic;
 #[cfg(feature = "protobuf")]
+#[expect(clippy::wildcard_enum_match_arm, reason = "it matches on schemas, not events")]
 mod protobuf;
 mod run;
+mod scheduler;
+mod selection;
 mod skill;
+mod spec;
 pub mod testing;
 mod version;
 
@@ -29,15 +42,17 @@ pub use self::args::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_par
 pub use self::skill::support as __private;
 pub use self::skill::{
     CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
-    RegistryError, Skill, SkillBuilder, SkillError, SkillFn, Spec, get_registry, register_skill,
+    RegistryError, Skill, SkillBuilder, SkillError, SkillFn, get_registry, register_skill,
 };
 
 pub use self::{
     agent::{Agent, AgentBuilder, Resumable, RunBuilder, RunStream},
     driver::{Divergence, Replay},
+    error::{Cause, RunError},
     event::{CheckedCall, Decision, Outcome},
     journal::{Journal, JournalError, JournalErrorKind, JournalReader},
-    run::{Cause, Conversation, Fork, OutputError, Run, RunError},
+    run::{Conversation, Fork, OutputError, Run},
+    spec::Spec,
 };
 
 /// The future that a method of a `dyn` trait returns: `Box::pin(async move { … })`.

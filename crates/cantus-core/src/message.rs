@@ -62,10 +62,7 @@ impl Message {
 
     /// The results in this message.
     pub fn results(&self) -> impl Iterator<Item = &CallResult> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Result(result) => Some(result),
-            _ => None,
-        })
+        self.parts.iter().filter_map(Part::as_result)
     }
 }
 
@@ -119,7 +116,11 @@ impl Part {
             let text = match part {
                 Part::Text(text) => text,
                 Part::Json(value) => &json_text(value),
-                _ => continue,
+                Part::Image(_)
+                | Part::Call(_)
+                | Part::Result(_)
+                | Part::Opaque(_)
+                | Part::Recalled(_) => continue,
             };
             if (is_json || after_json) && !joined.is_empty() {
                 joined.push('\n');
@@ -131,10 +132,23 @@ impl Part {
     }
 
     pub(crate) fn as_call(&self) -> Option<&Call> {
-        match self {
-            Part::Call(call) => Some(call),
-            _ => None,
-        }
+        if let Part::Call(call) = self { Some(call) } else { None }
+    }
+
+    fn as_result(&self) -> Option<&CallResult> {
+        if let Part::Result(result) = self { Some(result) } else { None }
+    }
+
+    /// The bytes of the files of the images among `parts`.
+    pub(crate) fn image_bytes(parts: &[Part]) -> usize {
+        let bytes = |part: &Part| match part {
+            Part::Image(image) => image.base64.trim_end_matches('=').len() * 3 / 4,
+            Part::Result(result) => Self::image_bytes(&result.parts),
+            Part::Text(_) | Part::Json(_) | Part::Call(_) | Part::Opaque(_) | Part::Recalled(_) => {
+                0
+            }
+        };
+        parts.iter().map(bytes).sum()
     }
 }
 

@@ -127,9 +127,9 @@ fn function(skill: &Skill, facade: &Ident) -> (Ident, TokenStream) {
         ReturnType::Type(_, ty) => ty.span(),
         ReturnType::Default => ident.span(),
     });
-    let gave = local("gave");
+    let value = local("value");
     let returned = quote_spanned! {result_span=>
-        ::#facade::__private::Gave(#call #wait).result().and_then(|#gave| #gave.output())
+        ::#facade::__private::ReturnValue(#call #wait).result().and_then(|#value| #value.output())
     };
     let pattern = nested(values.iter());
     let (method, body) = match (signature.asyncness, state) {

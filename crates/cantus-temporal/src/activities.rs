@@ -4,8 +4,8 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use cantus_core::{
     Agent, Cause, Context,
-    driver::{Action, Machine, Performer, json_size, remote},
-    event::{EventKind, Outcome},
+    driver::{Loss, Performer, json_size},
+    event::EventKind,
     memory::MemoryErrorKind,
     model::{Deltas, ModelErrorKind},
 };
@@ -17,7 +17,7 @@ use temporalio_sdk::{
 
 use crate::{
     RunInfo,
-    wire::{Batch, MAX_PAYLOAD, Order, Task, Work, too_large},
+    wire::{ActivityInput, Batch, MAX_PAYLOAD, too_large},
 };
 
 /// Several beats may be late before the server takes the worker for dead.
@@ -39,7 +39,7 @@ impl Activities {
     pub(crate) async fn perform(
         self: Arc<Self>,
         ctx: ActivityContext,
-        task: Task,
+        task: ActivityInput,
     ) -> Result<EventKind, ActivityError> {
         let timeout = ctx.info().heartbeat_timeout.unwrap_or(Duration::MAX);
         let mut work = pin!(work(self.performer(&task)?, task));
@@ -59,15 +59,13 @@ impl Activities {
     pub(crate) async fn prepare(
         self: Arc<Self>,
         _ctx: ActivityContext,
-        task: Task,
+        task: ActivityInput,
     ) -> Result<Option<EventKind>, ActivityError> {
         let performer = self.performer(&task)?;
-        let runs_hooks = match task.work {
-            Work::Act { action: Action::Check { .. }, .. } => performer.has_hooks_before_calls(),
-            Work::Conclude { .. } => performer.has_hooks_after_calls(),
-            _ => false,
-        };
-        if runs_hooks { Ok(None) } else { work(performer, task).await.map(Some) }
+        match performer.waits_for_hooks(&task.work) {
+            true => Ok(None),
+            false => work(performer, task).await.map(Some),
+        }
     }
 
     /// Shows events to the agent's observers. The history holds them as this activity's input.
@@ -95,14 +93,15 @@ impl Activities {
 
 impl Activities {
     fn observe(&self, batch: &Batch) {
-        batch.events.iter().for_each(|(path, event)| remote::show(&self.agent, path, event));
+        let performer = self.agent.performer(&Context::new());
+        batch.events.iter().for_each(|(path, event)| performer.show(path, event));
     }
 
-    fn performer(&self, task: &Task) -> Result<Performer, ActivityError> {
+    fn performer(&self, task: &ActivityInput) -> Result<Performer, ActivityError> {
         let root = task.run.split('/').next().unwrap_or_default();
         let scope = task.scope.as_deref();
         let context = (self.context_of)(&RunInfo::new(root, scope.unwrap_or_default()));
-        let mut performer = Performer::new(self.agent.clone(), &context);
+        let mut performer = self.agent.performer(&context);
         if let Some(scope) = scope {
             performer = performer.in_scope(scope);
         }
@@ -110,45 +109,22 @@ impl Activities {
             // This is retried, since in the middle of a deployment another worker may have it.
             let missing =
                 || ApplicationFailure::new(format!("the worker has no sub-agent `{name}`"));
-            outer.behind(name).ok_or_else(|| ActivityError::Application(Box::new(missing())))
+            outer.sub_agent(name).ok_or_else(|| ActivityError::Application(Box::new(missing())))
         })
     }
 }
 
-async fn work(performer: Performer, task: Task) -> Result<EventKind, ActivityError> {
-    let Task { run, work, .. } = task;
-    let call = work.call().cloned();
-    let kind = match work {
-        Work::Begin(order) => begin(&performer, order).map_err(failure)?,
-        Work::Resume(limits) => performer.resumed(limits),
-        Work::Act { setup, limits, action } => {
-            let deltas = Deltas::default();
-            performer.perform(&run, &setup, limits, action, &deltas).await.map_err(failure)?
-        }
-        Work::Delegate { setup, call } => match performer.sub_agent(&run, &setup, &call) {
-            Ok(sub_agent) => EventKind::Started(Arc::new(sub_agent.setup)),
-            Err(refusal) => remote::call_ended(*refusal),
-        },
-        Work::Conclude { setup, call, ending, max_bytes } => {
-            performer.end_sub_agent(&setup, &call, ending, max_bytes).await
-        }
-    };
+async fn work(performer: Performer, task: ActivityInput) -> Result<EventKind, ActivityError> {
+    let call = task.work.call().cloned();
+    let kind =
+        performer.perform(&task.run, task.work, &Deltas::default()).await.map_err(failure)?;
     Ok(match (json_size(&kind), call) {
         (..=MAX_PAYLOAD, _) => kind,
         (bytes, Some(call)) if matches!(kind, EventKind::CallEnded { .. }) => {
-            remote::call_ended(remote::result_lost(&call, &too_large("it", bytes)))
+            Loss::Undeliverable(too_large("it", bytes)).into_event(Some(&call))
         }
-        (bytes, _) => Machine::stop(Outcome::Failed(too_large("the next event", bytes))),
+        (bytes, _) => Loss::Failed(too_large("the next event", bytes)).into_event(None),
     })
-}
-
-fn begin(performer: &Performer, order: Order) -> Result<EventKind, Cause> {
-    let mut setup = performer.setup(order.brief)?;
-    let limits = &mut setup.limits;
-    limits.iterations = order.iterations.unwrap_or(limits.iterations);
-    limits.tokens = order.tokens.or(limits.tokens);
-    limits.time = order.time.or(limits.time);
-    Ok(EventKind::Started(Arc::new(setup)))
 }
 
 /// Tells Temporal whether another attempt may help, and when.
@@ -161,7 +137,7 @@ fn failure(cause: Cause) -> ActivityError {
         Cause::Memory(error) => {
             (matches!(error.kind(), MemoryErrorKind::Unavailable | MemoryErrorKind::Model), None)
         }
-        _ => (false, None),
+        Cause::Journal(_) | Cause::Registry(_) | Cause::Invalid(_) | _ => (false, None),
     };
     let mut message = cause.to_string();
     message.truncate(message.floor_char_boundary(MAX_ERROR_BYTES));

@@ -71,6 +71,7 @@ impl TemporalError {
     }
 }
 
+#[expect(clippy::wildcard_enum_match_arm, reason = "gRPC's other codes all mean the same here")]
 fn kind_of(status: &temporalio_client::tonic::Status) -> TemporalErrorKind {
     use temporalio_client::tonic::Code;
     match status.code() {

@@ -21,6 +21,8 @@
 //! }
 //! ```
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod activities;
 mod client;
 mod error;

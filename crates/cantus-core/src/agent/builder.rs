@@ -1,9 +1,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{Agent, Config, hooks::Hooks};
+use super::Agent;
 use crate::{
     CallResult, Context, Registry,
-    event::{CheckedCall, Decision, Limits, Observer, micros},
+    config::Config,
+    event::{CheckedCall, Decision, Observer, micros},
     memory::Memory,
     model::Model,
 };
@@ -14,20 +15,7 @@ pub struct AgentBuilder(Config);
 
 impl AgentBuilder {
     pub(super) fn new(model: Box<dyn Model>) -> Self {
-        Self(Config {
-            name: "agent".into(),
-            model,
-            registry: None,
-            system: Box::new(|_| Arc::default()),
-            memory: None,
-            context: Context::new(),
-            hooks: Hooks::default(),
-            observers: Vec::new(),
-            limits: Limits::default(),
-            max_skills: 64,
-            skill_timeout: Duration::from_secs(120),
-            trace_content: false,
-        })
+        Self(Config::new(model))
     }
 
     /// Names the agent in events and spans.
@@ -145,6 +133,13 @@ impl AgentBuilder {
     /// The limit is never more than the tokens of the context.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.0.limits.result_bytes = bytes;
+        self
+    }
+
+    /// Allows this many bytes of images in the user's message, and in each result. A message with
+    /// more is refused, and a result loses its images and says so. The default is 64 MiB.
+    pub fn max_image_bytes(mut self, bytes: usize) -> Self {
+        self.0.max_image_bytes = bytes;
         self
     }
 

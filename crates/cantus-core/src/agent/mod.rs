@@ -1,50 +1,29 @@
 //! An agent: a model, its skills and its rules, ready to run.
 
 mod builder;
-pub(crate) mod hooks;
 mod run_builder;
-pub(crate) mod selection;
 mod stream;
 mod sub_agent;
-pub(crate) mod typed;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
+use self::run_builder::Start;
 pub use self::{
     builder::AgentBuilder,
     run_builder::{Resumable, RunBuilder},
     stream::RunStream,
 };
-use self::{hooks::Hooks, run_builder::Start};
 use crate::{
-    Context, Message, Registry, Run,
-    driver::Replay,
-    event::{Limits, Observer},
-    memory::Memory,
+    Context, Message, Run,
+    config::Config,
+    driver::{Performer, Replay},
     model::Model,
 };
 
 /// A model that can call skills. Clones are cheap and share everything, and any number of runs
 /// can go at once.
 #[derive(Clone)]
-pub struct Agent(pub(crate) Arc<Config>);
-
-type SystemPrompt = dyn Fn(&Context) -> Arc<str> + Send + Sync;
-
-pub(crate) struct Config {
-    pub(crate) name: String,
-    pub(crate) model: Box<dyn Model>,
-    pub(crate) registry: Option<Registry>,
-    pub(crate) system: Box<SystemPrompt>,
-    pub(crate) memory: Option<Box<dyn Memory>>,
-    pub(crate) context: Context,
-    pub(crate) hooks: Hooks,
-    pub(crate) observers: Vec<Box<dyn Observer>>,
-    pub(crate) limits: Limits,
-    pub(crate) max_skills: usize,
-    pub(crate) skill_timeout: Duration,
-    pub(crate) trace_content: bool,
-}
+pub struct Agent(Arc<Config>);
 
 impl Agent {
     /// An agent with the skills of the [global registry](crate::get_registry).
@@ -75,26 +54,18 @@ impl Agent {
     /// Goes through a recorded run with today's code, and reports
     /// the first point where it differs. The model is never asked.
     pub fn replay(&self, run: &Run) -> Replay {
-        Replay::new(self.clone(), run.stream().to_vec())
+        Replay::new(self.0.clone(), run.stream().to_vec())
     }
 
-    pub(crate) fn registry(&self) -> Registry {
-        self.0.registry.clone().unwrap_or_else(crate::get_registry)
-    }
-
-    /// The agent's limits, with the model's context where none was set.
-    pub(crate) fn limits(&self) -> Limits {
-        let Config { limits, model, .. } = &*self.0;
-        limits.within(limits.context_tokens.or_else(|| model.context_size()))
+    /// What performs this agent's work for a driver. Its skills see the values of `context`.
+    #[doc(hidden)]
+    pub fn performer(&self, context: &Context) -> Performer {
+        Performer::new(self.0.clone(), context)
     }
 }
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Config { name, model, .. } = &*self.0;
-        f.debug_struct("Agent")
-            .field("name", name)
-            .field("model", &model.name())
-            .finish_non_exhaustive()
+        self.0.fmt(f)
     }
 }

@@ -2,16 +2,18 @@ use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::unbounded_channel;
 
-use super::{Agent, RunStream, typed::OutputType};
+use super::{Agent, RunStream};
 use crate::{
     BoxFuture, Cancel, Cause, Context, Conversation, Fork, Journal, Message, Run, RunError,
-    driver::{Brief, Performer, Recorder, Sitting, new_run_id},
-    event::{Decision, Event, EventKind, Limits, Outcome, Setup, micros},
+    driver::{Backstop, Clock, Driver, Performer, Reader, Recorder, new_run_id},
+    event::{Decision, Event, EventKind, Outcome},
     journal::Writer,
     machine::Tree,
     memory::Scope,
+    run::output::OutputType,
+    scheduler::{NewRun, Overrides, RunInput, Scheduler},
 };
 
 /// A run that has yet to start. Await it for the [`Run`], or watch its [`events`](Self::events).
@@ -32,9 +34,7 @@ struct Options {
     output: Option<OutputType>,
     journal: Option<Journal>,
     decisions: Vec<(String, Decision)>,
-    iterations: Option<u32>,
-    tokens: Option<u64>,
-    time: Option<Duration>,
+    overrides: Overrides,
 }
 
 #[derive(Debug)]
@@ -126,42 +126,53 @@ impl RunBuilder {
     /// Overrides the [agent's limit](super::AgentBuilder::max_iterations). A resumed run's earlier
     /// turns count.
     pub fn max_iterations(mut self, turns: u32) -> Self {
-        self.options.iterations = Some(turns);
+        self.options.overrides.iterations = Some(turns);
         self
     }
 
     /// Overrides the [agent's limit](super::AgentBuilder::max_total_tokens).
     pub fn max_total_tokens(mut self, tokens: u64) -> Self {
-        self.options.tokens = Some(tokens);
+        self.options.overrides.tokens = Some(tokens);
         self
     }
 
     /// Overrides the [agent's limit](super::AgentBuilder::max_time).
     pub fn max_time(mut self, time: Duration) -> Self {
-        self.options.time = Some(time);
+        self.options.overrides.set_time(time);
         self
     }
 
     /// The run as a live stream of events, with the reply's text as it is written.
     pub fn events(self) -> RunStream {
         let (sender, receiver) = unbounded_channel();
-        RunStream::new(Box::pin(self.execute(Some(sender))), receiver)
+        RunStream::new(self.launch(Reader { stream: Some(sender), ..Reader::default() }), receiver)
     }
 
-    async fn execute(self, live: Option<UnboundedSender<Event>>) -> Result<Run, RunError> {
+    fn launch(self, reader: Reader) -> Backstop<Result<Run, RunError>> {
+        let gate = reader.gate.clone();
+        let run = async move { Box::pin(self.prepare(reader)).await?.run().await };
+        Backstop::new(Box::pin(run), gate)
+    }
+
+    async fn prepare(self, reader: Reader) -> Result<Driver, RunError> {
         let Self { agent, start, mut options } = self;
-        let performer = Performer::new(agent, &options.context).with_output(options.output);
-        let (past, writer) = match start {
-            Start::New(input) => {
-                let setup = options.setup(&performer, input)?;
-                let recorder = Recorder::new(Vec::new(), options.create_journal(&[]).await?, live);
-                let sitting = Sitting::new(performer.in_scope(&setup.scope), &recorder);
-                let machine = sitting.start(new_run_id(), None, setup)?;
-                return sitting.finish(machine).await;
+        let performer = agent.performer(&options.context).with_output(options.output);
+        let clock = Clock::new();
+        let (run, writer) = match start {
+            Start::New(message) => {
+                // Setting up counts towards the run's time.
+                let now = clock.now();
+                let setup = performer.begin(options.new_run(message)?).await?;
+                let scheduler = Scheduler::start(new_run_id(), Arc::new(setup), now);
+                let recorder = Recorder::new(Vec::new(), options.create_journal(&[]).await?);
+                return Ok(Driver::new(scheduler, performer, recorder, &reader, clock));
             }
-            Start::Run(run) => (run.into_events(), None),
+            Start::Run(run) => (run, None),
             Start::Fork(fork) => {
-                (fork.into_events(&new_run_id(), |old| performer.renew(old))?, None)
+                let setup = performer.renew(fork.setup().map_err(Cause::Invalid)?).await?;
+                let events = fork.into_events(&new_run_id(), setup).map_err(Cause::Invalid)?;
+                let tree = Tree::of(&events).map_err(Cause::out_of_order)?;
+                (Run::new(events, tree), None)
             }
             Start::Journal(_) if options.journal.is_some() => {
                 return Err(
@@ -170,68 +181,55 @@ impl RunBuilder {
             }
             Start::Journal(journal) => {
                 let (writer, run) = Writer::reopen(journal).await.map_err(Cause::from)?;
-                (run.into_events(), Some(writer))
+                (run, Some(writer))
             }
         };
-        let tree = Tree::of(&past).map_err(Cause::out_of_order)?;
-        let openers = options.openers(&performer, &tree);
+        let (past, tree) = run.into_parts();
+        let mut scheduler = Scheduler::of(tree);
+        let openers = options.openers(&performer, &scheduler);
         let writer = match (&openers, writer) {
             (Ok(_), None) => options.create_journal(&past).await,
             (_, writer) => Ok(writer),
         };
-        match openers.and_then(|openers| Ok((openers, writer?))) {
-            Ok((openers, writer)) => {
-                let recorder = Recorder::new(past, writer, live);
-                let performer = performer.in_scope(&tree.root.setup().scope);
-                Sitting::new(performer, &recorder).resume(tree, openers).await
-            }
-            Err(cause) => Err(RunError::new(cause, Some(Run::new(past, tree.root)))),
+        let (openers, writer) = match openers.and_then(|openers| Ok((openers, writer?))) {
+            Ok(both) => both,
+            Err(cause) => return Err(RunError::new(cause, Some(scheduler.into_run(past)))),
+        };
+        for (run, kind) in openers {
+            scheduler.record(&run, kind, clock.now()).map_err(Cause::out_of_order)?;
         }
+        Ok(Driver::new(scheduler, performer, Recorder::new(past, writer), &reader, clock))
     }
 }
 
 impl Options {
-    fn setup(&mut self, performer: &Performer, input: Message) -> Result<Setup, Cause> {
+    fn new_run(&mut self, message: Message) -> Result<NewRun, Cause> {
         if let Some((id, _)) = self.decisions.first() {
             return Err(Cause::Invalid(format!("a new run has no call `{id}` to decide on")));
         }
-        let brief = Brief {
-            input,
-            conversation: std::mem::take(&mut self.conversation),
-            scope: self.scope.take(),
-            output: None,
-        };
-        let setup = performer.setup(brief)?;
-        Ok(Setup { limits: self.limits(setup.limits), ..setup })
-    }
-
-    fn limits(&self, base: Limits) -> Limits {
-        Limits {
-            iterations: self.iterations.unwrap_or(base.iterations),
-            tokens: self.tokens.or(base.tokens),
-            time: self.time.map(micros).or(base.time),
-            ..base
-        }
+        let (conversation, scope) = (std::mem::take(&mut self.conversation), self.scope.take());
+        let input = RunInput { message, conversation, scope, output: None };
+        Ok(NewRun { input, overrides: self.overrides })
     }
 
     /// What a resume records first, each with its run. Nothing, if the run has ended for good.
     fn openers(
         &mut self,
         performer: &Performer,
-        tree: &Tree,
+        scheduler: &Scheduler,
     ) -> Result<Vec<(Arc<str>, EventKind)>, Cause> {
-        let root = &tree.root;
-        if let Some(scope) = self.scope.as_ref().filter(|scope| **scope != root.setup().scope) {
+        if let Some(scope) = self.scope.as_ref().filter(|scope| *scope != scheduler.scope()) {
             return Err(Cause::Invalid(format!("the run to resume is not in the scope `{scope}`")));
         }
-        let resumed = performer.resumed(self.limits(root.limits()));
-        let goes_on = root.outcome().is_none_or(Outcome::is_resumable);
-        let mut openers = Vec::from_iter(goes_on.then(|| (root.id().clone(), resumed)));
-        openers.extend(tree.decide(std::mem::take(&mut self.decisions)).map_err(Cause::Invalid)?);
+        let resumed = performer.resumed(self.overrides.over(scheduler.limits()));
+        let goes_on = scheduler.outcome().is_none_or(Outcome::is_resumable);
+        let mut openers = Vec::from_iter(goes_on.then(|| (scheduler.id().clone(), resumed)));
+        let decided = scheduler.decide(std::mem::take(&mut self.decisions));
+        openers.extend(decided.map_err(Cause::Invalid)?);
         Ok(openers)
     }
 
-    async fn create_journal(&mut self, past: &[Event]) -> Result<Option<Arc<Writer>>, Cause> {
+    async fn create_journal(&mut self, past: &[Event]) -> Result<Option<Writer>, Cause> {
         let Some(journal) = self.journal.take() else { return Ok(None) };
         let writer = Writer::create(journal).await?;
         past.iter().for_each(|event| writer.append(event));
@@ -244,6 +242,6 @@ impl IntoFuture for RunBuilder {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.execute(None))
+        Box::pin(self.launch(Reader::default()))
     }
 }

@@ -8,13 +8,14 @@ use futures_core::Stream;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
-    BoxFuture, Run, RunError,
-    driver::Clock,
+    Run, RunError,
+    driver::{Backstop, Clock},
     event::{Event, EventKind, Outcome},
 };
 
-/// The events of a run as they happen. The run goes on only while this is polled, and dropping
-/// it cancels the run. If the run fails, the last event is an `Ended` that holds the error.
+/// The events of a run as they happen. Work that has started finishes whether or not this is
+/// polled, and new work starts only once the earlier events have been taken. Dropping the stream
+/// cancels the run. If the run fails, the last event is an `Ended` that holds the error.
 #[must_use = "a run does nothing until its stream is polled"]
 pub struct RunStream {
     state: State,
@@ -23,13 +24,13 @@ pub struct RunStream {
 }
 
 enum State {
-    Running(BoxFuture<'static, Result<Run, RunError>>),
+    Running(Backstop<Result<Run, RunError>>),
     Finished(Result<Run, RunError>),
 }
 
 impl RunStream {
     pub(super) fn new(
-        run: BoxFuture<'static, Result<Run, RunError>>,
+        run: Backstop<Result<Run, RunError>>,
         events: UnboundedReceiver<Event>,
     ) -> Self {
         Self { state: State::Running(run), events, has_told_failure: false }
@@ -54,8 +55,7 @@ impl Stream for RunStream {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
         let this = &mut *self;
         if let State::Running(run) = &mut this.state
-            && this.events.is_empty()
-            && let Poll::Ready(result) = run.as_mut().poll(cx)
+            && let Poll::Ready(result) = run.poll_run(cx, || this.events.is_empty())
         {
             this.state = State::Finished(result);
             this.events.close();

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::Agent;
-use crate::{Context, Message, Run, Skill, SkillError, Spec};
+use crate::{Context, Run, Skill, SkillError, Spec, driver::request_in};
 
 impl Agent {
     /// Makes this agent another agent's skill, which takes one `request` and gives the answer.
@@ -27,20 +27,11 @@ impl Agent {
         let agent = self.clone();
         // This runs only outside a loop, as when the skill is served over MCP.
         let alone = move |arguments: Value, context: Context| {
-            let run = agent.run(Self::request_in(&arguments)).within(context);
+            let run = agent.run(request_in(&arguments)).within(context);
             async { Self::answer_of(&run.await.map_err(|error| error.to_string())?) }
         };
         let skill = Skill::from_schema(Spec::new(name, description, schema), alone)?;
-        Ok(skill.with_extension(std::sync::Arc::new(self)))
-    }
-
-    /// The agent that `skill` was made from.
-    pub(crate) fn behind(skill: &Skill) -> Option<Self> {
-        skill.extension()?.downcast_ref::<Self>().cloned()
-    }
-
-    pub(crate) fn request_in(arguments: &Value) -> Message {
-        Message::user(arguments["request"].as_str().unwrap_or_default())
+        Ok(skill.with_extension(std::sync::Arc::new(self.0)))
     }
 
     fn answer_of(run: &Run) -> Result<String, String> {

@@ -160,6 +160,7 @@ impl<'a> Parser<'a> {
                     items.push(parser.value(depth + 1)?);
                     Ok(())
                 })?;
+                items.shrink_to_fit();
                 Ok(Json::List(items))
             }
             Some(b'{') => self.object(depth),
@@ -240,6 +241,8 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
+        // Room for four members is most of the tree where there are many small objects.
+        members.shrink_to_fit();
         Ok(Json::Object(members))
     }
 }

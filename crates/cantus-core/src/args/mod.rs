@@ -4,6 +4,7 @@
 //! the [`reader`], which gives up at any doubt. Everything else is parsed leniently into a
 //! [`Json`] tree, which [`walk`] coerces into clean JSON or refuses with every fault.
 
+mod defaults;
 mod error;
 pub(crate) mod json;
 pub(crate) mod plan;
@@ -15,16 +16,17 @@ pub(crate) mod schema;
 mod shape;
 pub(crate) mod walk;
 
-pub use self::{
-    error::{ArgsError, Coercion, Fault, FaultKind},
-    pool::ParamPool,
-    shape::parse_param,
-};
 pub(crate) use self::{
+    defaults::with_defaults,
     error::{cut, nearest},
     json::Json,
     plan::Plan,
     shape::{Shape, cut_reason, deserialize_clean},
+};
+pub use self::{
+    error::{ArgsError, Coercion, Fault, FaultKind},
+    pool::ParamPool,
+    shape::parse_param,
 };
 
 /// The most bytes of arguments in one call.

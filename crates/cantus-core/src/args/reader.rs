@@ -59,8 +59,8 @@ impl<'de> Reader<'de> {
 
     /// The value that is next, which must be a `node`.
     #[inline]
-    pub(crate) fn value(&mut self, node: NodeId) -> Next<'_, 'de> {
-        Next { node: &self.plan[node], reader: self }
+    pub(crate) fn value(&mut self, node: NodeId) -> ValueDeserializer<'_, 'de> {
+        ValueDeserializer { node: &self.plan[node], reader: self }
     }
 
     /// Checks that the whole text was read, and was standard JSON.
@@ -136,12 +136,12 @@ impl<'de> Reader<'de> {
 }
 
 /// The next value of a [`Reader`], as serde sees it.
-pub(crate) struct Next<'a, 'de> {
+pub(crate) struct ValueDeserializer<'a, 'de> {
     reader: &'a mut Reader<'de>,
     node: &'de Node,
 }
 
-impl<'de> Deserializer<'de> for Next<'_, 'de> {
+impl<'de> Deserializer<'de> for ValueDeserializer<'_, 'de> {
     type Error = Doubt;
 
     #[inline]
@@ -308,7 +308,7 @@ impl<'de> Members<'_, 'de> {
     }
 
     #[inline]
-    pub(crate) fn value(&mut self) -> Next<'_, 'de> {
+    pub(crate) fn value(&mut self) -> ValueDeserializer<'_, 'de> {
         self.reader.value(self.node)
     }
 }

@@ -17,7 +17,7 @@ use super::{
     schema::{self, Origin},
     walk::Rules,
 };
-use crate::skill::{SkillError, catch_panic};
+use crate::panic::catch_panic;
 
 /// The schema of an object type, and the reading of a model's text as that type.
 pub(crate) struct Shape<T> {
@@ -27,9 +27,8 @@ pub(crate) struct Shape<T> {
 }
 
 impl<T: DeserializeOwned + JsonSchema> Shape<T> {
-    pub(crate) fn new() -> Result<Self, SkillError> {
-        let (plan, schema) = Plan::with_schema(&schema::of::<T>(), Origin::Rust)
-            .map_err(|reason| SkillError::new(&T::schema_name(), reason))?;
+    pub(crate) fn new() -> Result<Self, String> {
+        let (plan, schema) = Plan::with_schema(&schema::of::<T>(), Origin::Rust)?;
         Ok(Self { plan, schema, of: PhantomData })
     }
 

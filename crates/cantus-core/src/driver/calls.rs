@@ -1,51 +1,28 @@
-//! The actions on one call: checking it, running it, and handing it to a sub-agent.
+//! The work on one call: checking it, running it, and handing it to a sub-agent.
 
+use std::sync::Arc;
+
+use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Brief, Performer, result_size, spans};
+use super::{Performer, result_size, spans};
 use crate::{
-    Agent, Call, CallError, CallResult, Cause, Checked, Conversation, Failure, Output, Part,
-    agent::{hooks, selection},
+    Call, CallError, CallResult, Checked, Failure, Message, Output, Part, Registry,
+    config::Config,
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
+    hooks,
     json::json_text,
-    machine::{Machine, prompts},
+    machine::prompts,
     model::Usage,
+    scheduler::{Ending, NewRun, Overrides, RunInput},
+    selection,
 };
 
 /// How deep agents may call agents.
 const MAX_DEPTH: usize = 8;
 
-/// An agent that answers a call with a run of its own.
-#[derive(Debug)]
-pub struct SubAgent {
-    /// Performs that run's actions.
-    pub performer: Performer,
-    /// What that run starts from.
-    pub setup: Setup,
-}
-
-/// How a run ended or paused.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Ending {
-    /// Why.
-    pub outcome: Outcome,
-    /// The model's final text, if it gave one.
-    pub answer: Option<String>,
-    /// The tokens spent, if the run started.
-    pub usage: Option<Usage>,
-}
-
-impl Ending {
-    /// How the run of `machine` ended.
-    pub fn of(machine: &Machine) -> Self {
-        let outcome = machine.outcome().cloned().unwrap_or(Outcome::Unfinished);
-        Self { outcome, answer: machine.answer().map(str::to_owned), usage: Some(machine.usage()) }
-    }
-
-    pub(super) fn unstarted(cause: Cause) -> Self {
-        Self { outcome: Outcome::Failed(cause.to_string()), answer: None, usage: None }
-    }
-}
+/// Longer arguments are not recorded a second time, as coerced, unless they need approval.
+const MAX_COERCED_BYTES: usize = 64 << 10;
 
 /// The result of a call that cannot run.
 type Refusal = Box<CallResult>;
@@ -56,123 +33,163 @@ fn refuse(call: &Call, failure: Failure, message: impl ToString) -> Refusal {
 
 impl Performer {
     pub(super) async fn check_call(&self, setup: &Setup, asked: Call, approved: bool) -> EventKind {
-        let ended = |mut result: CallResult, stop| {
-            result_size::fit(&mut result.parts, setup.limits.result_bytes);
-            EventKind::CallEnded { result, replaced: false, stop, usage: None }
+        let (result, stop) = match self.try_check_call(setup, asked, approved).await {
+            Ok(checked) => return checked,
+            Err(refusal) => refusal,
         };
+        let result = self.fit(*result, setup.limits.result_bytes).await;
+        EventKind::CallEnded { result, replaced: false, stop, usage: None }
+    }
+
+    /// A refusal comes with the reason of the hook that stops the run, if one does.
+    async fn try_check_call(
+        &self,
+        setup: &Setup,
+        asked: Call,
+        approved: bool,
+    ) -> Result<EventKind, (Refusal, Option<String>)> {
         let mut rewritten = None;
         if setup.has_more_skills && asked.name == selection::CALL {
-            match selection::direct(&asked) {
-                Ok(direct) => rewritten = Some(direct),
-                Err(fault) => return ended(*refuse(&asked, Failure::Arguments, fault), None),
-            }
+            let direct = Box::pin(selection::direct(asked.clone())).await;
+            let unusable = |fault| (refuse(&asked, Failure::Arguments, fault), None);
+            rewritten = Some(direct.map_err(unusable)?);
         }
-        let mut hooks = self.agent().0.hooks.before.iter();
-        let checked = loop {
+        for hook in &self.agent().hooks.before {
             let call = rewritten.as_ref().unwrap_or(&asked);
-            let checked = match self.check_arguments(setup, call) {
-                Ok(checked) => checked,
-                Err(refusal) => return ended(*refusal, None),
-            };
-            let mut decision = Decision::Allow;
-            while let (Decision::Allow, Some(hook)) = (&decision, hooks.as_slice().first()) {
-                hooks.next();
-                let (seen, context) = (
-                    CheckedCall::new(call, checked.arguments()),
-                    self.context().for_call(&call.id),
-                );
-                decision = hooks::ask(|| hook(seen, context)).await;
-            }
-            match decision {
-                Decision::Allow => break checked,
+            let arguments = self.arguments(setup, call).await.map_err(|refusal| (refusal, None))?;
+            let (seen, context) =
+                (CheckedCall::new(call, arguments), self.context().for_call(&call.id));
+            let denied = |reason: &str| Box::new(prompts::denied(call, reason));
+            match hooks::ask(|| hook(seen, context)).await {
+                Decision::Allow => {}
                 Decision::Change(arguments) => {
                     rewritten = Some(Call::new(&call.id, &call.name, json_text(&arguments)));
                 }
-                Decision::Deny(reason) => return ended(prompts::denied(call, &reason), None),
-                Decision::Stop(reason) => {
-                    return ended(prompts::denied(call, &reason), Some(reason));
-                }
+                Decision::Deny(reason) => return Err((denied(&reason), None)),
+                Decision::Stop(reason) => return Err((denied(&reason), Some(reason))),
             }
-        };
-        let needs_approval = !approved && checked.needs_approval();
-        let coercions = checked.coercions().to_vec();
-        let recovery = match checked.skill() {
-            skill if Agent::behind(skill).is_some() => Recovery::Resume,
-            skill if skill.is_idempotent() => Recovery::Repeat,
-            _ => Recovery::Report,
-        };
-        let arguments = (needs_approval || !coercions.is_empty()).then(|| checked.arguments());
-        EventKind::CallChecked {
-            id: asked.id,
-            rewritten,
-            coercions,
-            arguments,
-            needs_approval,
-            recovery,
         }
+        let call = rewritten.as_ref().unwrap_or(&asked);
+        let is_short = call.arguments.len() <= MAX_COERCED_BYTES;
+        let read = move |checked: Checked<'_>| {
+            let needs_approval = !approved && checked.needs_approval();
+            let coercions = checked.coercions().to_vec();
+            let is_shown = needs_approval || is_short && !coercions.is_empty();
+            let recovery = match checked.skill() {
+                skill if skill.extension().is_some() => Recovery::Resume,
+                skill if skill.is_idempotent() => Recovery::Repeat,
+                _ => Recovery::Report,
+            };
+            (coercions, is_shown.then(|| checked.arguments()), needs_approval, recovery)
+        };
+        let (coercions, arguments, needs_approval, recovery) =
+            self.check(setup, call, read).await.map_err(|refusal| (refusal, None))?;
+        let id = asked.id;
+        Ok(EventKind::CallChecked { id, rewritten, coercions, arguments, needs_approval, recovery })
     }
 
-    fn check_arguments<'a>(&self, setup: &Setup, call: &'a Call) -> Result<Checked<'a>, Refusal> {
-        let registry = self.agent().registry();
-        let checked = if setup.has_more_skills && call.name == selection::SEARCH {
-            let search = selection::search_skill(registry);
-            search.map_err(|fault| refuse(call, Failure::Error, fault))?.check(&call.arguments)
-        } else {
-            registry.check(&call.name, &call.arguments)
-        };
+    /// Checks the arguments of `call`, and gives what `read` makes of them.
+    async fn check<T: Send + 'static>(
+        &self,
+        setup: &Setup,
+        call: &Call,
+        read: impl FnOnce(Checked<'_>) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let mut registry = self.agent().registry();
+        if setup.has_more_skills && call.name == selection::SEARCH {
+            let search = self.agent().selector.search_skill(registry);
+            registry = Registry::new();
+            search
+                .and_then(|search| registry.register(search).map_err(|error| error.to_string()))
+                .map_err(|fault| refuse(call, Failure::Error, fault))?;
+        }
+        let checked = registry.check_then(&call.name, &call.arguments, read).await;
         checked.map_err(|error: CallError| refuse(call, error.failure(), error))
     }
 
-    pub(super) async fn run_call(&self, setup: &Setup, call: &Call, max_bytes: usize) -> EventKind {
-        let (agent, span) = (self.agent(), spans::call(self.agent(), call));
-        let checked = match self.check_arguments(setup, call) {
-            Ok(checked) => checked,
-            Err(refusal) => return EventKind::call_ended(*refusal),
-        };
-        let running = checked.run(self.context().for_call(&call.id), Some(agent.0.skill_timeout));
-        let result = match running.instrument(span.clone()).await {
-            Ok(output) => CallResult::ok(call, output.into_parts()),
-            Err(error) => CallResult::failed(call, error.failure(), error.to_string()),
-        };
-        let ended = self.end_call(setup, call, result, None, max_bytes).await;
-        spans::end_call(&span, agent, &ended);
-        ended
+    async fn arguments(&self, setup: &Setup, call: &Call) -> Result<Value, Refusal> {
+        Box::pin(self.check(setup, call, |checked| checked.arguments())).await
     }
 
-    /// The agent that answers `call`, of the run `run`.
-    ///
-    /// # Errors
-    /// With the call's result, if the agent cannot start.
-    pub fn sub_agent(&self, run: &str, setup: &Setup, call: &Call) -> Result<SubAgent, Refusal> {
-        let checked = self.check_arguments(setup, call)?;
-        let fail = |message: String| refuse(call, Failure::Error, message);
-        let agent = Agent::behind(checked.skill());
+    /// `call`, with arguments that give its skill exactly what was `approved`, whatever the
+    /// skill's defaults have become since.
+    async fn bind(&self, setup: &Setup, call: Call, approved: Arc<Value>) -> Result<Call, Refusal> {
+        let shown = approved.clone();
+        let as_sent = self.check(setup, &call, move |checked| checked.with_defaults_from(&shown));
+        let (as_sent, refusal) = match as_sent.await {
+            Ok(arguments) => (arguments, Box::new(prompts::approval_outdated(&call))),
+            Err(refusal) => (None, refusal),
+        };
+        let as_shown = std::iter::once_with(|| json_text(&approved));
+        for arguments in as_sent.into_iter().chain(as_shown) {
+            let (bound, shown) = (Call::new(&call.id, &call.name, arguments), approved.clone());
+            let is_same = self.check(setup, &bound, move |checked| checked.arguments() == *shown);
+            if is_same.await.unwrap_or(false) {
+                return Ok(bound);
+            }
+        }
+        Err(refusal)
+    }
+
+    pub(super) async fn run_call(
+        &self,
+        setup: &Setup,
+        mut call: Call,
+        approved: Option<Arc<Value>>,
+        max_bytes: usize,
+    ) -> Result<EventKind, Refusal> {
+        if let Some(approved) = approved {
+            call = Box::pin(self.bind(setup, call, approved)).await?;
+        }
+        let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
+        let (context, timeout) = (self.context().for_call(&call.id), Some(agent.skill_timeout));
+        let running =
+            self.check(setup, &call, move |checked| checked.run(context, timeout)).await?;
+        let result = match running.instrument(span.clone()).await {
+            Ok(output) => CallResult::ok(&call, output.into_parts()),
+            Err(error) => CallResult::failed(&call, error.failure(), error.to_string()),
+        };
+        let ended = self.end_call(setup, &call, result, None, max_bytes).await;
+        spans::end_call(&span, agent, &ended);
+        Ok(ended)
+    }
+
+    /// The first event of the sub-agent that answers `call`, of the run `run`.
+    pub(super) async fn delegate(
+        &self,
+        run: &str,
+        setup: &Setup,
+        mut call: Call,
+        approved: Option<Arc<Value>>,
+    ) -> Result<EventKind, Refusal> {
+        if let Some(approved) = approved {
+            call = self.bind(setup, call, approved).await?;
+        }
+        let read = |checked: Checked<'_>| (checked.skill().clone(), checked.arguments());
+        let (skill, arguments) = self.check(setup, &call, read).await?;
+        let fail = |message: String| refuse(&call, Failure::Error, message);
+        let agent = Config::behind(&skill);
         let agent = agent.ok_or_else(|| fail(format!("`{}` is no longer an agent", call.name)))?;
         if run.matches('/').count() >= MAX_DEPTH {
             return Err(fail(format!("Agents may call agents only {MAX_DEPTH} deep.")));
         }
-        let performer = Self::new(agent, self.context());
-        let input = Agent::request_in(&checked.arguments());
-        let brief = Brief {
-            input,
-            conversation: Conversation::new(),
-            scope: Some(setup.scope.clone()),
-            output: None,
-        };
-        let mut own = performer.setup(brief).map_err(|cause| fail(cause.to_string()))?;
-        own.limits.time = checked.skill().timeout().map(micros).or(own.limits.time);
-        Ok(SubAgent { performer, setup: Setup { call: Some(call.id.clone()), ..own } })
+        let input =
+            RunInput { scope: Some(setup.scope.clone()), ..RunInput::new(request_in(&arguments)) };
+        let new_run = NewRun { input, overrides: Overrides::default() };
+        let own = Self::new(agent, self.context()).begin(new_run).await;
+        let mut own = own.map_err(|cause| fail(cause.to_string()))?;
+        own.limits.time = skill.timeout().map(micros).or(own.limits.time);
+        Ok(EventKind::Started(Arc::new(Setup { call: Some(call.id), ..own })))
     }
 
     /// What to record for `call` once its sub-agent has ended or paused.
-    pub async fn end_sub_agent(
+    pub(super) async fn conclude(
         &self,
         setup: &Setup,
         call: &Call,
-        ending: Ending,
+        Ending { outcome, answer, usage }: Ending,
         max_bytes: usize,
     ) -> EventKind {
-        let Ending { outcome, answer, usage } = ending;
         let result = match answer {
             Some(answer) => CallResult::ok(call, [Part::Text(answer)]),
             None if outcome == Outcome::Paused => {
@@ -192,9 +209,9 @@ impl Performer {
         max_bytes: usize,
     ) -> EventKind {
         let (mut replaced, mut stop) = (false, None);
-        for hook in &self.agent().0.hooks.after {
-            let arguments = self.check_arguments(setup, call).map(|checked| checked.arguments());
-            let seen = CheckedCall::new(call, arguments.unwrap_or_default());
+        for hook in &self.agent().hooks.after {
+            let seen =
+                CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
             let (given, context) = (result.clone(), self.context().for_call(&call.id));
             let decision = hooks::ask(|| hook(seen, given, context)).await;
             replaced |= decision != Decision::Allow;
@@ -213,7 +230,16 @@ impl Performer {
                 }
             }
         }
-        result_size::fit(&mut result.parts, max_bytes);
-        EventKind::CallEnded { result, replaced, stop, usage }
+        EventKind::CallEnded { result: self.fit(result, max_bytes).await, replaced, stop, usage }
     }
+
+    async fn fit(&self, result: CallResult, max_bytes: usize) -> CallResult {
+        let parts = result_size::fit(result.parts, max_bytes, self.agent().max_image_bytes).await;
+        CallResult { parts, ..result }
+    }
+}
+
+/// The message that a sub-agent gets for a call with `arguments`.
+pub(crate) fn request_in(arguments: &Value) -> Message {
+    Message::user(arguments["request"].as_str().unwrap_or_default())
 }

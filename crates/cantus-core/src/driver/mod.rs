@@ -1,16 +1,17 @@
-//! What an engine needs to drive the loop: the [`Machine`], which decides, and the [`Performer`],
-//! which acts. The tokio driver and replay are here too.
+//! What it takes to drive a run: the [`Scheduler`], which decides, and the [`Performer`], which
+//! acts. The two drivers of this crate, on tokio and from a record, are here too.
 //!
 //! This module is for cantus's own crates, and may change in any release.
 
+mod backstop;
 mod calls;
 mod clock;
+mod live;
 mod performer;
 mod recorder;
-pub mod remote;
 mod replay;
 mod result_size;
-mod sitting;
+mod setup;
 mod spans;
 
 use std::{
@@ -18,14 +19,25 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use self::{
+    backstop::{Backstop, Gate},
+    calls::request_in,
+    clock::Clock,
+    live::Driver,
+    recorder::{Reader, Recorder},
+};
 pub use self::{
-    calls::{Ending, SubAgent},
-    performer::{Brief, Performer},
+    performer::Performer,
     replay::{Divergence, Replay},
 };
-pub(crate) use self::{clock::Clock, recorder::Recorder, sitting::Sitting};
-pub use crate::machine::{Action, Machine, Next, OutOfOrder, Tree, interrupted, sub_agent_id};
-pub use crate::{json::json_size, version::Version};
+pub use crate::{
+    event::FormatVersion,
+    json::json_size,
+    machine::Next,
+    scheduler::{
+        Ending, Loss, NewRun, Overrides, Path, Rule, RunInput, Scheduler, Snapshot, Task, Work,
+    },
+};
 
 /// 128 random bits in hex. `RandomState` is seeded by the system, so a program that seeds its own
 /// generator still gets fresh ids.

@@ -2,14 +2,18 @@ use std::{collections::HashSet, sync::Arc};
 
 use tracing::Instrument;
 
-use super::spans;
+use super::{recorder::Watchers, spans};
 use crate::{
-    Agent, Cause, Context, Conversation, Message, Part, Role, Spec,
-    agent::{selection, typed, typed::OutputType},
-    event::{EventKind, Limits, Recollection, Setup},
+    CallResult, Cause, Context, Message, Part, Role,
+    config::Config,
+    event::{Event, EventKind, Limits, Recollection, Setup},
     machine::{Action, prompts, size},
-    memory::{Entry, Query, Scope},
+    memory::{Entry, MAX_TEXT, Query, Scope},
     model::{Deltas, ModelError, ModelErrorKind, Reply, Request},
+    offload::{INLINE_BYTES, offload_if},
+    run::output::{self, OutputType},
+    scheduler::Work,
+    selection,
 };
 
 /// The most calls that one reply may hold.
@@ -18,32 +22,19 @@ const MAX_CALLS: usize = 1_024;
 /// The most entries that a run recalls, however short they are.
 const MAX_RECALLED: usize = 10;
 
-/// What a run is asked to do.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Brief {
-    /// The user's message.
-    pub input: Message,
-    /// The history before it.
-    pub conversation: Conversation,
-    /// Whose memories the run may touch. Without one, a [`Scope`] in the context says.
-    pub scope: Option<String>,
-    /// The object that the answer must be, where its type is not at hand.
-    pub output: Option<Arc<Spec>>,
-}
-
-/// Performs a machine's actions with an agent's model, skills, memory and hooks. It keeps nothing
-/// between them, so each can be performed by another process.
+/// Performs the scheduler's work with an agent's model, skills, memory and hooks. It keeps nothing
+/// in between, so each piece of work can be performed by another process.
 #[derive(Clone, Debug)]
 pub struct Performer {
-    agent: Agent,
+    agent: Arc<Config>,
     context: Context,
-    output: Option<OutputType>,
+    pub(super) output: Option<OutputType>,
 }
 
 impl Performer {
     /// A performer whose skills see the values of `context` over the agent's own.
-    pub fn new(agent: Agent, context: &Context) -> Self {
-        Self { context: context.over(&agent.0.context), agent, output: None }
+    pub(crate) fn new(agent: Arc<Config>, context: &Context) -> Self {
+        Self { context: context.over(&agent.context), agent, output: None }
     }
 
     /// Tells the skills whose memories they may touch.
@@ -56,7 +47,12 @@ impl Performer {
         Self { output, ..self }
     }
 
-    pub(super) fn agent(&self) -> &Agent {
+    /// The performer of the sub-agent behind the skill `name`.
+    pub fn sub_agent(&self, name: &str) -> Option<Self> {
+        Some(Self::new(Config::behind(&self.agent.registry().get(name)?)?, &self.context))
+    }
+
+    pub(super) fn agent(&self) -> &Arc<Config> {
         &self.agent
     }
 
@@ -64,78 +60,58 @@ impl Performer {
         &self.context
     }
 
-    /// What a new run starts from.
-    ///
-    /// # Errors
-    /// If the agent's skills or the answer's type cannot be shown to a model.
-    pub fn setup(&self, brief: Brief) -> Result<Setup, Cause> {
-        let Brief { input, conversation, scope, output } = brief;
-        let (config, registry) = (&self.agent.0, self.agent.registry());
-        if let Some(conflict) = registry.conflict() {
-            return Err(conflict.into());
+    /// Shows `event` to the observers of this agent, and of the sub-agents along `path`.
+    pub fn show(&self, path: &[String], event: &Event) {
+        let (mut watchers, mut performer) = (Watchers::default().and(&self.agent), self.clone());
+        for name in path {
+            let Some(sub_agent) = performer.sub_agent(name) else { break };
+            (watchers, performer) = (watchers.and(&sub_agent.agent), sub_agent);
         }
-        let among_values = || self.context.get().map(Scope::to_string).unwrap_or_default();
-        let scope = scope.unwrap_or_else(among_values);
-        if config.memory.is_some() {
-            // Or the run would fail only once it had its answer to remember.
-            Entry::new("").with_scope(&scope).check()?;
-        }
-        let all = registry.skills();
-        let has_more_skills = all.len() > config.max_skills;
-        let skills = match has_more_skills {
-            true => selection::choose(
-                &registry,
-                config.max_skills,
-                conversation.chosen_skills(),
-                &input.text(),
-            )
-            .map_err(Cause::Invalid)?,
-            false => all.iter().map(|skill| skill.spec().clone()).collect(),
-        };
-        let typed =
-            self.output.map(|output| (output.spec)()).transpose().map_err(Cause::Invalid)?;
-        let output = typed.or(output);
-        let mut system = (config.system)(&self.context.clone().with(Scope::new(&*scope)));
-        if let Some(output) = &output {
-            system = prompts::with_output(&system, output).into();
-        }
-        Ok(Setup {
-            agent: config.name.clone(),
-            model: config.model.name().to_owned(),
-            call: None,
-            forked_from: None,
-            history: conversation.into_history(&system, &skills),
-            system,
-            skills,
-            has_more_skills,
-            output,
-            input,
-            scope,
-            memory: config.memory.is_some(),
-            limits: self.agent.limits(),
-        })
+        watchers.show(event);
     }
 
-    /// What a recorded run would start from today.
-    pub(crate) fn renew(&self, old: &Setup) -> Result<Setup, Cause> {
-        let conversation = Conversation::of_setup(old, old.history.clone());
-        let (input, scope, output) = (old.input.clone(), old.scope.clone(), old.output.clone());
-        let setup = self.setup(Brief { input, conversation, scope: Some(scope), output })?;
-        Ok(Setup { call: old.call.clone(), ..setup })
+    /// Whether `work` waits for a hook of the application's, which may take any time.
+    pub fn waits_for_hooks(&self, work: &Work) -> bool {
+        match work {
+            Work::Act { action: Action::Check { .. }, .. } => !self.agent.hooks.before.is_empty(),
+            Work::Conclude { .. } => !self.agent.hooks.after.is_empty(),
+            Work::Begin(_) | Work::Resume(_) | Work::Act { .. } | Work::Delegate { .. } => false,
+        }
     }
 
     /// What to record when a run goes on under `limits`, with this agent's model.
-    pub fn resumed(&self, limits: Limits) -> EventKind {
+    pub(crate) fn resumed(&self, limits: Limits) -> EventKind {
         let limits = limits.within(self.agent.limits().context_tokens);
-        EventKind::Resumed { model: self.agent.0.model.name().to_owned(), limits }
+        EventKind::Resumed { model: self.agent.model.name().to_owned(), limits }
     }
 
-    /// Performs one action of the run `run`, and gives what to record. A call whose recovery is
-    /// `Resume` belongs to [`sub_agent`](Self::sub_agent) instead.
+    /// Performs `work` for the run `run`, and gives what to record.
     ///
     /// # Errors
-    /// If the model or the memory fails.
+    /// If the model or the memory fails, or a new run cannot be set up.
     pub async fn perform(
+        &self,
+        run: &str,
+        work: Work,
+        deltas: &Deltas,
+    ) -> Result<EventKind, Cause> {
+        // All but the commonest are boxed, or every task would be as large as the largest.
+        Ok(match work {
+            Work::Begin(new_run) => EventKind::Started(Box::pin(self.begin(new_run)).await?.into()),
+            Work::Resume(limits) => self.resumed(limits),
+            Work::Act { setup, limits, action } => {
+                self.act(run, &setup, limits, action, deltas).await?
+            }
+            Work::Delegate { setup, call, approved } => {
+                Box::pin(self.delegate(run, &setup, call, approved)).await.unwrap_or_else(refused)
+            }
+            Work::Conclude { setup, call, ending, max_bytes } => {
+                Box::pin(self.conclude(&setup, &call, ending, max_bytes)).await
+            }
+        })
+    }
+
+    async fn act(
         &self,
         run: &str,
         setup: &Setup,
@@ -158,7 +134,8 @@ impl Performer {
                     usage,
                 }
             }
-            Action::Ask { request, can_shorten, .. } => {
+            Action::Ask { mut request, can_shorten, .. } => {
+                request.skill_search = setup.has_more_skills.then(|| selection::SEARCH.into());
                 match self.ask(request, deltas.clone()).await {
                     Err(error) if can_shorten && error.kind() == ModelErrorKind::ContextTooLong => {
                         EventKind::Overflowed { message: error.to_string() }
@@ -167,15 +144,18 @@ impl Performer {
                 }
             }
             Action::Check { call, approved } => self.check_call(setup, call, approved).await,
-            Action::Run { call, .. } => {
-                Box::pin(self.run_call(setup, &call, limits.result_bytes)).await
+            Action::Run { call, approved, .. } => {
+                let running = self.run_call(setup, call, approved, limits.result_bytes);
+                Box::pin(running).await.unwrap_or_else(refused)
             }
-            Action::CheckAnswer(answer) => self.check_answer(setup, &answer),
+            Action::CheckAnswer(answer) => self.check_answer(setup, answer).await,
             Action::Remember(answer) => {
-                if let Some(memory) = &self.agent.0.memory {
+                if let Some(memory) = &self.agent.memory {
+                    let mut exchange = prompts::exchange(&setup.input.text(), &answer);
+                    exchange.truncate(exchange.floor_char_boundary(MAX_TEXT));
                     // Under the run's id, so that remembering again after a crash adds nothing.
-                    let entry = Entry::new(prompts::exchange(&setup.input.text(), &answer));
-                    memory.insert(entry.with_id(run).with_scope(&*setup.scope)).await?;
+                    let entry = Entry::new(exchange).with_id(run).with_scope(&*setup.scope);
+                    memory.insert(entry).await?;
                 }
                 EventKind::Remembered {}
             }
@@ -184,7 +164,7 @@ impl Performer {
 
     async fn ask(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
         let span = spans::chat(&self.agent, &request);
-        let reply = self.agent.0.model.reply(request, deltas).instrument(span.clone()).await;
+        let reply = self.agent.model.reply(request, deltas).instrument(span.clone()).await;
         spans::end_chat(&span, &self.agent, &reply);
         let calls = reply.as_ref().map_or(0, |reply| reply.calls().count());
         if calls > MAX_CALLS {
@@ -195,7 +175,7 @@ impl Performer {
     }
 
     async fn recall(&self, setup: &Setup, mut budget: usize) -> Result<Vec<Recollection>, Cause> {
-        let Some(memory) = &self.agent.0.memory else { return Ok(Vec::new()) };
+        let Some(memory) = &self.agent.memory else { return Ok(Vec::new()) };
         let query =
             Query::new(setup.input.text()).with_scope(&*setup.scope).with_limit(MAX_RECALLED);
         let in_view = in_view(&setup.history);
@@ -217,17 +197,23 @@ impl Performer {
         Ok(memories)
     }
 
-    fn check_answer(&self, setup: &Setup, answer: &str) -> EventKind {
-        let checked = match (self.output, &setup.output) {
-            (Some(output), _) => (output.check)(answer),
-            (None, Some(spec)) => typed::check_by_schema(spec, answer),
+    async fn check_answer(&self, setup: &Setup, answer: String) -> EventKind {
+        let (is_long, kinds) = (answer.len() > INLINE_BYTES, (self.output, setup.output.clone()));
+        let check = move || match kinds {
+            (Some(output), _) => (output.check)(&answer),
+            (None, Some(spec)) => output::check_by_schema(&spec, &answer),
             (None, None) => Ok(Vec::new()),
         };
-        match checked {
+        match offload_if(is_long, check).await {
             Ok(coercions) => EventKind::AnswerChecked { coercions, error: None },
             Err(error) => EventKind::AnswerChecked { coercions: Vec::new(), error: Some(error) },
         }
     }
+}
+
+#[expect(clippy::boxed_local, reason = "it takes a `Result`'s error")]
+fn refused(result: Box<CallResult>) -> EventKind {
+    EventKind::call_ended(*result)
 }
 
 /// What `history` already shows, as quoted notes: its exchanges, and what earlier runs recalled.

@@ -1,90 +1,108 @@
 use std::{
     mem,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Clock;
+use super::{Clock, Gate};
 use crate::{
-    Agent, JournalError,
+    JournalError,
+    config::Config,
     event::{Event, EventKind},
     journal::Writer,
-    lock,
     machine::Machine,
     model::Deltas,
 };
 
-/// Takes the events of a run and its sub-agents, in one order, to the list that the run keeps and
-/// to its journal.
+/// Keeps the events of a run and its sub-agents, in one order, for the `Run` and for its journal.
 pub(crate) struct Recorder {
-    pub(super) clock: Clock,
-    events: Mutex<Vec<Event>>,
-    journal: Option<Arc<Writer>>,
-    live: Option<UnboundedSender<Event>>,
+    events: Vec<Event>,
+    journal: Option<Writer>,
+    /// Whether the journal has events that no flush has been started for.
+    is_dirty: bool,
 }
 
 impl Recorder {
-    pub(crate) fn new(
-        past: Vec<Event>,
-        journal: Option<Arc<Writer>>,
-        live: Option<UnboundedSender<Event>>,
-    ) -> Self {
-        Self { clock: Clock::new(), events: Mutex::new(past), journal, live }
+    pub(crate) fn new(past: Vec<Event>, journal: Option<Writer>) -> Self {
+        Self { events: past, journal, is_dirty: false }
     }
 
-    pub(super) fn watchers(&self) -> Watchers {
-        Watchers { live: self.live.clone(), agents: Vec::new() }
-    }
-
-    pub(super) fn keep(&self, event: Event) {
+    pub(super) fn keep(&mut self, event: Event) {
         if let Some(journal) = &self.journal {
             journal.append(&event);
+            self.is_dirty = true;
         }
-        lock(&self.events).push(event);
+        self.events.push(event);
     }
 
-    pub(super) async fn flush(&self, durably: bool) -> Result<(), JournalError> {
-        match &self.journal {
-            Some(journal) => Box::pin(journal.flush(durably)).await,
-            None => Ok(()),
-        }
+    pub(super) fn is_dirty(&self) -> bool {
+        self.is_dirty
     }
 
-    pub(super) fn take_events(&self) -> Vec<Event> {
-        mem::take(&mut lock(&self.events))
+    /// Writes the journal, if there is one, when what this gives is awaited.
+    pub(super) fn flush(
+        &mut self,
+        durably: bool,
+    ) -> Option<crate::BoxFuture<'static, Result<(), JournalError>>> {
+        self.is_dirty = false;
+        Some(Box::pin(self.journal.as_ref()?.flush(durably)))
     }
+
+    /// Leaves the journal as it stands.
+    pub(super) fn close_journal(&mut self) {
+        self.journal = None;
+    }
+
+    pub(super) fn take_events(&mut self) -> Vec<Event> {
+        mem::take(&mut self.events)
+    }
+}
+
+/// Whoever polls a run, and the way to its stream if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Reader {
+    pub(crate) stream: Option<UnboundedSender<Event>>,
+    pub(crate) gate: Gate,
 }
 
 /// Whoever sees a run live: its stream, and the observers of its agent and of that one's callers.
 #[derive(Clone, Default)]
 pub(super) struct Watchers {
-    live: Option<UnboundedSender<Event>>,
-    agents: Vec<Agent>,
+    stream: Option<(UnboundedSender<Event>, Gate)>,
+    agents: Vec<Arc<Config>>,
 }
 
 impl Watchers {
-    pub(super) fn and(mut self, agent: &Agent) -> Self {
-        let is_known = self.agents.iter().any(|known| Arc::ptr_eq(&known.0, &agent.0));
-        if !agent.0.observers.is_empty() && !is_known {
+    pub(super) fn of(reader: &Reader) -> Self {
+        let stream = reader.stream.clone().map(|stream| (stream, reader.gate.clone()));
+        Self { stream, agents: Vec::new() }
+    }
+
+    pub(super) fn and(mut self, agent: &Arc<Config>) -> Self {
+        let is_known = self.agents.iter().any(|known| Arc::ptr_eq(known, agent));
+        if !agent.observers.is_empty() && !is_known {
             self.agents.push(agent.clone());
         }
         self
     }
 
-    /// Watching never changes a run, so a closed stream or an observer's panic is let pass.
+    /// Watching never changes a run, so a closed stream or an observer's panic is ignored.
     pub(super) fn show(&self, event: &Event) {
-        if let Some(live) = &self.live {
-            let _ = live.send(event.clone());
+        if let Some((stream, gate)) = &self.stream
+            && !stream.is_closed()
+        {
+            gate.set(false);
+            let _ = stream.send(event.clone());
         }
-        for observer in self.agents.iter().flat_map(|agent| &agent.0.observers) {
+        for observer in self.agents.iter().flat_map(|agent| &agent.observers) {
             let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(event)));
         }
     }
 
     pub(super) fn deltas(&self, machine: &Machine, clock: Clock) -> Deltas {
-        if self.live.is_none() && self.agents.is_empty() {
+        if self.stream.is_none() && self.agents.is_empty() {
             return Deltas::default();
         }
         let (watchers, run, parent) =

@@ -5,13 +5,15 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Performer, SubAgent};
+use super::Performer;
 use crate::{
-    Agent, BoxFuture, Call, Context,
-    event::{Event, EventKind, Recovery, Setup},
+    BoxFuture, Context,
+    config::Config,
+    event::{Event, EventKind, Setup},
     json::json_text,
-    machine::{Action, Machine, Next, sub_agent_id},
+    machine::{Action, Next},
     model::Deltas,
+    scheduler::{Rule, Scheduler, Step, Work},
 };
 
 /// Checks today's code against a recorded run: the system prompt, the skills' specs, the check on
@@ -19,7 +21,7 @@ use crate::{
 #[derive(Debug)]
 #[must_use = "a replay does nothing until it is awaited"]
 pub struct Replay {
-    agent: Agent,
+    agent: Arc<Config>,
     events: Vec<Event>,
     context: Context,
     live_skills: bool,
@@ -50,7 +52,7 @@ impl fmt::Debug for Divergence {
 }
 
 impl Replay {
-    pub(crate) fn new(agent: Agent, events: Vec<Event>) -> Self {
+    pub(crate) fn new(agent: Arc<Config>, events: Vec<Event>) -> Self {
         Self { agent, events, context: Context::new(), live_skills: false }
     }
 
@@ -65,11 +67,14 @@ impl Replay {
     }
 
     async fn compare(self) -> Result<(), Divergence> {
+        let Some(first) = self.events.first() else { return Ok(()) };
+        let scheduler =
+            Scheduler::after(&self.events[..1]).map_err(|error| impossible(first, error))?;
         let mut replayer = Replayer {
-            root: Performer::new(self.agent, &self.context),
+            root: Performer::new(self.agent, &self.context).in_scope(scheduler.scope()),
+            scheduler,
             live_skills: self.live_skills,
-            runs: HashMap::new(),
-            called: HashMap::new(),
+            running: HashMap::new(),
         };
         let mut step = 0;
         for (index, event) in self.events.iter().enumerate() {
@@ -96,82 +101,95 @@ impl IntoFuture for Replay {
 }
 
 struct Replayer {
+    scheduler: Scheduler,
     root: Performer,
     live_skills: bool,
-    runs: HashMap<Arc<str>, Replayed>,
-    /// The sub-agents that were called and have yet to start.
-    called: HashMap<Arc<str>, Performer>,
-}
-
-struct Replayed {
-    machine: Machine,
-    performer: Performer,
-    running: HashMap<String, Call>,
+    /// With live skills, the calls that have started, by their runs' ids and their own.
+    running: HashMap<(Arc<str>, String), Work>,
 }
 
 impl Replayer {
     async fn take(&mut self, event: &Event) -> Result<(), Divergence> {
-        if let EventKind::Started(recorded) = &event.kind {
-            return self.start(event, recorded);
-        }
-        let run = self.runs.get_mut(&event.run).ok_or_else(|| impossible(event, "no such run"))?;
-        let Replayed { machine, performer, running } = run;
-        let (setup, limits) = (machine.setup().clone(), machine.limits());
-        // At time zero no deadline has passed. One that did is in the record, as a `Stopping`.
-        match (machine.next(0), &event.kind) {
+        let run = &event.run;
+        // A limit on time or on shared tokens that was reached is in the record, as a `Stopping`.
+        // So it is never time here, and the tokens are not counted.
+        match (self.scheduler.next(run, 0, |rule| rule != Rule::SharedTokenLimit), &event.kind) {
+            (_, EventKind::Started(recorded)) => {
+                compare_setup(&self.performer(event)?, event, recorded).await?;
+                if event.parent.is_none() {
+                    return Ok(());
+                }
+            }
             (
                 _,
                 EventKind::Resumed { .. } | EventKind::Decided { .. } | EventKind::Stopping { .. },
             ) => {}
             (Next::Record(today), recorded) => same("the loop's decision", recorded, &today)?,
-            (Next::Perform(Action::Check { call, approved }), recorded) => {
+            (Next::Perform(Step(Some(Action::Check { call, approved }))), recorded) => {
                 let subject = format!("the check of the call to `{}`", call.name);
-                same(&subject, recorded, &performer.check_call(&setup, call, approved).await)?;
+                let machine = self.scheduler.tree().machine(run);
+                let setup = machine.map_err(|error| impossible(event, error))?.setup();
+                let mut today = self.performer(event)?.check_call(setup, call, approved).await;
+                keep_recorded_arguments(recorded, &mut today);
+                same(&subject, recorded, &today)?;
             }
-            (Next::Perform(Action::Run { call, recovery }), EventKind::CallStarted { .. }) => {
-                if recovery != Recovery::Resume {
-                    running.insert(call.id.clone(), call);
-                } else if let Ok(SubAgent { performer, .. }) =
-                    performer.sub_agent(&event.run, &setup, &call)
-                {
-                    self.called.insert(sub_agent_id(&event.run, &call.id), performer);
+            (Next::Perform(step), EventKind::CallStarted { id }) if step.runs(id) => {
+                let task = self.scheduler.begin(run, step, event.time);
+                let work = task.map_err(|error| impossible(event, error))?.map(|task| task.work);
+                if let Some(work @ Work::Act { .. }) = work.filter(|_| self.live_skills) {
+                    self.running.insert((run.clone(), id.clone()), work);
                 }
+                self.scheduler.take_event();
+                return Ok(());
             }
-            (_, recorded @ EventKind::CallEnded { result, .. }) if self.live_skills => {
-                if let Some(call) = running.remove(&result.id) {
-                    let subject = format!("the result of `{}`", call.name);
-                    let action = Action::Run { call, recovery: Recovery::Report };
-                    let today = performer
-                        .perform(&event.run, &setup, limits, action, &Deltas::default())
-                        .await;
+            (_, recorded @ EventKind::CallEnded { result, .. }) => {
+                if let Some(work) = self.running.remove(&(run.clone(), result.id.clone())) {
+                    let subject = format!("the result of `{}`", work.summary());
+                    let today = self.performer(event)?.perform(run, work, &Deltas::default()).await;
                     same(&subject, recorded, &today.map_err(|cause| impossible(event, cause))?)?;
                 }
             }
             _ => {}
         }
-        machine.apply(event).map_err(|error| impossible(event, error))
+        self.scheduler.apply(event).map_err(|error| impossible(event, error))
     }
 
-    fn start(&mut self, event: &Event, recorded: &Setup) -> Result<(), Divergence> {
-        let performer = match event.parent {
-            None => self.root.clone().in_scope(&recorded.scope),
-            Some(_) => self
-                .called
-                .remove(&event.run)
-                .ok_or_else(|| impossible(event, "no such sub-agent"))?,
+    /// The performer of the agent that `event` is from.
+    fn performer(&self, event: &Event) -> Result<Performer, Divergence> {
+        let path = match event.parent {
+            None => Some(&[][..]),
+            Some(_) => self.scheduler.delegation(&event.run).map(|delegation| &*delegation.path),
         };
-        let today = performer.renew(recorded).map_err(|cause| impossible(event, cause))?;
-        same("the system prompt", &recorded.system, &today.system)?;
-        let names =
-            |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
-        same("the list of skills", &names(recorded), &names(&today))?;
-        for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {
-            same(&format!("the spec of `{}`", today.name), recorded, today)?;
-        }
-        let machine = Machine::new(event).map_err(|error| impossible(event, error))?;
-        self.runs
-            .insert(event.run.clone(), Replayed { machine, performer, running: HashMap::new() });
-        Ok(())
+        let descend = |outer: Performer, name: &String| outer.sub_agent(name);
+        let performer = path.and_then(|path| path.iter().try_fold(self.root.clone(), descend));
+        performer.ok_or_else(|| impossible(event, "no such sub-agent"))
+    }
+}
+
+async fn compare_setup(
+    performer: &Performer,
+    event: &Event,
+    recorded: &Setup,
+) -> Result<(), Divergence> {
+    let today = performer.renew(recorded).await.map_err(|cause| impossible(event, cause))?;
+    same("the system prompt", &recorded.system, &today.system)?;
+    let names = |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
+    same("the list of skills", &names(recorded), &names(&today))?;
+    for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {
+        same(&format!("the spec of `{}`", today.name), recorded, today)?;
+    }
+    Ok(())
+}
+
+/// Release 0.1 recorded coerced arguments however long they were.
+fn keep_recorded_arguments(recorded: &EventKind, today: &mut EventKind) {
+    if let (
+        EventKind::CallChecked { arguments: recorded, .. },
+        EventKind::CallChecked { arguments: today @ None, coercions, .. },
+    ) = (recorded, today)
+        && !coercions.is_empty()
+    {
+        today.clone_from(recorded);
     }
 }
 

@@ -5,21 +5,22 @@ use serde_json::{Value, json};
 use tracing::{Span, field::Empty, info_span};
 
 use crate::{
-    Agent, Call, Message, Part, Role,
+    Call, Message, Part, Role,
+    config::Config,
     event::{EventKind, Outcome},
     machine::Machine,
     model::{Finish, ModelError, Reply, Request, Usage},
 };
 
-pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
+pub(super) fn run(agent: &Config, machine: &Machine) -> Span {
     let (_, model) = provider_and_model(agent);
     info_span!(
         target: "cantus",
         "invoke_agent",
-        otel.name = format!("invoke_agent {}", agent.0.name),
+        otel.name = format!("invoke_agent {}", agent.name),
         otel.status_code = Empty,
         gen_ai.operation.name = "invoke_agent",
-        gen_ai.agent.name = agent.0.name,
+        gen_ai.agent.name = agent.name,
         gen_ai.request.model = model,
         "gen_ai.output.type" = machine.setup().output.as_ref().map(|_| "json"),
         gen_ai.usage.input_tokens = Empty,
@@ -30,20 +31,21 @@ pub(super) fn run(agent: &Agent, machine: &Machine) -> Span {
     )
 }
 
-/// `before` is what the run had spent when the span began, which earlier spans have reported.
-pub(super) fn end_run(span: &Span, machine: &Machine, before: Usage) {
-    let Some(outcome) = machine.outcome().filter(|_| !span.is_disabled()) else { return };
+/// `spent` leaves out what earlier spans of the run have reported.
+pub(super) fn end_run(span: &Span, outcome: &Outcome, spent: Usage) {
+    if span.is_disabled() {
+        return;
+    }
     span.record("cantus.run.outcome", variant(outcome));
-    let after = machine.usage();
-    if after != before {
-        record_usage(span, after.input - before.input, after.output - before.output);
+    if spent != Usage::default() {
+        record_usage(span, spent.input, spent.output);
     }
     if matches!(outcome, Outcome::Failed(_)) {
         record_error(span, outcome);
     }
 }
 
-pub(super) fn chat(agent: &Agent, request: &Request) -> Span {
+pub(super) fn chat(agent: &Config, request: &Request) -> Span {
     let (provider, model) = provider_and_model(agent);
     let span = info_span!(
         target: "cantus",
@@ -72,7 +74,7 @@ pub(super) fn chat(agent: &Agent, request: &Request) -> Span {
     span
 }
 
-pub(super) fn end_chat(span: &Span, agent: &Agent, reply: &Result<Reply, ModelError>) {
+pub(super) fn end_chat(span: &Span, agent: &Config, reply: &Result<Reply, ModelError>) {
     let reply = match reply {
         Ok(reply) => reply,
         Err(error) => return record_error(span, &error.kind()),
@@ -87,14 +89,15 @@ pub(super) fn end_chat(span: &Span, agent: &Agent, reply: &Result<Reply, ModelEr
         output["finish_reason"] = json!(match reply.finish {
             Finish::Truncated => "length",
             Finish::Refused(_) => "content_filter",
-            _ if turn.calls().next().is_some() => "tool_call",
-            _ => "stop",
+            Finish::Complete | Finish::Paused | Finish::Other(_) => {
+                if turn.calls().next().is_some() { "tool_call" } else { "stop" }
+            }
         });
         span.record("gen_ai.output.messages", json!([output]).to_string());
     }
 }
 
-pub(super) fn call(agent: &Agent, call: &Call) -> Span {
+pub(super) fn call(agent: &Config, call: &Call) -> Span {
     info_span!(
         target: "cantus",
         "execute_tool",
@@ -102,17 +105,17 @@ pub(super) fn call(agent: &Agent, call: &Call) -> Span {
         otel.status_code = Empty,
         otel.status_description = Empty,
         gen_ai.operation.name = "execute_tool",
-        gen_ai.agent.name = agent.0.name,
+        gen_ai.agent.name = agent.name,
         "gen_ai.tool.type" = "function",
         gen_ai.tool.name = call.name,
         gen_ai.tool.call.id = call.id,
-        gen_ai.tool.call.arguments = agent.0.trace_content.then_some(&*call.arguments),
+        gen_ai.tool.call.arguments = agent.trace_content.then_some(&*call.arguments),
         gen_ai.tool.call.result = Empty,
         "error.type" = Empty,
     )
 }
 
-pub(super) fn end_call(span: &Span, agent: &Agent, ended: &EventKind) {
+pub(super) fn end_call(span: &Span, agent: &Config, ended: &EventKind) {
     let EventKind::CallEnded { result, .. } = ended else { return };
     if let Some(failure) = &result.failure {
         record_error(span, failure);
@@ -127,16 +130,16 @@ pub(super) fn end_call(span: &Span, agent: &Agent, ended: &EventKind) {
     }
 }
 
-fn provider_and_model(agent: &Agent) -> (&str, &str) {
-    let name = agent.0.model.name();
+fn provider_and_model(agent: &Config) -> (&str, &str) {
+    let name = agent.model.name();
     match name.split_once(':') {
         Some(("gemini", model)) => ("gcp.gemini", model),
         both => both.unwrap_or((name, name)),
     }
 }
 
-fn wants_content(span: &Span, agent: &Agent) -> bool {
-    agent.0.trace_content && !span.is_disabled()
+fn wants_content(span: &Span, agent: &Config) -> bool {
+    agent.trace_content && !span.is_disabled()
 }
 
 fn record_usage(span: &Span, input: u64, output: u64) {
@@ -155,10 +158,9 @@ fn record_error(span: &Span, kind: &impl serde::Serialize) {
 
 /// The name of an enum's variant, without what it holds, which may be content.
 fn variant(value: &impl serde::Serialize) -> Option<String> {
-    match serde_json::to_value(value).ok()? {
-        Value::Object(tagged) => tagged.keys().next().cloned(),
-        name => name.as_str().map(str::to_owned),
-    }
+    let value = serde_json::to_value(value).ok()?;
+    let tag = value.as_object().and_then(|tagged| tagged.keys().next().cloned());
+    tag.or_else(|| value.as_str().map(str::to_owned))
 }
 
 fn message(message: &Message) -> Value {

@@ -2,6 +2,7 @@
 
 mod outcome;
 mod setup;
+mod version;
 
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+#[doc(hidden)]
+pub use self::version::FormatVersion;
 pub use self::{
     outcome::Outcome,
     setup::{Limits, Setup},
@@ -37,10 +40,8 @@ impl Event {
     /// The next piece of the reply's text, if this is one, from the run itself and not a
     /// sub-agent. It is what a chat window appends.
     pub fn text_delta(&self) -> Option<&str> {
-        match &self.kind {
-            EventKind::Delta(Delta::Text(text)) if self.parent.is_none() => Some(text),
-            _ => None,
-        }
+        let EventKind::Delta(Delta::Text(text)) = &self.kind else { return None };
+        self.parent.is_none().then_some(text)
     }
 }
 

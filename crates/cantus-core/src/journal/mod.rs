@@ -1,6 +1,7 @@
 //! A run's events in a file: a header line, then one JSON object a line.
 
 mod error;
+mod header;
 mod reader;
 mod redact;
 mod writer;
@@ -14,7 +15,6 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::writer::Writer;
 pub use self::{
@@ -23,22 +23,8 @@ pub use self::{
 };
 use crate::Run;
 
-/// The version of the journal format, and of a serialised [`Run`].
-pub(crate) const VERSION: u32 = 1;
-
-const FORMAT: &str = "cantus-journal";
-
 /// The longest line that is written or read, in bytes.
 const MAX_LINE: usize = 256 << 20;
-
-/// The first line of a journal.
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Header {
-    /// Always `cantus-journal`.
-    format: String,
-    /// The version of the format.
-    version: u32,
-}
 
 type Redact = dyn Fn(&str) -> String + Send + Sync;
 
@@ -100,7 +86,7 @@ impl Journal {
         #[serde(untagged)]
         #[expect(dead_code, reason = "it only gives the schema its shape")]
         enum JournalLine {
-            Header(Header),
+            Header(header::Header),
             Event(Box<crate::event::Event>),
         }
         schemars::schema_for!(JournalLine).to_value()

@@ -5,8 +5,12 @@ use std::{
     path::PathBuf,
 };
 
-use super::{FORMAT, Header, JournalError, JournalErrorKind, MAX_LINE, VERSION};
-use crate::{Run, event::Event, machine::Tree};
+use super::{JournalError, JournalErrorKind, MAX_LINE, header};
+use crate::{
+    Run,
+    event::{Event, FormatVersion},
+    machine::Tree,
+};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -28,6 +32,7 @@ pub struct JournalReader {
     sound_bytes: u64,
     sound_lines: u64,
     has_header: bool,
+    version: FormatVersion,
     /// A line that stops short, which is damage only if another follows.
     torn: Option<JournalError>,
     has_failed: bool,
@@ -45,6 +50,7 @@ impl JournalReader {
             sound_bytes: 0,
             sound_lines: 0,
             has_header: false,
+            version: FormatVersion::FIRST,
             torn: None,
             has_failed: false,
         }
@@ -52,6 +58,11 @@ impl JournalReader {
 
     pub(super) fn sound_bytes(&self) -> u64 {
         self.sound_bytes
+    }
+
+    /// The version in the header, once that has been read.
+    pub(super) fn version(&self) -> FormatVersion {
+        self.version
     }
 
     pub(super) fn read_run(&mut self) -> Result<Run, JournalError> {
@@ -64,7 +75,7 @@ impl JournalReader {
             tree.apply(&event).map_err(|error| self.damaged(error))?;
             events.push(event);
         }
-        Ok(Run::new(events, tree.root))
+        Ok(Run::new(events, tree))
     }
 
     fn read_event(&mut self) -> Result<Option<Event>, JournalError> {
@@ -81,7 +92,7 @@ impl JournalReader {
                     if !is_whole && is_torn_header(text) {
                         break;
                     }
-                    self.check_header(text)?;
+                    self.version = self.check_header(text)?;
                     self.has_header = true;
                 } else {
                     match serde_json::from_slice(text) {
@@ -94,7 +105,13 @@ impl JournalReader {
                         Err(_) if self.check_header(text).is_ok() => {
                             return Err(self.damaged("a second journal starts here"));
                         }
-                        Err(error) => return Err(self.unreadable(&error)),
+                        Err(error) => {
+                            // A newer release may have resumed the run since the header was read.
+                            if let Ok((_, version)) = header::find(self.file.get_ref()) {
+                                self.check_version(version)?;
+                            }
+                            return Err(self.unreadable(&error));
+                        }
                     }
                 }
             }
@@ -131,22 +148,20 @@ impl JournalReader {
         Ok(read > 0)
     }
 
-    fn check_header(&self, text: &[u8]) -> Result<(), JournalError> {
-        let header = serde_json::from_slice::<Header>(text).ok();
-        match header.filter(|header| header.format == FORMAT).map(|header| header.version) {
-            Some(VERSION) => Ok(()),
-            Some(version) if version > VERSION => {
-                let message = format!(
-                    "its format version is {version}, and this release of cantus reads up to {VERSION}"
-                );
-                Err(JournalError::new(JournalErrorKind::NewerVersion, &self.path, message)
-                    .at(self.number))
-            }
-            _ => Err(self.damaged(format_args!(
+    fn check_header(&self, text: &[u8]) -> Result<FormatVersion, JournalError> {
+        let Some(version) = header::version_in(text) else {
+            return Err(self.damaged(format_args!(
                 "expected the header {}, in UTF-8 and ended by LF or CRLF",
-                super::writer::header().trim_end()
-            ))),
-        }
+                header::line().trim_end()
+            )));
+        };
+        self.check_version(version)
+    }
+
+    fn check_version(&self, version: u32) -> Result<FormatVersion, JournalError> {
+        FormatVersion::known(version).map_err(|message| {
+            JournalError::new(JournalErrorKind::NewerVersion, &self.path, message).at(self.number)
+        })
     }
 
     fn unreadable(&self, error: &serde_json::Error) -> JournalError {
@@ -160,7 +175,7 @@ impl JournalReader {
 }
 
 fn is_torn_header(text: &[u8]) -> bool {
-    let header = super::writer::header();
+    let header = header::line();
     header.trim_end().as_bytes().strip_prefix(text).is_some_and(|rest| !rest.is_empty())
 }
 

@@ -5,97 +5,158 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{FORMAT, Journal, JournalError, JournalErrorKind, MAX_LINE, VERSION, redact};
-use crate::{Run, event::Event, lock};
+use tokio::runtime::Handle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Journal, JournalError, JournalErrorKind, MAX_LINE, header, redact};
+use crate::{
+    Run,
+    event::{Event, FormatVersion},
+    lock,
+};
+
+/// For each writer that was dropped in the middle of a write, a token that is cancelled once it
+/// has let go of its file.
+static CLOSING: Mutex<Vec<CancellationToken>> = Mutex::new(Vec::new());
 
 /// Holds a journal's lock, gathers its events, and writes them off the runtime's threads.
 pub(crate) struct Writer {
+    shared: Arc<Shared>,
+    closed: CancellationToken,
+}
+
+struct Shared {
     journal: Journal,
     unwritten: Mutex<Vec<Event>>,
     /// After a failed write nothing more is written, so that only the last line can be torn.
-    file: Mutex<Result<Locked, JournalError>>,
+    file: Mutex<Option<Result<Locked, JournalError>>>,
+    /// Last, so that it is dropped after the file.
+    _closed: DropGuard,
 }
 
-struct Locked(File);
+struct Locked {
+    file: File,
+    /// The version in the header.
+    version: FormatVersion,
+    is_synced: bool,
+}
 
 impl Drop for Locked {
     fn drop(&mut self) {
         // Closing is not enough while a child process that is being spawned shares the file.
-        let _ = self.0.unlock();
+        let _ = self.file.unlock();
     }
-}
-
-pub(super) fn header() -> String {
-    format!("{{\"format\":\"{FORMAT}\",\"version\":{VERSION}}}\n")
 }
 
 impl Writer {
     /// Starts a journal that holds no run yet.
-    pub(crate) async fn create(journal: Journal) -> Result<Arc<Self>, JournalError> {
-        unblock(journal, |journal| {
-            let mut file = open(&journal, true)?;
-            if journal.reader(file.0.try_clone())?.next().transpose()?.is_some() {
+    pub(crate) async fn create(journal: Journal) -> Result<Self, JournalError> {
+        let prepare = |journal: &Journal, Locked { file, .. }: &mut Locked| {
+            if journal.reader(file.try_clone())?.next().transpose()?.is_some() {
                 let message = "it already holds a run: resume that, or name another file";
                 return Err(JournalError::new(JournalErrorKind::HasRun, &journal.path, message));
             }
-            start(&journal, &mut file.0).map_err(|error| JournalError::io(&journal.path, error))?;
-            Ok(Self::new(journal, file))
-        })
-        .await
+            start(journal, file).map_err(|error| JournalError::io(&journal.path, error))
+        };
+        Ok(Self::open(journal, true, prepare).await?.0)
     }
 
     /// Reads a journal's run, and gets ready to add to it.
-    pub(crate) async fn reopen(journal: Journal) -> Result<(Arc<Self>, Run), JournalError> {
-        unblock(journal, |journal| {
-            let mut file = open(&journal, false)?;
-            let mut reader = journal.reader(file.0.try_clone())?;
+    pub(crate) async fn reopen(journal: Journal) -> Result<(Self, Run), JournalError> {
+        Self::open(journal, false, |journal, Locked { file, version, .. }| {
+            let mut reader = journal.reader(file.try_clone())?;
             let run = reader.read_run()?;
-            let cut = cut_after(&mut file.0, reader.sound_bytes());
-            cut.map_err(|error| JournalError::io(&journal.path, error))?;
-            Ok((Self::new(journal, file), run))
+            *version = reader.version();
+            let cut = cut_after(file, reader.sound_bytes());
+            cut.map(|()| run).map_err(|error| JournalError::io(&journal.path, error))
         })
         .await
     }
 
-    fn new(journal: Journal, file: Locked) -> Arc<Self> {
-        Arc::new(Self { journal, unwritten: Mutex::default(), file: Mutex::new(Ok(file)) })
+    /// Locks the file and has `prepare` look at it. A run that was just dropped may still hold
+    /// the lock, and is waited for.
+    async fn open<T: Send + 'static>(
+        journal: Journal,
+        create: bool,
+        prepare: fn(&Journal, &mut Locked) -> Result<T, JournalError>,
+    ) -> Result<(Self, T), JournalError> {
+        let (closing, closed) = (lock(&CLOSING).clone(), CancellationToken::new());
+        let (unwritten, file) = Default::default();
+        let shared = Shared { journal, unwritten, file, _closed: closed.clone().drop_guard() };
+        let writer = Self { shared: Arc::new(shared), closed };
+        let attempt = move |shared: &Shared| {
+            let mut locked = lock_file(&shared.journal, create)?;
+            let prepared = prepare(&shared.journal, &mut locked)?;
+            *lock(&shared.file) = Some(Ok(locked));
+            Ok(prepared)
+        };
+        let mut opened = unblock(writer.shared.clone(), attempt).await;
+        if opened.as_ref().is_err_and(|error| error.kind() == JournalErrorKind::InUse) {
+            for closed in closing {
+                closed.cancelled().await;
+            }
+            opened = unblock(writer.shared.clone(), attempt).await;
+        }
+        Ok((writer, opened?))
     }
 
     pub(crate) fn append(&self, event: &Event) {
-        lock(&self.unwritten).push(event.clone());
+        lock(&self.shared.unwritten).push(event.clone());
     }
 
     /// Writes what was appended, so that it outlasts the process. With `durably`, the machine too.
-    pub(crate) async fn flush(self: &Arc<Self>, durably: bool) -> Result<(), JournalError> {
-        let writer = self.clone();
-        unblock(self.journal.clone(), move |journal| {
-            // The events are taken under the file's lock, so that batches keep their order.
-            let mut file = lock(&writer.file);
-            let events = mem::take(&mut *lock(&writer.unwritten));
-            let Locked(open) = file.as_mut().map_err(|error| error.clone())?;
-            let written = write(&journal, open, events, durably);
-            let written = written.map_err(|error| JournalError::io(&journal.path, error));
-            written.inspect_err(|error| *file = Err(error.clone()))
-        })
-        .await
+    pub(crate) fn flush(
+        &self,
+        durably: bool,
+    ) -> impl Future<Output = Result<(), JournalError>> + use<> {
+        unblock(self.shared.clone(), move |shared| shared.flush(durably))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // A reader may have seen these events, so they are written though nobody waits.
+        if !lock(&self.shared.unwritten).is_empty()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let shared = self.shared.clone();
+            runtime.spawn_blocking(move || shared.flush(false));
+        }
+        if Arc::strong_count(&self.shared) > 1 {
+            let mut closing = lock(&CLOSING);
+            closing.retain(|closed| !closed.is_cancelled());
+            closing.push(self.closed.clone());
+        }
+    }
+}
+
+impl Shared {
+    fn flush(&self, durably: bool) -> Result<(), JournalError> {
+        // The events are taken under the file's lock, so that batches keep their order.
+        let Some(file) = &mut *lock(&self.file) else { return Ok(()) };
+        let events = mem::take(&mut *lock(&self.unwritten));
+        let locked = file.as_mut().map_err(|error| error.clone())?;
+        let written = locked.write(&self.journal, events, durably);
+        let written = written.map_err(|error| JournalError::io(&self.journal.path, error));
+        written.inspect_err(|error| *file = Err(error.clone()))
     }
 }
 
 async fn unblock<T: Send + 'static>(
-    journal: Journal,
-    work: impl FnOnce(Journal) -> Result<T, JournalError> + Send + 'static,
+    shared: Arc<Shared>,
+    work: impl FnOnce(&Shared) -> Result<T, JournalError> + Send + 'static,
 ) -> Result<T, JournalError> {
-    let path = journal.path.clone();
-    let done = tokio::task::spawn_blocking(|| work(journal)).await;
+    let path = shared.journal.path.clone();
+    let done = tokio::task::spawn_blocking(move || work(&shared)).await;
     done.map_err(|error| JournalError::io(&path, error.into()))?
 }
 
-fn open(journal: &Journal, create: bool) -> Result<Locked, JournalError> {
+fn lock_file(journal: &Journal, create: bool) -> Result<Locked, JournalError> {
     let path = &journal.path;
     let file = File::options().read(true).write(true).create(create).truncate(false).open(path);
     let file = file.map_err(|error| JournalError::io(path, error))?;
     match file.try_lock() {
-        Ok(()) => Ok(Locked(file)),
+        Ok(()) => Ok(Locked { file, version: FormatVersion::FIRST, is_synced: false }),
         Err(TryLockError::Error(error)) => Err(JournalError::io(path, error)),
         Err(TryLockError::WouldBlock) => {
             Err(JournalError::new(JournalErrorKind::InUse, path, "another run is writing it"))
@@ -106,7 +167,7 @@ fn open(journal: &Journal, create: bool) -> Result<Locked, JournalError> {
 fn start(journal: &Journal, file: &mut File) -> io::Result<()> {
     file.set_len(0)?;
     file.rewind()?;
-    file.write_all(header().as_bytes())?;
+    file.write_all(header::line().as_bytes())?;
     // A new file outlasts a power cut only once its folder is synced.
     if cfg!(unix)
         && let Some(folder) = std::path::absolute(&journal.path)?.parent()
@@ -125,19 +186,31 @@ fn cut_after(file: &mut File, length: u64) -> io::Result<()> {
     if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
 }
 
-fn write(journal: &Journal, file: &mut File, events: Vec<Event>, durably: bool) -> io::Result<()> {
-    let mut lines = Vec::new();
-    for mut event in events {
-        if let Some(redact) = &journal.redact {
-            redact::event(&mut event.kind, &**redact)?;
+impl Locked {
+    fn write(&mut self, journal: &Journal, events: Vec<Event>, durably: bool) -> io::Result<()> {
+        let needed = FormatVersion::of(&events);
+        if needed > self.version {
+            header::raise(&self.file, needed)?;
+            self.version = needed;
         }
-        let start = lines.len();
-        serde_json::to_writer(&mut lines, &event)?;
-        lines.push(b'\n');
-        if lines.len() - start > MAX_LINE {
-            return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE >> 20)));
+        self.is_synced &= events.is_empty();
+        let mut lines = Vec::new();
+        for mut event in events {
+            if let Some(redact) = &journal.redact {
+                redact::event(&mut event.kind, &**redact)?;
+            }
+            let start = lines.len();
+            serde_json::to_writer(&mut lines, &event)?;
+            lines.push(b'\n');
+            if lines.len() - start > MAX_LINE {
+                return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE >> 20)));
+            }
         }
+        self.file.write_all(&lines)?;
+        if durably && !self.is_synced {
+            self.file.sync_data()?;
+            self.is_synced = true;
+        }
+        Ok(())
     }
-    file.write_all(&lines)?;
-    if durably { file.sync_data() } else { Ok(()) }
 }

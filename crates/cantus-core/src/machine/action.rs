@@ -1,4 +1,7 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Call,
@@ -6,15 +9,14 @@ use crate::{
     model::Request,
 };
 
-/// What the [`Machine`](super::Machine) wants of its driver.
+/// What a run wants of its driver.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Next {
+pub enum Next<Work = Action> {
     /// Record this. When it is `Stopping`, drop the calls that are under way.
     Record(EventKind),
-    /// Record the action's [`opening`](Action::opening), perform it, and record what it gives.
-    /// For [`Action::Run`] do not wait: ask again, since calls run side by side.
-    Perform(Action),
-    /// Wait for a call that is under way, and record what it gives.
+    /// Start this, and ask again without waiting for it, since calls run side by side.
+    Perform(Work),
+    /// Wait for work that is under way.
     Wait,
     /// Nothing: the run has ended or paused.
     Done,
@@ -55,6 +57,9 @@ pub enum Action {
         call: Call,
         /// Whether it may be started a second time.
         recovery: Recovery,
+        /// The arguments that an approver was shown, which are the only ones that may run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        approved: Option<Arc<Value>>,
     },
     /// Read this answer as the type that was asked for.
     CheckAnswer(String),
@@ -64,11 +69,15 @@ pub enum Action {
 
 impl Action {
     /// What to record before the action is performed.
-    pub fn opening(&self) -> Option<EventKind> {
+    pub(crate) fn opening(&self) -> Option<EventKind> {
         match self {
             Self::Ask { step, .. } => Some(EventKind::Asked { step: *step }),
             Self::Run { call, .. } => Some(EventKind::CallStarted { id: call.id.clone() }),
-            _ => None,
+            Self::Recall
+            | Self::Summarize { .. }
+            | Self::Check { .. }
+            | Self::CheckAnswer(_)
+            | Self::Remember(_) => None,
         }
     }
 }

@@ -2,8 +2,6 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
 use super::{OutOfOrder, prompts, size};
 use crate::{
     Message, Part, Role,
@@ -14,16 +12,16 @@ use crate::{
 /// How far back a turn is looked for, which is the longest cycle that counts as repeating.
 const RECENT_TURNS: usize = 4;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct History {
-    messages: Arc<Vec<Message>>,
+    pub(super) messages: Arc<Vec<Message>>,
     /// Where this run's question is.
-    question: usize,
+    pub(super) question: usize,
     /// Whether the first message is a summary that this run made.
-    has_summary: bool,
+    pub(super) has_summary: bool,
     /// The estimated tokens of a request: the system prompt, the skills and the messages.
-    tokens: usize,
-    call_ids: HashSet<String>,
+    pub(super) tokens: usize,
+    pub(super) call_ids: HashSet<String>,
 }
 
 impl History {
@@ -88,6 +86,10 @@ impl History {
         let mut turns = self.messages[self.question..].rchunks_exact(2);
         let Some(last) = turns.next() else { return false };
         turns.take(RECENT_TURNS).any(|turn| substance(turn).eq(substance(last)))
+    }
+
+    pub(super) fn ends_on_user(&self) -> bool {
+        self.messages.last().is_some_and(|last| last.role == Role::User)
     }
 
     pub(super) fn can_shorten(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The agent loop, as a state machine that does no I/O and reads no clock.
 //!
-//! A driver asks [`Machine::next`] what to do, does it, and gives what happened to
+//! The scheduler asks [`Machine::next`] what to do, and gives what happened to
 //! [`Machine::record`]. Events alone change the machine, so folding a run's events with
 //! [`Machine::apply`] rebuilds it at any point.
 
@@ -8,22 +8,24 @@ mod action;
 mod history;
 pub(crate) mod prompts;
 pub(crate) mod size;
+mod stored;
 mod tree;
 mod turn;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub(crate) use self::history::{drop_opaque, fingerprint};
-pub use self::{
-    action::{Action, Next},
-    prompts::interrupted,
-    tree::{Tree, sub_agent_id},
+pub use self::action::Next;
+pub(crate) use self::{
+    action::Action,
+    history::{drop_opaque, fingerprint},
+    stored::StoredTree,
+    tree::{Tree, is_below, sub_agent_id},
 };
 use self::{history::History, turn::Turn};
 use crate::{
-    CheckedCall, Decision, Message, Role,
+    Call, Decision, Message, Role,
     event::{Event, EventKind, Limits, Outcome, Setup},
     model::{Finish, Reply, Request, Usage},
 };
@@ -32,8 +34,8 @@ use crate::{
 const MAX_WRONG_ANSWERS: u32 = 3;
 
 /// The state of one run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Machine {
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
     run: Arc<str>,
     parent: Option<Arc<str>>,
     setup: Arc<Setup>,
@@ -41,7 +43,10 @@ pub struct Machine {
     history: History,
     phase: Phase,
     steps: u32,
+    /// What the model, and the sub-agents that gave their results, spent.
     usage: Usage,
+    /// What the sub-agents that were cut off had spent.
+    unreported: Usage,
     repeats: u32,
     wrong_answers: u32,
     /// Microseconds of running, up to `last_time`.
@@ -49,13 +54,12 @@ pub struct Machine {
     last_time: u64,
     /// How the run will end once its open calls have results.
     stopping: Option<Outcome>,
-    /// Whether a cancellation or the deadline has cut a hook's orderly stop short.
-    #[serde(default)]
-    is_hurried: bool,
+    /// Whether a cancellation or the deadline came while a hook's stop waited for running calls.
+    is_aborting: bool,
     ended: Option<Outcome>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 enum Phase {
     Recalling,
     Asking { overflowed: bool },
@@ -73,48 +77,49 @@ const ASKING: Phase = Phase::Asking { overflowed: false };
 pub struct OutOfOrder(pub(crate) &'static str);
 
 impl Machine {
-    /// The machine after a run's first event.
-    ///
-    /// # Errors
-    /// If that is not `Started`.
-    pub fn new(started: &Event) -> Result<Self, OutOfOrder> {
-        let EventKind::Started(setup) = &started.kind else {
-            return Err(OutOfOrder("its run has not started"));
-        };
-        Ok(Self {
-            run: started.run.clone(),
-            parent: started.parent.clone(),
+    /// A run that starts from `setup` at `time`.
+    pub(crate) fn new(
+        run: Arc<str>,
+        parent: Option<Arc<str>>,
+        setup: &Arc<Setup>,
+        time: u64,
+    ) -> Self {
+        Self {
+            run,
+            parent,
             setup: setup.clone(),
             limits: setup.limits,
             history: History::new(setup),
             phase: if setup.memory { Phase::Recalling } else { ASKING },
             steps: 0,
             usage: Usage::default(),
+            unreported: Usage::default(),
             repeats: 0,
             wrong_answers: 0,
             elapsed: 0,
-            last_time: started.time,
+            last_time: time,
             stopping: None,
-            is_hurried: false,
+            is_aborting: false,
             ended: None,
-        })
+        }
+    }
+
+    /// The machine after a run's first event.
+    fn after(started: &Event) -> Result<Self, OutOfOrder> {
+        let EventKind::Started(setup) = &started.kind else {
+            return Err(OutOfOrder("its run has not started"));
+        };
+        Ok(Self::new(started.run.clone(), started.parent.clone(), setup, started.time))
     }
 
     /// What the driver must do at the time `now`, in microseconds since the Unix epoch.
-    pub fn next(&self, now: u64) -> Next {
+    pub(crate) fn next(&self, now: u64) -> Next {
         let end = |outcome| Next::Record(EventKind::Ended { outcome });
         if self.ended.is_some() {
             return Next::Done;
         }
-        if let Some(outcome) = &self.stopping {
-            let Phase::Calling(turn) = &self.phase else { return end(outcome.clone()) };
-            // A hook's stop is orderly: calls that are under way may finish.
-            if self.is_hurried || !(matches!(outcome, Outcome::Stopped(_)) && turn.is_running()) {
-                return turn.abandon(outcome);
-            }
-        }
-        if self.deadline().is_some_and(|deadline| now >= deadline) {
-            return Next::Record(Self::stop(Outcome::OutOfTime));
+        if let Some(kind) = self.interruption(now) {
+            return Next::Record(kind);
         }
         match &self.phase {
             Phase::Recalling => Next::Perform(Action::Recall),
@@ -130,22 +135,32 @@ impl Machine {
         }
     }
 
+    /// What to record at `now` even if an action is under way.
+    pub(crate) fn interruption(&self, now: u64) -> Option<EventKind> {
+        if self.ended.is_some() {
+            return None;
+        }
+        if let Some(outcome) = &self.stopping {
+            let Phase::Calling(turn) = &self.phase else {
+                return Some(EventKind::Ended { outcome: outcome.clone() });
+            };
+            // A hook's stop lets the calls that are under way finish.
+            if self.is_aborting || !(matches!(outcome, Outcome::Stopped(_)) && turn.is_running()) {
+                return Some(turn.abandon(outcome));
+            }
+        }
+        let is_late = self.deadline().is_some_and(|deadline| now >= deadline);
+        is_late.then_some(EventKind::Stopping { outcome: Outcome::OutOfTime })
+    }
+
     /// When the driver must give up waiting and ask [`next`](Self::next) again.
-    pub fn deadline(&self) -> Option<u64> {
+    pub(crate) fn deadline(&self) -> Option<u64> {
         let left = self.limits.time?.saturating_sub(self.elapsed);
         self.answer().is_none().then(|| self.last_time.saturating_add(left))
     }
 
-    /// What to record when the run is cancelled or its driver meets a failure.
-    pub fn stop(outcome: Outcome) -> EventKind {
-        EventKind::Stopping { outcome }
-    }
-
     /// Makes an event of what happened at `time`, and applies it.
-    ///
-    /// # Errors
-    /// If it answers nothing that the machine asked for.
-    pub fn record(&mut self, mut kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
+    pub(crate) fn record(&mut self, mut kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
         if let EventKind::Replied(reply) = &mut kind {
             self.history.give_unique_ids(&self.run, reply);
         }
@@ -155,13 +170,10 @@ impl Machine {
     }
 
     /// Takes in the next event of this run.
-    ///
-    /// # Errors
-    /// If it cannot follow the ones before it.
-    pub fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
-        let is_between_sittings =
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
+        let ends_a_pause =
             matches!(event.kind, EventKind::Resumed { .. } | EventKind::Decided { .. });
-        if !is_between_sittings {
+        if !ends_a_pause {
             if self.ended.is_some() {
                 return Err(OutOfOrder("the run had ended"));
             }
@@ -206,7 +218,7 @@ impl Machine {
             (EventKind::Stopping { .. }, _)
                 if matches!(self.stopping, Some(Outcome::Stopped(_))) =>
             {
-                self.is_hurried = true
+                self.is_aborting = true
             }
             (EventKind::Stopping { outcome }, _) => self.stopping = Some(outcome.clone()),
             (EventKind::Ended { outcome }, _) => {
@@ -241,7 +253,7 @@ impl Machine {
         let target = match self.limits.context_tokens {
             _ if overflowed => tokens / 2,
             Some(context) if tokens > context - context / 4 => context / 2,
-            _ => return None,
+            Some(_) | None => return None,
         };
         let dropped = self.history.cut_point(target)?;
         Some(if self.limits.summarize {
@@ -258,6 +270,8 @@ impl Machine {
             messages: self.history.messages().clone(),
             skills: self.setup.skills.clone(),
             output: self.setup.output.clone(),
+            is_correction: self.wrong_answers > 0 && self.history.ends_on_user(),
+            skill_search: None,
         };
         let step = self.steps + 1;
         Next::Perform(Action::Ask { step, request, can_shorten: self.history.can_shorten() })
@@ -277,10 +291,12 @@ impl Machine {
         match &reply.finish {
             Finish::Truncated => self.stopping = Some(Outcome::Truncated),
             Finish::Refused(reason) => self.stopping = Some(Outcome::Refused(reason.clone())),
-            _ if goes_on || matches!(self.phase, Phase::Calling(_)) => {}
-            _ if is_empty => self.stopping = Some(Outcome::Empty),
-            _ if self.setup.output.is_some() => self.phase = Phase::CheckingAnswer,
-            _ => self.accept_answer(),
+            Finish::Complete | Finish::Paused | Finish::Other(_) => match () {
+                () if goes_on || matches!(self.phase, Phase::Calling(_)) => {}
+                () if is_empty => self.stopping = Some(Outcome::Empty),
+                () if self.setup.output.is_some() => self.phase = Phase::CheckingAnswer,
+                () => self.accept_answer(),
+            },
         }
     }
 
@@ -317,58 +333,41 @@ impl Machine {
         }
     }
 
-    /// Makes the machine smaller to store, by dropping from its setup what its history repeats and
-    /// no later action reads.
-    pub fn trim_setup(&mut self) {
-        if !matches!(self.phase, Phase::Recalling) {
-            let setup = Arc::make_mut(&mut self.setup);
-            setup.history = Arc::default();
-            setup.input =
-                Message::user(if setup.memory { setup.input.text() } else { String::new() });
-        }
-    }
-
     /// The run's id.
-    pub fn id(&self) -> &Arc<str> {
+    pub(crate) fn id(&self) -> &Arc<str> {
         &self.run
     }
 
     /// For a sub-agent, the id of the run that called it.
-    pub fn parent(&self) -> Option<&Arc<str>> {
+    pub(crate) fn parent(&self) -> Option<&Arc<str>> {
         self.parent.as_ref()
     }
 
     /// What the run started from.
-    pub fn setup(&self) -> &Arc<Setup> {
+    pub(crate) fn setup(&self) -> &Arc<Setup> {
         &self.setup
     }
 
     /// The limits that hold now.
-    pub fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> Limits {
         self.limits
     }
 
     /// How the run ended, if it has.
-    pub fn outcome(&self) -> Option<&Outcome> {
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
         self.ended.as_ref()
     }
 
-    fn pending(&self) -> Vec<CheckedCall> {
-        match &self.phase {
-            Phase::Calling(turn) => turn.pending().collect(),
-            _ => Vec::new(),
-        }
+    fn pending(&self) -> impl Iterator<Item = (&Call, &Value)> {
+        let turn = if let Phase::Calling(turn) = &self.phase { Some(turn) } else { None };
+        turn.into_iter().flat_map(Turn::pending)
     }
 
     pub(crate) fn answer(&self) -> Option<&str> {
-        match &self.phase {
-            Phase::Remembering(answer) | Phase::Answered(answer) => Some(answer),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn usage(&self) -> Usage {
-        self.usage
+        let (Phase::Remembering(answer) | Phase::Answered(answer)) = &self.phase else {
+            return None;
+        };
+        Some(answer)
     }
 
     /// The history as a provider accepts it: each call has a result, even in an open turn.

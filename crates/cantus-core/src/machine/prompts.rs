@@ -22,16 +22,16 @@ pub(crate) fn withheld(call: &Call, reason: &str) -> CallResult {
 }
 
 /// What a model is told of a call that may or may not have had its effect.
-pub fn interrupted(call: &Call) -> CallResult {
+pub(crate) fn interrupted(call: &Call) -> CallResult {
     let message = "The call was interrupted, and its outcome is unknown: it may or may not have \
                    had its effect. Check before you repeat it.";
     CallResult::failed(call, Failure::Interrupted, message)
 }
 
 pub(crate) fn not_run(outcome: &Outcome) -> &'static str {
-    match outcome {
-        Outcome::Truncated => "The call was not run, because the reply that held it was cut off.",
-        _ => "The call was not run, because the run ended first.",
+    match *outcome == Outcome::Truncated {
+        true => "The call was not run, because the reply that held it was cut off.",
+        false => "The call was not run, because the run ended first.",
     }
 }
 
@@ -55,6 +55,18 @@ pub(crate) fn cut_notice(whole_bytes: usize) -> String {
     format!("\n[The result was cut here. The whole has {whole_bytes} bytes: ask for less.]")
 }
 
+pub(crate) fn images_left_out(bytes: usize, limit: usize) -> Part {
+    Part::Text(format!(
+        "\n[The images were left out: they have {bytes} bytes, and the limit is {limit}.]"
+    ))
+}
+
+pub(crate) fn approval_outdated(call: &Call) -> CallResult {
+    let message = "The call was not run: its skill has changed since it was approved, and would \
+                   now get arguments that the approver did not see. Call it again.";
+    CallResult::failed(call, Failure::NotRun, message)
+}
+
 pub(crate) fn with_output(system: &str, output: &Spec) -> String {
     let schema = json_text(&output.args_schema);
     let separator = if system.is_empty() { "" } else { "\n\n" };
@@ -64,10 +76,8 @@ pub(crate) fn with_output(system: &str, output: &Spec) -> String {
     )
 }
 
-pub(crate) const WRONG_ANSWER: &str = "That answer cannot be used:";
-
 pub(super) fn mend_answer(error: &str) -> Message {
-    Message::user(format!("{WRONG_ANSWER} {error}\nSend the corrected JSON alone."))
+    Message::user(format!("That answer cannot be used: {error}\nSend the corrected JSON alone."))
 }
 
 /// How an exchange is kept in memory.
@@ -104,7 +114,7 @@ pub(super) fn summary_request(messages: &[Message], tokens: usize) -> Request {
             Part::Recalled(text) => Some(text.clone()),
             Part::Call(call) => Some(format!("Call: {}({})", call.name, call.arguments)),
             Part::Result(result) => Some(format!("Result: {}", result.text())),
-            _ => None,
+            Part::Json(_) | Part::Image(_) | Part::Opaque(_) => None,
         }));
     }
     let longest = fair_share(lines.iter().map(|line| size::of_text(line)).collect(), tokens);

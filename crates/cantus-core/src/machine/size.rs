@@ -50,6 +50,6 @@ fn of_json(value: &Value) -> usize {
         Value::String(text) => of_text(text),
         Value::Array(items) => items.iter().map(of_json).sum(),
         Value::Object(map) => map.iter().map(|(key, value)| of_text(key) + of_json(value)).sum(),
-        _ => 1,
+        Value::Null | Value::Bool(_) | Value::Number(_) => 1,
     }
 }

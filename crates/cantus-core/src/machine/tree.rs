@@ -1,38 +1,42 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Machine, OutOfOrder};
-use crate::event::{CheckedCall, Decision, Event, EventKind, Outcome};
+use crate::{
+    event::{CheckedCall, Decision, Event, EventKind, FormatVersion, Outcome},
+    model::Usage,
+};
 
 /// The machines of a run and of its sub-agents that are still at work.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tree {
+#[derive(Clone, Debug)]
+pub(crate) struct Tree {
     /// The run's own.
-    pub root: Machine,
+    pub(crate) root: Machine,
     /// Its sub-agents', at any depth, by their runs' ids.
-    pub sub_agents: BTreeMap<Arc<str>, Machine>,
+    pub(super) sub_agents: BTreeMap<Arc<str>, Machine>,
+    /// The lowest version of the stored formats that holds the events so far.
+    pub(crate) version: FormatVersion,
+}
+
+impl From<Machine> for Tree {
+    fn from(root: Machine) -> Self {
+        let version = FormatVersion::of_setup(root.setup());
+        Self { root, sub_agents: BTreeMap::new(), version }
+    }
 }
 
 /// The id of the run that answers the call `call` of the run `parent`.
-pub fn sub_agent_id(parent: &str, call: &str) -> Arc<str> {
+pub(crate) fn sub_agent_id(parent: &str, call: &str) -> Arc<str> {
     format!("{parent}/{call}").into()
 }
 
 impl Tree {
     /// The machines after a run's first event.
-    ///
-    /// # Errors
-    /// If that is not `Started`.
-    pub fn new(started: &Event) -> Result<Self, OutOfOrder> {
-        Ok(Self { root: Machine::new(started)?, sub_agents: BTreeMap::new() })
+    pub(crate) fn new(started: &Event) -> Result<Self, OutOfOrder> {
+        Machine::after(started).map(Self::from)
     }
 
     /// The machines after all of `events`.
-    ///
-    /// # Errors
-    /// If there are none, or one cannot follow the ones before it.
-    pub fn of(events: &[Event]) -> Result<Self, OutOfOrder> {
+    pub(crate) fn of(events: &[Event]) -> Result<Self, OutOfOrder> {
         let (first, rest) = events.split_first().ok_or(OutOfOrder("there are none"))?;
         let mut tree = Self::new(first)?;
         rest.iter().try_for_each(|event| tree.apply(event))?;
@@ -40,34 +44,58 @@ impl Tree {
     }
 
     /// Takes in the next event of the run or of a sub-agent.
-    ///
-    /// # Errors
-    /// If it cannot follow the ones before it.
-    pub fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
+    pub(crate) fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
         match self.get_mut(&event.run) {
             Some(machine) => machine.apply(event)?,
             None => self.adopt(event)?,
         }
-        self.drop_ended(event);
+        self.take_note(event);
         Ok(())
     }
 
     /// Has the machine of the run `run` [record](Machine::record) what happened at `time`.
-    ///
-    /// # Errors
-    /// If there is no such run, or this answers nothing that its machine asked for.
-    pub fn record(&mut self, run: &str, kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
+    pub(crate) fn record(
+        &mut self,
+        run: &str,
+        kind: EventKind,
+        time: u64,
+    ) -> Result<Event, OutOfOrder> {
         let machine = self.get_mut(run).ok_or(OutOfOrder("it belongs to another run"))?;
-        machine.record(kind, time).inspect(|event| self.drop_ended(event))
+        machine.record(kind, time).inspect(|event| self.take_note(event))
     }
 
-    fn drop_ended(&mut self, event: &Event) {
-        if let EventKind::CallEnded { result, .. } = &event.kind
+    fn take_note(&mut self, event: &Event) {
+        self.version = self.version.max(FormatVersion::of([event]));
+        if let EventKind::CallEnded { result, usage, .. } = &event.kind
             && !self.sub_agents.is_empty()
         {
             let ended = sub_agent_id(&event.run, &result.id);
-            self.sub_agents.retain(|id, _| *id != ended && path_from(&ended, id).is_none());
+            let unreported = self.spent(&ended).saturating_sub(usage.unwrap_or_default());
+            self.sub_agents.retain(|id, _| *id != ended && !is_below(&ended, id));
+            if let Some(caller) = self.get_mut(&event.run) {
+                caller.unreported += unreported;
+            }
         }
+    }
+
+    /// The tokens that `run` and its sub-agents have spent, ended or not.
+    pub(crate) fn spent(&self, run: &str) -> Usage {
+        let below = self.sub_agents.iter().filter(|(id, _)| is_below(run, id));
+        let mut spent = Usage::default();
+        for machine in self.get(run).into_iter().chain(below.map(|(_, machine)| machine)) {
+            spent += machine.usage;
+            spent += machine.unreported;
+        }
+        spent
+    }
+
+    /// Whether `run`, or a run above it, has spent all that it may.
+    pub(crate) fn is_out_of_tokens(&self, run: &str) -> bool {
+        let mut lineage =
+            std::iter::successors(self.get(run), |machine| self.get(machine.parent()?));
+        lineage.any(|machine| {
+            machine.limits.tokens.is_some_and(|limit| self.spent(machine.id()).total() >= limit)
+        })
     }
 
     fn adopt(&mut self, started: &Event) -> Result<(), OutOfOrder> {
@@ -77,38 +105,47 @@ impl Tree {
         if !started.parent.as_ref().is_some_and(has_parent) {
             return Err(OutOfOrder("it belongs to another run"));
         }
-        self.sub_agents.insert(started.run.clone(), Machine::new(started)?);
+        self.sub_agents.insert(started.run.clone(), Machine::after(started)?);
         Ok(())
     }
 
     /// The machine of the run `id`.
-    pub fn get(&self, id: &str) -> Option<&Machine> {
+    pub(crate) fn get(&self, id: &str) -> Option<&Machine> {
         if **self.root.id() == *id { Some(&self.root) } else { self.sub_agents.get(id) }
     }
 
-    /// The machine of the run `id`.
-    pub fn get_mut(&mut self, id: &str) -> Option<&mut Machine> {
+    pub(crate) fn machine(&self, id: &str) -> Result<&Machine, OutOfOrder> {
+        self.get(id).ok_or(OutOfOrder("it belongs to another run"))
+    }
+
+    fn get_mut(&mut self, id: &str) -> Option<&mut Machine> {
         if **self.root.id() == *id { Some(&mut self.root) } else { self.sub_agents.get_mut(id) }
     }
 
     /// The calls that wait for a decision. A sub-agent's ids start with those of the calls that
     /// lead to it.
-    pub fn pending(&self) -> Vec<CheckedCall> {
-        let mut pending = self.root.pending();
-        for (id, machine) in &self.sub_agents {
-            let path = path_from(self.root.id(), id).unwrap_or_default();
-            let nest =
-                |call: CheckedCall| CheckedCall { id: format!("{path}/{}", call.id), ..call };
-            pending.extend(machine.pending().into_iter().map(nest));
+    pub(crate) fn pending(&self) -> Vec<CheckedCall> {
+        let mut pending = Vec::new();
+        for machine in self.machines() {
+            let path = path_from(self.root.id(), machine.id());
+            pending.extend(machine.pending().map(|(call, arguments)| CheckedCall {
+                id: path.map_or_else(|| call.id.clone(), |path| format!("{path}/{}", call.id)),
+                ..CheckedCall::new(call, arguments.clone())
+            }));
         }
         pending
     }
 
+    pub(crate) fn pending_count(&self) -> usize {
+        self.machines().flat_map(Machine::pending).count()
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &Machine> {
+        [&self.root].into_iter().chain(self.sub_agents.values())
+    }
+
     /// What to record for `decisions` on [pending](Self::pending) calls, each with its run.
-    ///
-    /// # Errors
-    /// If one is for a call that waits for none.
-    pub fn decide(
+    pub(crate) fn decide(
         &self,
         decisions: Vec<(String, Decision)>,
     ) -> Result<Vec<(Arc<str>, EventKind)>, String> {
@@ -127,8 +164,10 @@ impl Tree {
             };
             // Whoever stops a sub-agent's call means the whole run.
             let stop = match &decision {
-                Decision::Stop(reason) => Some(Machine::stop(Outcome::Stopped(reason.clone()))),
-                _ => None,
+                Decision::Stop(reason) => {
+                    Some(EventKind::Stopping { outcome: Outcome::Stopped(reason.clone()) })
+                }
+                Decision::Allow | Decision::Change(_) | Decision::Deny(_) => None,
             };
             decided
                 .push((sub_agent_id(root, path), EventKind::Decided { id: id.into(), decision }));
@@ -136,6 +175,11 @@ impl Tree {
         }
         Ok(decided)
     }
+}
+
+/// Whether the run `id` is a sub-agent of `ancestor`, at any depth.
+pub(crate) fn is_below(ancestor: &str, id: &str) -> bool {
+    path_from(ancestor, id).is_some()
 }
 
 fn path_from<'a>(ancestor: &str, id: &'a str) -> Option<&'a str> {

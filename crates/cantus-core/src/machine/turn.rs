@@ -1,32 +1,36 @@
 //! The calls of one turn, from the model's reply until each has its result.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{Action, Next, OutOfOrder, prompts};
 use crate::{
-    Call, CallResult, CheckedCall, Decision, Failure, Message, Part, Role,
+    Call, CallResult, Decision, Failure, Message, Part, Role,
     event::{EventKind, Outcome, Recovery},
+    json::json_text,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Turn(Vec<Slot>);
+#[derive(Clone, Debug)]
+pub(super) struct Turn(pub(super) Vec<Slot>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Slot {
+#[derive(Clone, Debug)]
+pub(super) struct Slot {
     /// The name that the model called, which its result must carry.
-    asked: String,
+    pub(super) asked: String,
     /// What runs, which a hook or a person may have changed.
-    call: Call,
-    state: State,
-    recovery: Recovery,
-    has_started: bool,
+    pub(super) call: Call,
+    pub(super) state: State,
+    pub(super) recovery: Recovery,
+    pub(super) has_started: bool,
     /// The arguments that a person gave in place of the model's.
-    edited: Option<String>,
+    pub(super) edited: Option<String>,
+    /// The arguments that a person was shown, and allowed.
+    pub(super) approved: Option<Arc<Value>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum State {
+#[derive(Clone, Debug)]
+pub(super) enum State {
     Unchecked,
     NeedsApproval(Value),
     Ready,
@@ -47,6 +51,7 @@ impl Turn {
             recovery: Recovery::Report,
             has_started: false,
             edited: None,
+            approved: None,
         });
         Some(Self(slots.collect())).filter(|turn| !turn.0.is_empty())
     }
@@ -70,7 +75,8 @@ impl Turn {
         }
         match ready {
             Some(slot) if running < concurrency.max(1) => {
-                Next::Perform(Action::Run { call: slot.call.clone(), recovery: slot.recovery })
+                let (call, approved) = (slot.call.clone(), slot.approved.clone());
+                Next::Perform(Action::Run { call, recovery: slot.recovery, approved })
             }
             _ if running > 0 => Next::Wait,
             _ => Next::Record(EventKind::Ended { outcome: Outcome::Paused }),
@@ -78,12 +84,12 @@ impl Turn {
     }
 
     /// Gives the first open call the result that says why it has no other.
-    pub(super) fn abandon(&self, outcome: &Outcome) -> Next {
+    pub(super) fn abandon(&self, outcome: &Outcome) -> EventKind {
         let open = self.0.iter().find(|slot| !matches!(slot.state, State::Done(_)));
-        Next::Record(match open {
+        match open {
             Some(slot) => EventKind::call_ended(slot.result_if_ended(outcome)),
             None => EventKind::Ended { outcome: outcome.clone() },
-        })
+        }
     }
 
     pub(super) fn apply(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
@@ -116,12 +122,11 @@ impl Turn {
         self.0.iter().any(|slot| matches!(slot.state, State::Running))
     }
 
-    pub(super) fn pending(&self) -> impl Iterator<Item = CheckedCall> {
-        self.0.iter().filter_map(|slot| match &slot.state {
-            State::NeedsApproval(arguments) => {
-                Some(CheckedCall::new(&slot.call, arguments.clone()))
-            }
-            _ => None,
+    /// The calls that wait for approval, with the arguments to show.
+    pub(super) fn pending(&self) -> impl Iterator<Item = (&Call, &Value)> {
+        self.0.iter().filter_map(|slot| {
+            let State::NeedsApproval(arguments) = &slot.state else { return None };
+            Some((&slot.call, arguments))
         })
     }
 
@@ -138,9 +143,12 @@ impl Turn {
 
 impl Slot {
     fn apply(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
-        self.state = match (kind, &self.state) {
+        self.state = match (kind, &mut self.state) {
             (_, State::Done(_)) => return Err(OutOfOrder("the call already had its result")),
-            (EventKind::CallEnded { result, .. }, _) => State::Done(result.clone()),
+            (EventKind::CallEnded { result, .. }, _) => {
+                self.approved = None;
+                State::Done(result.clone())
+            }
             (
                 EventKind::CallChecked { rewritten, arguments, needs_approval, recovery, .. },
                 State::Unchecked,
@@ -154,7 +162,10 @@ impl Slot {
                     false => State::Ready,
                 }
             }
-            (EventKind::Decided { decision, .. }, State::NeedsApproval(_)) => self.decide(decision),
+            (EventKind::Decided { decision, .. }, State::NeedsApproval(shown)) => {
+                let shown = shown.take();
+                self.decide(decision, shown)
+            }
             (EventKind::CallStarted { .. }, State::Ready) => {
                 self.has_started = true;
                 State::Running
@@ -165,12 +176,16 @@ impl Slot {
         Ok(())
     }
 
-    fn decide(&mut self, decision: &Decision) -> State {
+    fn decide(&mut self, decision: &Decision, shown: Value) -> State {
         match decision {
-            Decision::Allow => State::Ready,
+            Decision::Allow => {
+                self.approved = Some(Arc::new(shown));
+                State::Ready
+            }
             Decision::Change(arguments) => {
-                self.call.arguments = crate::json::json_text(arguments);
-                self.edited = Some(self.call.arguments.clone());
+                self.edited = Some(json_text(arguments));
+                self.call.arguments =
+                    json_text(&self.with_shown_defaults(arguments.clone(), shown));
                 State::Unchecked
             }
             Decision::Deny(reason) | Decision::Stop(reason) => {
@@ -179,18 +194,39 @@ impl Slot {
         }
     }
 
+    /// A parameter that both the model and the person left out keeps the default that was shown.
+    fn with_shown_defaults(&self, mut arguments: Value, shown: Value) -> Value {
+        if let (Value::Object(given), Value::Object(shown), Ok(Value::Object(sent))) =
+            (&mut arguments, shown, serde_json::from_str(&self.call.arguments))
+        {
+            for (key, default) in shown {
+                if !default.is_null() && !sent.contains_key(&key) {
+                    given.entry(key).or_insert(default);
+                }
+            }
+        }
+        arguments
+    }
+
     fn result_if_ended(&self, outcome: &Outcome) -> CallResult {
         match &self.state {
             State::Settled(result) | State::Done(result) => result.clone(),
-            _ if self.has_started => prompts::interrupted(&self.call),
-            _ => CallResult::failed(&self.call, Failure::NotRun, prompts::not_run(outcome)),
+            State::Unchecked
+            | State::NeedsApproval(_)
+            | State::Ready
+            | State::Running
+            | State::SubAgentPaused => match self.has_started {
+                true => prompts::interrupted(&self.call),
+                false => CallResult::failed(&self.call, Failure::NotRun, prompts::not_run(outcome)),
+            },
         }
     }
 
     fn into_part(self) -> Part {
-        let mut result = match self.state {
-            State::Done(result) => result,
-            _ => self.result_if_ended(&Outcome::Paused),
+        let mut result = if let State::Done(result) = self.state {
+            result
+        } else {
+            self.result_if_ended(&Outcome::Paused)
         };
         result.name = self.asked;
         if let Some(arguments) = &self.edited {

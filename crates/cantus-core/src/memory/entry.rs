@@ -13,7 +13,7 @@ use crate::json::{json_size, nests_within};
 /// The longest id or scope, in bytes. Both fit in one key of a database index.
 const MAX_NAME: usize = 1024;
 /// The longest text, in bytes.
-const MAX_TEXT: usize = 16 << 20;
+pub(crate) const MAX_TEXT: usize = 16 << 20;
 /// The most metadata, in bytes of JSON.
 const MAX_METADATA: usize = 1 << 20;
 

@@ -144,9 +144,11 @@ fn read(path: &Path) -> Result<Vec<Entry>, MemoryError> {
 }
 
 fn io_error(verb: &str, path: &Path, error: io::Error) -> MemoryError {
-    let kind = match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists => MemoryErrorKind::Invalid,
-        _ => MemoryErrorKind::Unavailable,
+    let is_misnamed =
+        matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists);
+    let kind = match is_misnamed {
+        true => MemoryErrorKind::Invalid,
+        false => MemoryErrorKind::Unavailable,
     };
     MemoryError::new(kind, format!("cannot {verb} {}: {error}", path.display())).with_source(error)
 }

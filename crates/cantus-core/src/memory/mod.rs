@@ -10,6 +10,7 @@ use std::{path::Path, pin::Pin, sync::Arc};
 
 use futures_core::Stream;
 
+pub(crate) use self::entry::MAX_TEXT;
 pub use self::{
     embed::{Embed, Purpose},
     entry::{Entry, Scope},

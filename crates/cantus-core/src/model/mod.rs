@@ -61,6 +61,14 @@ pub struct Request {
     /// For typed output, the object that the text of the final answer must be. The system prompt
     /// asks for it too, so a model with no way to enforce a schema can ignore this.
     pub output: Option<Arc<Spec>>,
+    /// Whether the last message is the loop's own, about an answer that missed its type.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_correction: bool,
+    /// The name of the skill, if any, that searches for more skills and gives a list of specs.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skill_search: Option<String>,
 }
 
 impl Request {
@@ -72,9 +80,7 @@ impl Request {
     /// Whether the last message is the loop's own, about an answer that missed its type.
     #[doc(hidden)]
     pub fn asks_to_mend(&self) -> bool {
-        let is_ours =
-            |last: &Message| last.text().starts_with(crate::machine::prompts::WRONG_ANSWER);
-        self.output.is_some() && self.messages.last().is_some_and(is_ours)
+        self.is_correction
     }
 }
 
@@ -141,6 +147,14 @@ impl Usage {
     /// Input and output together.
     pub fn total(&self) -> u64 {
         self.input.saturating_add(self.output)
+    }
+
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(other.input),
+            cached: self.cached.saturating_sub(other.cached),
+            output: self.output.saturating_sub(other.output),
+        }
     }
 }
 

@@ -97,8 +97,8 @@ impl<'de> Fields<'de> {
     }
 
     #[inline(always)]
-    pub(crate) fn value(&mut self) -> Next<'_, 'de> {
-        Next { node: &self.plan[self.slot().node], fields: self }
+    pub(crate) fn value(&mut self) -> FieldDeserializer<'_, 'de> {
+        FieldDeserializer { node: &self.plan[self.slot().node], fields: self }
     }
 }
 
@@ -121,12 +121,12 @@ impl<'de> de::MapAccess<'de> for Fields<'de> {
 }
 
 /// The next value of a message, as serde sees it.
-pub(crate) struct Next<'a, 'de> {
+pub(crate) struct FieldDeserializer<'a, 'de> {
     fields: &'a mut Fields<'de>,
     node: &'de Node,
 }
 
-impl<'de> Next<'_, 'de> {
+impl<'de> FieldDeserializer<'_, 'de> {
     /// The bytes of the value, which must have come as `wire_type`.
     #[inline(always)]
     fn wire(&mut self, wire_type: u8) -> Result<&mut Wire<'de>, Doubt> {
@@ -201,7 +201,7 @@ macro_rules! read_as {
     )*};
 }
 
-impl<'de> Deserializer<'de> for Next<'_, 'de> {
+impl<'de> Deserializer<'de> for FieldDeserializer<'_, 'de> {
     type Error = Doubt;
 
     fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Doubt> {
@@ -295,7 +295,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
         let (node, fields) = (&self.fields.plan[self.list.item], &mut *self.fields);
         // A list in a list is wrapped.
         sure(!matches!(node, Node::List(_)))?;
-        let value = seed.deserialize(Next { fields, node })?;
+        let value = seed.deserialize(FieldDeserializer { fields, node })?;
         self.count += 1;
         if !self.packed {
             let mut ahead = fields.wire;

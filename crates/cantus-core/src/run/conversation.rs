@@ -4,17 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Message, Part, Role, Spec,
-    event::Setup,
+    event::{FormatVersion, Setup},
     json::json_text,
     machine::{drop_opaque, fingerprint, prompts},
-    version::Version,
 };
 
 /// The history that one run hands to the next. It serialises, with a format version, so it can
 /// live in your own database. Cloning copies no messages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
-    version: Version<1>,
+    version: FormatVersion,
     messages: Arc<Vec<Message>>,
     /// Where there are too many skills to show, the ones chosen in the first run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -39,7 +38,7 @@ impl Conversation {
     pub(crate) fn of_setup(setup: &Setup, messages: Arc<Vec<Message>>) -> Self {
         let names = || setup.skills.iter().map(|spec| spec.name.clone()).collect();
         Self {
-            version: Version,
+            version: FormatVersion::of_messages(&messages),
             skills: setup.has_more_skills.then(names),
             signed_under: has_opaque(&messages).then(|| signature(&setup.system, &setup.skills)),
             messages,
@@ -71,7 +70,8 @@ impl FromIterator<Message> for Conversation {
         if messages.first().is_some_and(|first| first.role != Role::User) {
             messages.insert(0, prompts::opening());
         }
-        Self { messages: Arc::new(messages), ..Self::default() }
+        let version = FormatVersion::of_messages(&messages);
+        Self { version, messages: Arc::new(messages), ..Self::default() }
     }
 }
 

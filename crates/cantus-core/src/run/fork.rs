@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
-use super::Cause;
 use crate::{
     CallResult, Output,
     event::{Event, EventKind, Setup},
     machine::drop_opaque,
 };
+
+const NOT_STARTED: &str = "the run has not started";
 
 /// A [copy of a run](crate::Run::fork) up to one of its steps. The agent that
 /// [resumes](crate::Agent::resume) it brings its own model, system prompt, skills and limits,
@@ -29,30 +30,34 @@ impl Fork {
         self
     }
 
-    /// The events of the new run `id`, which starts from what `renew` makes of the old setup.
-    pub(crate) fn into_events(
-        self,
-        id: &str,
-        renew: impl FnOnce(&Setup) -> Result<Setup, Cause>,
-    ) -> Result<Vec<Event>, Cause> {
+    /// What the run that is forked started from.
+    pub(crate) fn setup(&self) -> Result<&Setup, String> {
+        match self.events.first().map(|first| &first.kind) {
+            Some(EventKind::Started(setup)) => Ok(setup),
+            Some(_) | None => Err(NOT_STARTED.into()),
+        }
+    }
+
+    /// The events of the new run `id`, which starts from `renewed`.
+    pub(crate) fn into_events(self, id: &str, renewed: Setup) -> Result<Vec<Event>, String> {
         let Self { mut events, step, results } = self;
         let asked =
             |event: &Event| event.parent.is_none() && event.kind == EventKind::Asked { step };
         let end = events.iter().position(asked);
-        events.truncate(end.ok_or_else(|| Cause::Invalid(format!("the run has no step {step}")))?);
+        events.truncate(end.ok_or_else(|| format!("the run has no step {step}"))?);
 
         let mut is_edited = !results.is_empty();
         for (call, parts) in results {
             let result = events.iter_mut().find_map(|event| result_of(event, &call));
-            let missing = || Cause::Invalid(format!("no call `{call}` ended before step {step}"));
+            let missing = || format!("no call `{call}` ended before step {step}");
             let result = result.ok_or_else(missing)?;
             (result.parts, result.failure) = (parts, None);
         }
 
         let Some(Event { run, kind: EventKind::Started(setup), .. }) = events.first_mut() else {
-            return Err(Cause::invalid("the run has not started"));
+            return Err(NOT_STARTED.into());
         };
-        let (old_id, renewed) = (run.clone(), renew(setup)?);
+        let old_id = run.clone();
         is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
         let (forked_from, new_limits) = (Some(old_id.to_string()), renewed.limits);
         *setup = Arc::new(Setup { forked_from, memory: setup.memory, ..renewed });
@@ -73,24 +78,18 @@ impl Fork {
 }
 
 fn result_of<'a>(event: &'a mut Event, call: &str) -> Option<&'a mut CallResult> {
-    match &mut event.kind {
-        EventKind::CallEnded { result, replaced, .. }
-            if event.parent.is_none() && result.id == call =>
-        {
-            *replaced = true;
-            Some(result)
-        }
-        _ => None,
-    }
+    let EventKind::CallEnded { result, replaced, .. } = &mut event.kind else { return None };
+    (event.parent.is_none() && result.id == call).then(|| {
+        *replaced = true;
+        result
+    })
 }
 
 fn unsign(kind: &mut EventKind) {
-    match kind {
-        EventKind::Started(setup) => {
-            let history = Arc::make_mut(&mut Arc::make_mut(setup).history);
-            history.iter_mut().for_each(|message| drop_opaque(&mut message.parts));
-        }
-        EventKind::Replied(reply) => drop_opaque(&mut reply.parts),
-        _ => {}
+    if let EventKind::Started(setup) = kind {
+        let history = Arc::make_mut(&mut Arc::make_mut(setup).history);
+        history.iter_mut().for_each(|message| drop_opaque(&mut message.parts));
+    } else if let EventKind::Replied(reply) = kind {
+        drop_opaque(&mut reply.parts);
     }
 }

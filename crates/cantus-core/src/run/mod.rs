@@ -1,25 +1,19 @@
 //! What a run leaves behind.
 
 mod conversation;
-mod error;
 mod fork;
+pub(crate) mod output;
 
 use std::{borrow::Cow, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
-pub use self::{
-    conversation::Conversation,
-    error::{Cause, OutputError, RunError},
-    fork::Fork,
-};
+pub use self::{conversation::Conversation, fork::Fork, output::OutputError};
 use crate::{
-    agent::typed,
-    event::{CheckedCall, Event, Outcome},
-    machine::{Machine, Tree},
+    event::{CheckedCall, Event, FormatVersion, Outcome},
+    machine::Tree,
     model::Usage,
-    version::Version,
 };
 
 /// A run that has ended or paused: its events, and what follows from them.
@@ -29,23 +23,23 @@ use crate::{
 #[derive(Clone)]
 pub struct Run {
     events: Vec<Event>,
-    machine: Box<Machine>,
+    tree: Box<Tree>,
 }
 
 impl Run {
-    /// `machine` must be what `events` fold into.
-    pub(crate) fn new(events: Vec<Event>, machine: Machine) -> Self {
-        Self { events, machine: Box::new(machine) }
+    /// `tree` must be what `events` fold into.
+    pub(crate) fn new(events: Vec<Event>, tree: Tree) -> Self {
+        Self { events, tree: Box::new(tree) }
     }
 
     /// The run's id.
     pub fn id(&self) -> &str {
-        self.machine.id()
+        self.tree.root.id()
     }
 
     /// The model's final text, if it gave one.
     pub fn answer(&self) -> Option<&str> {
-        self.machine.answer()
+        self.tree.root.answer()
     }
 
     /// The answer of a run that was told to [`answer_as`](crate::RunBuilder::answer_as) a `T`.
@@ -54,13 +48,13 @@ impl Run {
     /// If the run has no answer, or was not asked for this type.
     pub fn output<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, OutputError> {
         let answer = self.answer().ok_or_else(|| OutputError::NoAnswer(self.outcome().clone()))?;
-        let (output, _) = typed::parse(answer).map_err(OutputError::OtherType)?;
+        let (output, _) = output::parse(answer).map_err(OutputError::OtherType)?;
         Ok(output)
     }
 
     /// Why the run ended.
     pub fn outcome(&self) -> &Outcome {
-        self.machine.outcome().unwrap_or(&Outcome::Unfinished)
+        self.tree.root.outcome().unwrap_or(&Outcome::Unfinished)
     }
 
     /// Every event, sub-agents' included, in the order that they happened.
@@ -70,17 +64,17 @@ impl Run {
 
     /// The tokens spent, sub-agents' included, as far as the models told.
     pub fn usage(&self) -> Usage {
-        self.machine.usage()
+        self.tree.spent(self.id())
     }
 
     /// The calls that wait for a [decision](crate::RunBuilder::decide).
     pub fn pending(&self) -> Vec<CheckedCall> {
-        Tree::of(&self.events).map(|tree| tree.pending()).unwrap_or_default()
+        self.tree.pending()
     }
 
     /// The history with this run in it, for the [next run](crate::RunBuilder::conversation).
     pub fn conversation(&self) -> Conversation {
-        Conversation::of_setup(self.machine.setup(), self.machine.messages())
+        Conversation::of_setup(self.tree.root.setup(), self.tree.root.messages())
     }
 
     /// A copy of this run as it stood just before the model's turn `step`, counted from 1.
@@ -89,8 +83,8 @@ impl Run {
         Fork::new(self.events.clone(), step)
     }
 
-    pub(crate) fn into_events(self) -> Vec<Event> {
-        self.events
+    pub(crate) fn into_parts(self) -> (Vec<Event>, Tree) {
+        (self.events, *self.tree)
     }
 }
 
@@ -107,13 +101,14 @@ impl fmt::Debug for Run {
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Run")]
 struct Stored<'a> {
-    version: Version<{ crate::journal::VERSION }>,
+    version: FormatVersion,
     events: Cow<'a, [Event]>,
 }
 
 impl Serialize for Run {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { version: Version, events: Cow::Borrowed(&self.events) }.serialize(serializer)
+        Stored { version: self.tree.version, events: Cow::Borrowed(&self.events) }
+            .serialize(serializer)
     }
 }
 
@@ -121,6 +116,6 @@ impl<'de> Deserialize<'de> for Run {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let events = Stored::deserialize(deserializer)?.events.into_owned();
         let tree = Tree::of(&events).map_err(serde::de::Error::custom)?;
-        Ok(Self::new(events, tree.root))
+        Ok(Self::new(events, tree))
     }
 }

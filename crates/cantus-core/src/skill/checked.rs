@@ -9,13 +9,17 @@ use super::{
     CallError, Context, Output, Skill,
     binder::Arguments,
     catch_panic, debug,
-    error::panic_message,
     handle::{Approval, Inner, Runner},
     threads,
 };
-use crate::args::{
-    ArgsError, Coercion,
-    walk::{Clean, Rules},
+use crate::{
+    args::{
+        ArgsError, Coercion,
+        walk::{Clean, Rules},
+        with_defaults,
+    },
+    json::Readable,
+    panic::panic_message,
 };
 
 /// A call whose arguments have passed, ready to run. It borrows what was sent until it is run.
@@ -102,8 +106,20 @@ impl<'a> Checked<'a> {
 
     /// What the skill will get: the arguments after coercion, with the schema's defaults.
     pub fn arguments(&self) -> Value {
+        // Rust types and servers fill in their own defaults. Writing those out can break a rule, as
+        // when two items of a set become equal.
+        let json = self.clean_json(!self.skill.0.fill).or_else(|| self.clean_json(false));
+        json.map_or(Value::Null, |json| sorted_value(&json))
+    }
+
+    /// The arguments as JSON text, in which what was left out is taken from `filled`.
+    pub(crate) fn with_defaults_from(&self, filled: &Value) -> Option<String> {
+        with_defaults(&self.clean_json(false)?, filled)
+    }
+
+    fn clean_json(&self, fill: bool) -> Option<String> {
         let plan = &self.skill.0.plan;
-        let as_json = |fill| match &self.sent {
+        match &self.sent {
             Sent::Json(json) if fill => Some(plan.clean(json, Rules::FILLED).ok()?.json),
             Sent::Json(json) => Some((*json).to_owned()),
             Sent::Walked(clean) if fill => {
@@ -114,14 +130,7 @@ impl<'a> Checked<'a> {
             Sent::Protobuf(message) => {
                 Some(self.skill.0.layout().ok()?.clean(plan, message, fill).ok()?.json)
             }
-        };
-        // Rust types and servers fill in their own defaults. Writing those out can break a rule, as
-        // when two items of a set become equal.
-        let json = as_json(!self.skill.0.fill).or_else(|| as_json(false));
-        let parsed = json.and_then(|json| serde_json::from_str(&json).ok());
-        let mut arguments: Value = parsed.unwrap_or_default();
-        arguments.sort_all_objects();
-        arguments
+        }
     }
 
     /// Whether someone should approve this call before it runs.
@@ -145,8 +154,19 @@ impl<'a> Checked<'a> {
         default_timeout: Option<Duration>,
     ) -> impl Future<Output = Result<Output, CallError>> + Send + use<> {
         let traced = self.skill.0.debug.then(|| self.arguments());
-        run(self.skill, self.arguments, traced, context, default_timeout)
+        // A `Value` can take a hundred times its text, so a call that is only checked has none.
+        let arguments = match (&self.skill.0.binder, &self.sent) {
+            (None, Sent::Walked(clean)) => Box::new(sorted_value(&clean.json)),
+            _ => self.arguments,
+        };
+        run(self.skill, arguments, traced, context, default_timeout)
     }
+}
+
+fn sorted_value(json: &str) -> Value {
+    let mut value: Value = serde_json::from_str(json).unwrap_or_default();
+    value.sort_all_objects();
+    value
 }
 
 async fn run(
@@ -206,10 +226,9 @@ impl Inner {
     fn bind_clean(&self, json: &str) -> Result<Arguments, ArgsError> {
         let unreadable = |why: String| ArgsError::syntax("JSON that can be read back", why);
         let Some(binder) = &self.binder else {
-            let mut value: Value =
+            let Readable =
                 serde_json::from_str(json).map_err(|error| unreadable(error.to_string()))?;
-            value.sort_all_objects();
-            return Ok(Box::new(value));
+            return Ok(Box::new(()));
         };
         let mut faults = Vec::new();
         let mut bound = binder.bind_json(&self.plan, json, &mut faults);

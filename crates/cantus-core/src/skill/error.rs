@@ -1,4 +1,4 @@
-use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
+use std::time::Duration;
 
 use crate::{
     Failure,
@@ -105,17 +105,4 @@ pub enum RegistryError {
     /// The skill's definition is at fault.
     #[error(transparent)]
     Invalid(#[from] SkillError),
-}
-
-/// Runs users' code, and gives the message if it panics.
-#[inline]
-pub(crate) fn catch_panic<T>(code: impl FnOnce() -> T) -> Result<T, String> {
-    std::panic::catch_unwind(AssertUnwindSafe(code)).map_err(panic_message)
-}
-
-pub(super) fn panic_message(payload: Box<dyn Any + Send>) -> String {
-    match payload.downcast::<String>() {
-        Ok(message) => *message,
-        Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
-    }
 }

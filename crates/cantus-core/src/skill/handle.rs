@@ -2,7 +2,7 @@
 
 use std::{any::Any, fmt, sync::Arc, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     CallError, Checked, Context, Output, SkillBuilder, SkillError, Spec,
@@ -56,6 +56,7 @@ pub(super) struct Inner {
     pub(super) strict: bool,
     pub(super) debug: bool,
     idempotent: bool,
+    scoped: bool,
     extension: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -108,6 +109,7 @@ impl Skill {
             strict: false,
             debug: false,
             idempotent: false,
+            scoped: false,
             extension: None,
         }))
     }
@@ -129,8 +131,7 @@ impl Skill {
 
     /// The spec as JSON, with `name`, `description` and `args_schema`.
     pub fn spec_for_llm(&self) -> Value {
-        let Spec { name, description, args_schema } = &**self.spec();
-        json!({ "args_schema": args_schema, "description": description, "name": name })
+        self.spec().to_json()
     }
 
     /// The same skill under another name.
@@ -209,6 +210,18 @@ impl Skill {
     #[must_use]
     pub fn forwarding(self) -> Self {
         self.edit(|skill| skill.fill = false)
+    }
+
+    /// For a skill that keeps memories in the run's scope, so that a scope which no memory can hold
+    /// is refused before the model is asked.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn scoped(self) -> Self {
+        self.edit(|skill| skill.scoped = true)
+    }
+
+    pub(crate) fn is_scoped(&self) -> bool {
+        self.0.scoped
     }
 
     pub(crate) fn with_extension(self, extension: Arc<dyn Any + Send + Sync>) -> Self {

@@ -9,6 +9,7 @@ mod definition;
 mod error;
 mod function;
 mod handle;
+mod images;
 mod output;
 mod param;
 #[cfg(feature = "protobuf")]
@@ -16,11 +17,9 @@ mod protobuf;
 mod registry;
 mod slots;
 mod source;
-mod spec;
 pub mod support;
 mod threads;
 
-pub(crate) use self::error::catch_panic;
 pub use self::{
     builder::SkillBuilder,
     checked::Checked,
@@ -31,5 +30,5 @@ pub use self::{
     output::Output,
     param::Param,
     registry::{Registry, get_registry, register_skill},
-    spec::Spec,
 };
+use crate::{Spec, panic::catch_panic};

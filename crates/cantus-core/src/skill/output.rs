@@ -3,6 +3,7 @@ use std::any::Any;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::images;
 use crate::{Image, Part};
 
 /// What a skill gives: a JSON value, or a list of parts such as text and images.
@@ -16,12 +17,18 @@ enum Content {
 }
 
 impl Output {
-    /// The parts of the call's result. A JSON string is text.
+    /// The parts of the call's result. A JSON string is text, and each [`Image`] within JSON is a
+    /// part of its own.
     pub fn into_parts(self) -> Vec<Part> {
         match self.0 {
             Content::Value(Value::String(text)) => vec![Part::Text(text)],
-            Content::Value(value) => vec![Part::Json(value)],
-            Content::Parts(parts) => parts,
+            Content::Value(value) => images::split(value),
+            Content::Parts(parts) => {
+                let split = |part| {
+                    if let Part::Json(value) = part { images::split(value) } else { vec![part] }
+                };
+                parts.into_iter().flat_map(split).collect()
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use super::{
     CallError, Checked, Context, Output, Registry, Skill, SkillError, catch_panic, checked::Sent,
     handle::Inner,
 };
+use crate::offload::{INLINE_BYTES, offload_if};
 use crate::protobuf::Layout;
 
 impl Inner {
@@ -56,7 +57,11 @@ impl Registry {
     /// # Errors
     /// As for [`check_protobuf`](Self::check_protobuf) and [`Checked::run`].
     pub async fn call_protobuf(&self, name: &str, message: &[u8]) -> Result<Value, CallError> {
-        self.check_protobuf(name, message)?.run(Context::new(), None).await.map(Output::into_value)
+        let (skill, is_long) = (self.find(name)?.0, message.len() > INLINE_BYTES);
+        crate::args::check_size(message.len())?;
+        let message = message.to_vec();
+        let start = move || check(skill, &message).map(|call| call.run(Context::new(), None));
+        offload_if(is_long, start).await?.await.map(Output::into_value)
     }
 }
 

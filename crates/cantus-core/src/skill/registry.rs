@@ -9,6 +9,10 @@ use serde_json::Value;
 use super::{
     CallError, Checked, Context, Output, RegistryError, Skill, SkillError, support::Registration,
 };
+use crate::{
+    Spec,
+    offload::{INLINE_BYTES, offload_if},
+};
 
 /// A set of skills with distinct names. Clones share it, across threads too.
 #[derive(Clone, Default)]
@@ -111,7 +115,29 @@ impl Registry {
         context: Context,
     ) -> Result<Value, CallError> {
         let context = context.for_call(context.call_id());
-        self.check(name, raw)?.run(context, None).await.map(Output::into_value)
+        let running = self.check_then(name, raw, |checked| checked.run(context, None)).await?;
+        running.await.map(Output::into_value)
+    }
+
+    /// Checks a call and gives it to `read`, off the runtime if its arguments are long.
+    #[doc(hidden)]
+    pub async fn check_then<T: Send + 'static>(
+        &self,
+        name: &str,
+        raw: &str,
+        read: impl FnOnce(Checked<'_>) -> T + Send + 'static,
+    ) -> Result<T, CallError> {
+        let (skill, strict) = self.find(name)?;
+        if raw.len() <= INLINE_BYTES {
+            return Checked::from_json(skill, raw, strict).map(read);
+        }
+        crate::args::check_size(raw.len())?;
+        let raw = raw.to_owned();
+        offload_if(true, move || Checked::from_json(skill, &raw, strict).map(read)).await
+    }
+
+    pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {
+        self.read().skills.values().map(|skill| skill.spec().clone()).collect()
     }
 
     /// The skill, and whether this registry is strict.

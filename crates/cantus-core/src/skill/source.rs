@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::args::{
     ArgsError, Fault, deserialize_clean,
-    reader::{Doubt, Next},
+    reader::{Doubt, ValueDeserializer},
 };
 #[cfg(feature = "protobuf")]
 use crate::protobuf;
@@ -13,9 +13,9 @@ use crate::protobuf;
 /// Reads a `T` from each form. Pointers stand in for a bound on `T`, so that a type which cannot be
 /// a parameter draws one error, and not one for each use.
 pub struct Readers<T> {
-    json: fn(Next<'_, '_>, &mut Option<T>) -> Result<(), Doubt>,
+    json: fn(ValueDeserializer<'_, '_>, &mut Option<T>) -> Result<(), Doubt>,
     #[cfg(feature = "protobuf")]
-    protobuf: fn(protobuf::reader::Next<'_, '_>, &mut Option<T>) -> Result<(), Doubt>,
+    protobuf: fn(protobuf::reader::FieldDeserializer<'_, '_>, &mut Option<T>) -> Result<(), Doubt>,
     clean: fn(&str, &str) -> Result<T, ArgsError>,
     value: fn(&Value, &mut Option<T>) -> Result<(), Doubt>,
 }
@@ -48,7 +48,7 @@ pub trait Source {
     fn read<T>(self, readers: &Readers<T>, cell: &mut Option<T>) -> Result<(), Doubt>;
 }
 
-impl Source for Next<'_, '_> {
+impl Source for ValueDeserializer<'_, '_> {
     #[inline(always)]
     fn read<T>(self, readers: &Readers<T>, cell: &mut Option<T>) -> Result<(), Doubt> {
         (readers.json)(self, cell)
@@ -56,7 +56,7 @@ impl Source for Next<'_, '_> {
 }
 
 #[cfg(feature = "protobuf")]
-impl Source for protobuf::reader::Next<'_, '_> {
+impl Source for protobuf::reader::FieldDeserializer<'_, '_> {
     #[inline(always)]
     fn read<T>(self, readers: &Readers<T>, cell: &mut Option<T>) -> Result<(), Doubt> {
         (readers.protobuf)(self, cell)

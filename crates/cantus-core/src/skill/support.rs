@@ -72,21 +72,21 @@ impl<T> Fallback<T> for Defaulted<T> {
 }
 
 /// What a skill's function gave.
-pub struct Gave<T>(pub T);
+pub struct ReturnValue<T>(pub T);
 
-impl<T, E> Gave<Result<T, E>> {
+impl<T, E> ReturnValue<Result<T, E>> {
     /// The value, or the text of the error.
-    pub fn result(self) -> Result<Gave<T>, String>
+    pub fn result(self) -> Result<ReturnValue<T>, String>
     where
         E: Display,
     {
-        self.0.map(Gave).map_err(error_text)
+        self.0.map(ReturnValue).map_err(error_text)
     }
 }
 
 macro_rules! own_output {
     ($($Type:ty),*) => {$(
-        impl Gave<$Type> {
+        impl ReturnValue<$Type> {
             /// The value in its own form.
             pub fn output(self) -> Returned {
                 Ok(self.0.into())
@@ -97,7 +97,7 @@ macro_rules! own_output {
 
 own_output!(String, serde_json::Value, Output, Image, Vec<Part>);
 
-/// The general cases of [`Gave`]'s methods.
+/// The general cases of [`ReturnValue`]'s methods.
 pub trait Plain<T>: Sized {
     /// The value, which is no `Result`.
     fn result(self) -> Result<Self, String> {
@@ -110,7 +110,7 @@ pub trait Plain<T>: Sized {
         T: SkillResult;
 }
 
-impl<T> Plain<T> for Gave<T> {
+impl<T> Plain<T> for ReturnValue<T> {
     fn output(self) -> Returned
     where
         T: SkillResult,

@@ -93,13 +93,12 @@ impl ClientBuilder {
             .maybe_tls_options(tls)
             .maybe_api_key(self.api_key)
             .connect_timeout(CONNECT_TIMEOUT);
-        let connection =
-            Connection::connect(options.build()).await.map_err(|error| match error {
-                ClientConnectError::SystemInfoCallError(status) => {
-                    TemporalError::of_sdk(&what, status)
-                }
-                error => TemporalError::of_sdk(&what, error),
-            })?;
+        let connection = Connection::connect(options.build()).await.map_err(|error| {
+            if let ClientConnectError::SystemInfoCallError(status) = error {
+                return TemporalError::of_sdk(&what, status);
+            }
+            TemporalError::of_sdk(&what, error)
+        })?;
         let client =
             temporalio_client::Client::new(connection, ClientOptions::new(self.namespace).build());
         client.map(Client).map_err(TemporalError::invalid)

@@ -7,7 +7,7 @@ use std::{
 
 use cantus_core::{
     CheckedCall, Decision, Run,
-    driver::{Tree, remote},
+    driver::{FormatVersion, Scheduler},
     event::{Event, EventKind, Outcome},
 };
 use futures_util::{
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     TemporalError,
-    wire::{Format, Start, Verdict},
+    wire::{DecisionSignal, Start},
     workflow::AgentWorkflow,
 };
 
@@ -47,16 +47,17 @@ impl RunHandle {
     /// # Errors
     /// If the run failed or was terminated, or its history cannot be read.
     pub async fn wait(&self) -> Result<Run, TemporalError> {
-        let mut reader = Reader::open(&self.client, &self.id, Span::Unhurried).await?;
+        let mut reader = Reader::open(&self.client, &self.id, Span::Batched).await?;
         let mut events = Vec::new();
         while let Some(entry) = reader.next().await? {
             match entry {
                 Entry::Events(published) => events.extend(published),
                 Entry::Closed(reason) => {
-                    return Err(TemporalError::failed(reason, remote::run_of(events).ok()));
+                    return Err(TemporalError::failed(reason, run_of(events).ok()));
                 }
                 Entry::Sleep => continue,
-                _ => {}
+                Entry::Start(_) | Entry::DecisionSignal(_) | Entry::Continued(_) | Entry::Other => {
+                }
             }
             match events.last().and_then(ending) {
                 Some(Outcome::Paused) if !reader.is_at_rest().await? => {}
@@ -64,11 +65,9 @@ impl RunHandle {
                 None => {}
             }
         }
-        let run = remote::run_of(events).map_err(TemporalError::incompatible)?;
-        match run.outcome().clone() {
-            Outcome::Failed(error) => Err(TemporalError::failed(error, Some(run))),
-            _ => Ok(run),
-        }
+        let run = run_of(events)?;
+        let Outcome::Failed(error) = run.outcome().clone() else { return Ok(run) };
+        Err(TemporalError::failed(error, Some(run)))
     }
 
     /// The run as it stands, without waiting. `None` if no worker has begun it.
@@ -83,8 +82,8 @@ impl RunHandle {
                 events.extend(published);
             }
         }
-        let run = (!events.is_empty()).then(|| remote::run_of(events));
-        run.transpose().map_err(TemporalError::incompatible)
+        let run = (!events.is_empty()).then(|| run_of(events));
+        run.transpose()
     }
 
     /// The run's events from its first, and then as they happen, through its pauses to its end.
@@ -115,28 +114,30 @@ impl RunHandle {
     pub async fn pending(&self) -> Result<Vec<CheckedCall>, TemporalError> {
         // An approval may take longer than Temporal keeps the run's earlier executions.
         let mut reader = Reader::open(&self.client, &self.id, Span::Newest).await?;
-        let (mut tree, mut decided) = (None, HashSet::new());
+        let (mut scheduler, mut decided) = (None, HashSet::new());
         while let Some(entry) = reader.next().await? {
             match entry {
                 Entry::Start(start) => {
-                    if let Start::Continued { state, verdicts } = *start {
-                        tree = Some(state.tree);
-                        decided.extend(verdicts.into_iter().map(|verdict| verdict.call));
+                    if let Start::Continued { state, decisions } = *start {
+                        scheduler = Some(Scheduler::from(*state));
+                        decided.extend(decisions.into_iter().map(|signal| signal.call));
                     }
                 }
                 Entry::Events(events) => {
-                    let folded = match &mut tree {
-                        Some(tree) => events.iter().try_for_each(|event| tree.apply(event)),
-                        None => Tree::of(&events).map(|first| tree = Some(first)),
+                    let folded = match &mut scheduler {
+                        Some(scheduler) => {
+                            events.iter().try_for_each(|event| scheduler.apply(event))
+                        }
+                        None => Scheduler::after(&events).map(|first| scheduler = Some(first)),
                     };
                     folded.map_err(TemporalError::incompatible)?;
                 }
-                Entry::Verdict(verdict) => _ = decided.insert(verdict.call),
-                Entry::Closed(_) => tree = None,
-                _ => {}
+                Entry::DecisionSignal(signal) => _ = decided.insert(signal.call),
+                Entry::Closed(_) => scheduler = None,
+                Entry::Sleep | Entry::Continued(_) | Entry::Other => {}
             }
         }
-        let pending = tree.iter().flat_map(Tree::pending);
+        let pending = scheduler.iter().flat_map(Scheduler::pending);
         Ok(pending.filter(|call| !decided.contains(&call.id)).collect())
     }
 
@@ -150,18 +151,18 @@ impl RunHandle {
         call: impl Into<String>,
         decision: Decision,
     ) -> Result<(), TemporalError> {
-        let verdict = Verdict { version: Format::default(), call: call.into(), decision };
-        check_payload("the decision", &verdict)?;
+        let signal = DecisionSignal { version: FormatVersion::FIRST, call: call.into(), decision };
+        check_payload("the decision", &signal)?;
         let waiting: Vec<_> = self.pending().await?.into_iter().map(|call| call.id).collect();
-        if !waiting.contains(&verdict.call) {
-            let Verdict { call, .. } = verdict;
+        if !waiting.contains(&signal.call) {
+            let DecisionSignal { call, .. } = signal;
             return Err(TemporalError::invalid(format!(
                 "the call `{call}` does not wait for a decision; these do: {waiting:?}"
             )));
         }
-        let verdict = serde_json::to_value(verdict).map_err(TemporalError::invalid)?;
+        let signal = serde_json::to_value(signal).map_err(TemporalError::invalid)?;
         let workflow = workflow(&self.client, &self.id, None);
-        let sent = workflow.signal(AgentWorkflow::decide, verdict, Default::default()).await;
+        let sent = workflow.signal(AgentWorkflow::decide, signal, Default::default()).await;
         sent.map_err(|error| {
             TemporalError::of_sdk(&format!("decide for the run `{}`", self.id), error)
         })
@@ -180,12 +181,14 @@ impl RunHandle {
     }
 }
 
+fn run_of(events: Vec<Event>) -> Result<Run, TemporalError> {
+    Ok(Scheduler::after(&events).map_err(TemporalError::incompatible)?.into_run(events))
+}
+
 /// How the run ended or paused, if `event` tells.
 fn ending(event: &Event) -> Option<&Outcome> {
-    match &event.kind {
-        EventKind::Ended { outcome, .. } if event.parent.is_none() => Some(outcome),
-        _ => None,
-    }
+    let EventKind::Ended { outcome, .. } = &event.kind else { return None };
+    event.parent.is_none().then_some(outcome)
 }
 
 /// The next events, with the reader if more will follow.
@@ -203,7 +206,11 @@ async fn next_batch(
                 return Ok(Some((events, goes_on.then_some(reader))));
             }
             Entry::Closed(reason) => return Err(TemporalError::failed(reason, None)),
-            _ => {}
+            Entry::Start(_)
+            | Entry::DecisionSignal(_)
+            | Entry::Sleep
+            | Entry::Continued(_)
+            | Entry::Other => {}
         }
     }
     Ok(None)

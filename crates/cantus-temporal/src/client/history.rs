@@ -1,5 +1,10 @@
 //! Reads a run from its workflow's history, across the executions that continue one another.
 
+#![expect(
+    clippy::wildcard_enum_match_arm,
+    reason = "most of Temporal's own events mean nothing here"
+)]
+
 use std::time::Duration;
 
 use cantus_core::event::Event;
@@ -20,7 +25,7 @@ use temporalio_common::protos::{
 use super::Client;
 use crate::{
     TemporalError, TemporalErrorKind,
-    wire::{Batch, Input, Start, Verdict},
+    wire::{Batch, DecisionSignal, Input, Start},
     workflow::AgentWorkflow,
 };
 
@@ -32,7 +37,7 @@ const GATHERING: Duration = Duration::from_millis(400);
 pub(crate) enum Entry {
     Start(Box<Start>),
     Events(Vec<Event>),
-    Verdict(Verdict),
+    DecisionSignal(DecisionSignal),
     /// The workflow goes on by itself when the timer fires.
     Sleep,
     /// The id of the next execution.
@@ -65,7 +70,7 @@ impl Entry {
             Attributes::WorkflowExecutionSignaledEventAttributes(signal)
                 if signal.signal_name == "cantus.decide" =>
             {
-                first(signal.input).map_or(Self::Other, Self::Verdict)
+                first(signal.input).map_or(Self::Other, Self::DecisionSignal)
             }
             Attributes::TimerStartedEventAttributes(_) => Self::Sleep,
             Attributes::WorkflowExecutionContinuedAsNewEventAttributes(continued) => {
@@ -121,7 +126,7 @@ pub(super) enum Span {
     /// Every execution, with what is yet to come.
     Live,
     /// As `Live`, but only an execution's end comes at once.
-    Unhurried,
+    Batched,
 }
 
 pub(super) struct Reader {
@@ -142,7 +147,7 @@ impl Reader {
     pub(super) async fn open(client: &Client, id: &str, span: Span) -> Result<Self, TemporalError> {
         let newest = describe(client, id).await?;
         let execution = match (span, &newest.raw().workflow_execution_info) {
-            (Span::SoFar | Span::Live | Span::Unhurried, Some(info))
+            (Span::SoFar | Span::Live | Span::Batched, Some(info))
                 if !info.first_run_id.is_empty() =>
             {
                 &info.first_run_id
@@ -243,7 +248,7 @@ pub(super) async fn export(client: &Client, id: &str) -> Result<History, Tempora
 }
 
 fn fetch(client: &Client, id: &str, execution: &str, span: Span) -> WorkflowHistory {
-    let waits = matches!(span, Span::Live | Span::Unhurried);
+    let waits = matches!(span, Span::Live | Span::Batched);
     let options = WorkflowFetchHistoryOptions::builder().wait_new_event(waits);
     workflow(client, id, Some(execution.to_owned())).fetch_history(options.build())
 }
@@ -252,7 +257,7 @@ fn closing(client: &Client, id: &str, execution: &str, span: Span) -> Option<Wor
     let options = WorkflowFetchHistoryOptions::builder()
         .wait_new_event(true)
         .event_filter_type(HistoryEventFilterType::CloseEvent);
-    (span == Span::Unhurried)
+    (span == Span::Batched)
         .then(|| workflow(client, id, Some(execution.to_owned())).fetch_history(options.build()))
 }
 

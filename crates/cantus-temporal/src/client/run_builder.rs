@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use cantus_core::{
     BoxFuture, Conversation, Message, Run,
-    driver::{Brief, new_run_id, remote},
+    driver::{NewRun, Overrides, RunInput, new_run_id},
     memory::Scope,
 };
 use schemars::JsonSchema;
@@ -12,7 +12,7 @@ use temporalio_client::{WorkflowIdReusePolicy, WorkflowStartOptions};
 use super::{Client, RunHandle, check_payload};
 use crate::{
     TemporalError,
-    wire::{Format, Input, Order, Patience, Start},
+    wire::{ActivityPolicy, Input, Start},
     workflow::AgentWorkflow,
 };
 
@@ -27,18 +27,17 @@ pub struct RunBuilder {
     client: Client,
     queue: String,
     id: Option<String>,
-    order: Order,
-    patience: Patience,
+    new_run: NewRun,
+    policy: ActivityPolicy,
     /// Why the answer's type cannot be shown to a model.
     fault: Option<String>,
 }
 
 impl RunBuilder {
     pub(super) fn new(client: Client, queue: String, input: Message) -> Self {
-        let brief = Brief { input, conversation: Conversation::new(), scope: None, output: None };
-        let order = Order { brief, iterations: None, tokens: None, time: None };
-        let patience = Patience { heartbeat: Duration::from_secs(30), attempts: 10 };
-        Self { client, queue, id: None, order, patience, fault: None }
+        let new_run = NewRun { input: RunInput::new(input), overrides: Overrides::default() };
+        let policy = ActivityPolicy { heartbeat: Duration::from_secs(30), attempts: 10 };
+        Self { client, queue, id: None, new_run, policy, fault: None }
     }
 
     /// Names the run and its workflow, so that a request that is sent twice starts it once.
@@ -49,40 +48,39 @@ impl RunBuilder {
 
     /// Goes on from the history of earlier runs.
     pub fn conversation(mut self, conversation: Conversation) -> Self {
-        self.order.brief.conversation = conversation;
+        self.new_run.input.conversation = conversation;
         self
     }
 
     /// Says whose memories the run may touch.
     pub fn scope(mut self, scope: impl Into<Scope>) -> Self {
-        self.order.brief.scope = Some(scope.into().to_string());
+        self.new_run.input.scope = Some(scope.into().to_string());
         self
     }
 
     /// Has the model answer with a `T`, which [`Run::output`] then gives. The worker checks the
     /// answer against `T`'s schema, and a wrong one goes back to the model, up to twice.
     pub fn answer_as<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
-        let spec = remote::output_spec::<T>();
-        (self.order.brief.output, self.fault) = (spec.clone().ok(), spec.err());
+        self.fault = self.new_run.input.answer_as::<T>().err();
         self
     }
 
     /// Overrides the agent's limit on the model's turns.
     pub fn max_iterations(mut self, turns: u32) -> Self {
-        self.order.iterations = Some(turns);
+        self.new_run.overrides.iterations = Some(turns);
         self
     }
 
     /// Overrides the agent's limit on tokens.
     pub fn max_total_tokens(mut self, tokens: u64) -> Self {
-        self.order.tokens = Some(tokens);
+        self.new_run.overrides.tokens = Some(tokens);
         self
     }
 
     /// Overrides the agent's limit on time. Waiting for a worker counts once the run has begun,
     /// and waiting for approval does not.
     pub fn max_time(mut self, time: Duration) -> Self {
-        self.order.time = Some(remote::micros(time));
+        self.new_run.overrides.set_time(time);
         self
     }
 
@@ -90,14 +88,14 @@ impl RunBuilder {
     /// cancellation within a sixth of it. The default is 30 seconds, and the range is a second to
     /// an hour.
     pub fn heartbeat_timeout(mut self, timeout: Duration) -> Self {
-        self.patience.heartbeat = timeout.clamp(Duration::from_secs(1), Duration::from_secs(3_600));
+        self.policy.heartbeat = timeout.clamp(Duration::from_secs(1), Duration::from_secs(3_600));
         self
     }
 
     /// Tries this many times what is safe to repeat: the model, the memory, hooks and idempotent
     /// skills. The waits between double from a second to a minute. The default is 10.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
-        self.patience.attempts = attempts.clamp(1, i32::MAX.unsigned_abs());
+        self.policy.attempts = attempts.clamp(1, i32::MAX.unsigned_abs());
         self
     }
 
@@ -106,7 +104,7 @@ impl RunBuilder {
     /// # Errors
     /// If the id is taken, the input is too large, or the server cannot be reached.
     pub async fn start(self) -> Result<RunHandle, TemporalError> {
-        let Self { client, queue, id, order, patience, fault } = self;
+        let Self { client, queue, id, new_run, policy, fault } = self;
         if let Some(fault) = fault {
             return Err(TemporalError::invalid(fault));
         }
@@ -115,7 +113,8 @@ impl RunBuilder {
             let rule = format!("a run's id must have 1 to {MAX_ID_BYTES} bytes and no slash");
             return Err(TemporalError::invalid(rule));
         }
-        let input = Input { version: Format::default(), patience, start: Start::New(order) };
+        let input =
+            Input { version: new_run.version(), policy, start: Start::New(Box::new(new_run)) };
         check_payload("the input with its conversation", &input)?;
         let options = WorkflowStartOptions::new(queue, &id)
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate);

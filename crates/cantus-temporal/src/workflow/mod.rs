@@ -2,31 +2,31 @@
 //! signals and Temporal's clock, and takes them in a fixed order.
 //!
 //! A change to which commands it issues, or to their order, breaks the runs that are under way.
-//! The committed histories show such a change, which then needs a `patched` branch.
+//! The committed histories show such a change, which then needs a `Rule` of its own.
 
+mod commands;
 mod driver;
-mod engine;
 
-use cantus_core::event::Outcome;
+use cantus_core::{driver::FormatVersion, event::Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{SyncWorkflowContext, WorkflowContext, WorkflowResult};
 
-use self::{driver::Driver, engine::Engine};
-use crate::wire::{Format, Input, Verdict};
+use self::{commands::Commands, driver::Driver};
+use crate::wire::{DecisionSignal, Input};
 
 #[workflow]
 #[derive(Default)]
 pub(crate) struct AgentWorkflow {
     /// Decisions wait here until the run pauses.
-    verdicts: Vec<Verdict>,
+    decisions: Vec<DecisionSignal>,
 }
 
 /// The workflow's result, for Temporal's own tools. A client reads the events instead.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Output {
-    version: Format,
+    version: FormatVersion,
     outcome: Outcome,
     answer: Option<String>,
 }
@@ -38,12 +38,15 @@ impl AgentWorkflow {
         ctx: &mut WorkflowContext<Self>,
         input: Input,
     ) -> WorkflowResult<Output> {
-        Driver::start(Engine::new(ctx, input.patience), input.start).await?.finish().await
+        Driver::start(Commands::new(ctx, input.policy), input.version, input.start)
+            .await?
+            .finish()
+            .await
     }
 
     /// Anyone can send a signal, and one that cannot be read must not halt the run.
     #[signal(name = "cantus.decide")]
-    pub(crate) fn decide(&mut self, _ctx: &mut SyncWorkflowContext<Self>, verdict: Value) {
-        self.verdicts.extend(serde_json::from_value::<Verdict>(verdict));
+    pub(crate) fn decide(&mut self, _ctx: &mut SyncWorkflowContext<Self>, signal: Value) {
+        self.decisions.extend(serde_json::from_value::<DecisionSignal>(signal));
     }
 }

@@ -116,6 +116,18 @@ async fn continuing_as_new_at_every_step_changes_nothing() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal"]
+async fn a_limit_on_tokens_binds_sub_agents() -> Result<()> {
+    let mut site = Site::new().await?;
+    site.serve(office());
+    let script = r#"clerk {"request":"double {\"n\":1}\ndouble {\"n\":2}\ndouble {\"n\":3}"}"#;
+    let remote = site.run(script).max_total_tokens(40).await?;
+    assert_eq!((remote.outcome(), remote.usage().total()), (&Outcome::OutOfTokens, 45));
+    assert_eq!(story(&remote), story(&office().run(script).max_total_tokens(40).await?));
+    site.replay(&remote).await.map(drop)
+}
+
 #[derive(Debug, Deserialize, JsonSchema, PartialEq)]
 struct Book {
     title: String,

@@ -145,3 +145,27 @@ async fn a_scope_that_no_memory_can_hold_is_refused_before_the_model_is_asked() 
     assert!(error.to_string().contains("the scope is 1025 bytes"), "{error}");
     assert!(model.requests().is_empty());
 }
+
+#[tokio::test]
+async fn so_is_one_that_only_a_sub_agent_would_use_and_a_question_that_is_too_long() {
+    let model = ScriptedModel::new().say("Noted.");
+    let clerk = builder(&model, []).memory(Notebook::default()).build();
+    let boss = agent(&model, [clerk.clone().into_skill("clerk", "").unwrap()]);
+    for (run, told) in [
+        (boss.run("Hi").scope("u".repeat(1025)), "the scope is 1025 bytes"),
+        (clerk.run("a".repeat(16 << 20)), "the limit is 16777216"),
+    ] {
+        let error = run.await.unwrap_err();
+        assert!(error.to_string().contains(told) && model.requests().is_empty(), "{error}");
+    }
+    assert!(agent(&model, []).run("Hi").scope("u".repeat(1025)).await.is_ok());
+}
+
+#[tokio::test]
+async fn an_answer_that_makes_an_exchange_too_long_is_remembered_in_part() {
+    let notebook = Arc::new(Notebook::default());
+    let agent = builder(&ScriptedModel::new().say("答".repeat(100)), []).memory(notebook.clone());
+    agent.build().run("a".repeat((16 << 20) - 100)).await.unwrap();
+    let entry = notebook.entries.lock().unwrap().remove(0);
+    assert!(entry.check().is_ok() && entry.text().ends_with('答'));
+}

@@ -13,8 +13,8 @@ use std::{
 
 use cantus_core::{
     Call,
-    driver::{Action, Machine, interrupted, json_size, remote},
-    event::{EventKind, Outcome, Recovery},
+    driver::{Loss, Rule, Scheduler, Snapshot, json_size},
+    event::EventKind,
 };
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use temporalio_common::RetryPolicy;
@@ -27,7 +27,7 @@ use self::publishing::Outbox;
 use super::AgentWorkflow;
 use crate::{
     activities::Activities,
-    wire::{Format, Input, Patience, Start, State, Task, Verdict, Work},
+    wire::{ActivityInput, ActivityPolicy, DecisionSignal, Input, Start},
 };
 
 /// The commands of one workflow task may take 4 MB. A local activity's result is measured only
@@ -47,9 +47,9 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
-pub(super) struct Engine<'a> {
+pub(super) struct Commands<'a> {
     ctx: &'a WorkflowContext<AgentWorkflow>,
-    patience: Patience,
+    policy: ActivityPolicy,
     /// Polled in order, so that a replay takes their results in the same order.
     jobs: Vec<Job<'a>>,
     /// How many activities were cancelled. The server may yet hear from them.
@@ -70,10 +70,9 @@ struct Job<'a> {
     result: Pending<'a, Result<EventKind, ActivityExecutionError>>,
 }
 
-/// What an activity has to record, with the run and the call that it worked for.
+/// What an activity has to record, with the run that it worked for.
 pub(super) struct Done {
     pub(super) run: Arc<str>,
-    pub(super) call: Option<Call>,
     pub(super) kind: EventKind,
 }
 
@@ -92,11 +91,11 @@ struct Pending<'a, T> {
     token: WorkflowCancellationToken,
 }
 
-impl<'a> Engine<'a> {
-    pub(super) fn new(ctx: &'a WorkflowContext<AgentWorkflow>, patience: Patience) -> Self {
+impl<'a> Commands<'a> {
+    pub(super) fn new(ctx: &'a WorkflowContext<AgentWorkflow>, policy: ActivityPolicy) -> Self {
         Self {
             ctx,
-            patience,
+            policy,
             jobs: Vec::new(),
             abandoned: 0,
             outbox: Outbox::default(),
@@ -114,7 +113,7 @@ impl<'a> Engine<'a> {
     /// Microseconds since the Unix epoch, as the history has it.
     pub(super) fn now(&self) -> u64 {
         let time = self.ctx.workflow_time().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        remote::micros(time.unwrap_or_default())
+        time.unwrap_or_default().as_micros().try_into().unwrap_or(u64::MAX)
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
@@ -125,10 +124,16 @@ impl<'a> Engine<'a> {
         self.jobs.is_empty()
     }
 
-    /// Whether `run` must wait before its next action.
-    pub(super) fn is_busy(&self, run: &str) -> bool {
-        self.jobs.len() >= MAX_JOBS
-            || self.jobs.iter().any(|job| *job.run == *run && job.call.is_none())
+    /// False only where a history shows that an earlier release came this way without `rule`.
+    pub(super) fn follows(&self, rule: Rule) -> bool {
+        self.ctx.patched(match rule {
+            Rule::SharedTokenLimit => "shared-token-limit",
+            Rule::BoundApproval => "bound-approval",
+        })
+    }
+
+    pub(super) fn has_room_for_job(&self) -> bool {
+        self.jobs.len() < MAX_JOBS
     }
 
     /// Whether the server, by its own thresholds, finds the history long.
@@ -151,8 +156,8 @@ impl<'a> Engine<'a> {
     }
 
     /// Does quick work and waits for it. Gives nothing if the worker declines.
-    pub(super) async fn prepare(&mut self, task: Task, place: Place) -> Option<EventKind> {
-        let call = task.work.call().cloned();
+    pub(super) async fn prepare(&mut self, task: ActivityInput, place: Place) -> Option<Done> {
+        let (run, call) = (task.run.clone(), task.work.call().cloned());
         let done = match place {
             Place::Here => {
                 self.make_room(0).await;
@@ -165,22 +170,19 @@ impl<'a> Engine<'a> {
         };
         let kind = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
         self.written += json_size(&kind);
-        kind
+        kind.map(|kind| Done { run, kind })
     }
 
     /// Starts `task`, which takes `bytes`, as an activity.
-    pub(super) async fn launch(&mut self, task: Task, bytes: usize) {
+    pub(super) async fn launch(&mut self, task: ActivityInput, bytes: usize) {
         self.make_room(bytes).await;
-        let attempts = match task.work {
-            Work::Act { action: Action::Run { recovery: Recovery::Report, .. }, .. } => 1,
-            _ => self.patience.attempts,
-        };
+        let attempts = if task.work.is_repeatable() { self.policy.attempts } else { 1 };
         let token = WorkflowCancellationToken::new();
         let options = ActivityOptions::with_start_to_close_timeout(NO_TIMEOUT)
-            .heartbeat_timeout(self.patience.heartbeat)
+            .heartbeat_timeout(self.policy.heartbeat)
             .retry_policy(retries(attempts))
             .cancellation_token(token.clone())
-            .summary(summary(&task.work));
+            .summary(task.work.summary());
         let (run, call) = (task.run.clone(), task.work.call().cloned());
         let future = self.ctx.execute_activity(Activities::perform, task, options.build());
         let result = Pending { future: future.boxed_local(), token };
@@ -198,8 +200,8 @@ impl<'a> Engine<'a> {
 
     /// Quick work sends no heartbeats, so all of it has to fit in the time of one.
     fn quick_options(&self) -> ActivityOptions {
-        ActivityOptions::with_start_to_close_timeout(self.patience.heartbeat)
-            .retry_policy(retries(self.patience.attempts))
+        ActivityOptions::with_start_to_close_timeout(self.policy.heartbeat)
+            .retry_policy(retries(self.policy.attempts))
             .cancellation_token(WorkflowCancellationToken::new())
             .build()
     }
@@ -267,31 +269,34 @@ impl<'a> Engine<'a> {
         self.sent = self.sent.max(job.written);
         let bytes = json_size(&kind);
         (self.written, self.sent) = (self.written + bytes, self.sent + bytes);
-        Some(Done { run: job.run, call: job.call, kind })
+        Some(Done { run: job.run, kind })
     }
 
     /// Waits for decisions. Gives none if the run is cancelled.
-    pub(super) async fn verdicts(&self) -> Vec<Verdict> {
-        let _cancelled = self.ctx.wait_condition(|workflow| !workflow.verdicts.is_empty()).await;
-        self.take_verdicts()
+    pub(super) async fn decisions(&self) -> Vec<DecisionSignal> {
+        let _cancelled = self.ctx.wait_condition(|workflow| !workflow.decisions.is_empty()).await;
+        self.take_decisions()
     }
 
-    pub(super) fn queue_verdicts(&self, earlier: Vec<Verdict>) {
-        self.ctx.state_mut(|workflow| drop(workflow.verdicts.splice(..0, earlier)));
+    pub(super) fn queue_decisions(&self, earlier: Vec<DecisionSignal>) {
+        self.ctx.state_mut(|workflow| drop(workflow.decisions.splice(..0, earlier)));
     }
 
-    fn take_verdicts(&self) -> Vec<Verdict> {
-        self.ctx.state_mut(|workflow| mem::take(&mut workflow.verdicts))
+    fn take_decisions(&self) -> Vec<DecisionSignal> {
+        self.ctx.state_mut(|workflow| mem::take(&mut workflow.decisions))
     }
 
     /// The bytes that `state` would take as the next execution's input.
-    pub(super) fn size_with_verdicts(&self, state: &State) -> usize {
-        json_size(state) + self.ctx.state(|workflow| json_size(&workflow.verdicts))
+    pub(super) fn size_with_decisions(&self, state: &Snapshot) -> usize {
+        json_size(state) + self.ctx.state(|workflow| json_size(&workflow.decisions))
     }
 
-    pub(super) fn continue_as_new<T>(self, state: State) -> WorkflowResult<T> {
-        let start = Start::Continued { state: Box::new(state), verdicts: self.take_verdicts() };
-        let input = Input { version: Format::default(), patience: self.patience, start };
+    pub(super) fn continue_as_new<T>(self, scheduler: &Scheduler) -> WorkflowResult<T> {
+        let start = Start::Continued {
+            state: Box::new(scheduler.into()),
+            decisions: self.take_decisions(),
+        };
+        let input = Input { version: scheduler.version(), policy: self.policy, start };
         match self.ctx.continue_as_new(input, ContinueAsNewOptions::default())? {}
     }
 }
@@ -311,22 +316,7 @@ fn local_options() -> LocalActivityOptions {
 
 /// What to record when an activity has used up its attempts.
 fn failure(call: Option<&Call>, error: &ActivityExecutionError) -> EventKind {
-    if let Some(call) = call {
-        return remote::call_ended(interrupted(call));
-    }
     let cause = error.failure().map(|failure| failure.cause.as_deref().unwrap_or(failure));
-    Machine::stop(Outcome::Failed(
-        cause.map_or_else(|| error.to_string(), |cause| cause.message.clone()),
-    ))
-}
-
-/// What Temporal's UI shows beside the activity.
-fn summary(work: &Work) -> String {
-    match (work, work.call()) {
-        (_, Some(call)) => call.name.clone(),
-        (Work::Act { action: Action::Ask { step, .. }, .. }, _) => format!("model, step {step}"),
-        (Work::Act { action: Action::Summarize { .. }, .. }, _) => "model, summary".into(),
-        (Work::Act { action: Action::Recall | Action::Remember(_), .. }, _) => "memory".into(),
-        _ => "hooks".into(),
-    }
+    Loss::Failed(cause.map_or_else(|| error.to_string(), |cause| cause.message.clone()))
+        .into_event(call)
 }

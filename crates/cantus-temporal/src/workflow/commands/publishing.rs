@@ -6,14 +6,17 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use cantus_core::{driver::json_size, event::Event};
+use cantus_core::{
+    driver::{FormatVersion, Path, json_size},
+    event::Event,
+};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use temporalio_sdk::WorkflowResult;
 
-use super::{Engine, Place, local_options};
+use super::{Commands, Place, local_options};
 use crate::{
     activities::Activities,
-    wire::{Batch, Format, MAX_PAYLOAD, Path},
+    wire::{Batch, MAX_PAYLOAD},
 };
 
 #[derive(Default)]
@@ -35,12 +38,13 @@ impl Outbox<'_> {
             }
             (bytes, count) = (bytes + size, count + 1);
         }
-        let events = self.events.drain(..count).collect();
-        Some((Batch { version: Format::default(), events }, bytes))
+        let events: Vec<_> = self.events.drain(..count).collect();
+        let version = FormatVersion::of(events.iter().map(|(_, event)| event));
+        Some((Batch { version, events }, bytes))
     }
 }
 
-impl Engine<'_> {
+impl Commands<'_> {
     pub(in crate::workflow) fn queue_event(&mut self, path: Path, event: Event) {
         self.outbox.events.push_back((path, event));
     }

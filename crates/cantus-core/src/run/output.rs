@@ -9,7 +9,19 @@ use serde::{
 };
 use serde_json::Value;
 
-use crate::{CallError, Coercion, Skill, Spec, args::Shape};
+use crate::{CallError, Coercion, Skill, Spec, args::Shape, event::Outcome};
+
+/// Why [`Run::output`](crate::Run::output) has no value to give.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OutputError {
+    /// The run ended in another way than by answering.
+    #[error("the run has no answer: {0}")]
+    NoAnswer(Outcome),
+    /// The answer is not of this type, for the reason given.
+    #[error("the answer is not of this type; was the run told to `answer_as` it? {0}")]
+    OtherType(String),
+}
 
 /// Providers take only an object as the root of a schema.
 #[derive(Deserialize, JsonSchema)]
@@ -75,8 +87,7 @@ pub(crate) fn check_by_schema(spec: &Spec, answer: &str) -> Result<Vec<Coercion>
         Skill::from_schema(spec.clone(), async |value: Value, _| Ok::<_, Infallible>(value));
     let answer = wrap_if_bare(&spec.args_schema, answer);
     let checked = skill.map_err(|error| error.to_string())?.check(&answer);
-    checked.map(|checked| checked.coercions().to_vec()).map_err(|error| match error {
-        CallError::Args(faults) => faults.to_string(),
-        other => other.to_string(),
+    checked.map(|checked| checked.coercions().to_vec()).map_err(|error| {
+        if let CallError::Args(faults) = error { faults.to_string() } else { error.to_string() }
     })
 }

@@ -1,6 +1,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::args::schema::{Origin, publish, simplify};
 
@@ -24,6 +24,11 @@ impl Spec {
         args_schema: Value,
     ) -> Self {
         Self { name: name.into(), description: description.into(), args_schema }
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let Self { name, description, args_schema } = self;
+        json!({ "args_schema": args_schema, "description": description, "name": name })
     }
 
     /// The schema as a skill would publish it, for providers: a spec may be built by hand.

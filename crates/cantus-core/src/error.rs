@@ -1,11 +1,7 @@
 use std::{error::Error, fmt};
 
-use super::Run;
 use crate::{
-    JournalError, RegistryError,
-    event::{Event, Outcome},
-    machine::OutOfOrder,
-    memory::MemoryError,
+    JournalError, RegistryError, Run, event::Event, machine::OutOfOrder, memory::MemoryError,
     model::ModelError,
 };
 
@@ -88,16 +84,4 @@ impl Cause {
     pub(crate) fn out_of_order(error: OutOfOrder) -> Self {
         Self::invalid(error)
     }
-}
-
-/// Why [`Run::output`] has no value to give.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OutputError {
-    /// The run ended in another way than by answering.
-    #[error("the run has no answer: {0}")]
-    NoAnswer(Outcome),
-    /// The answer is not of this type, for the reason given.
-    #[error("the answer is not of this type; was the run told to `answer_as` it? {0}")]
-    OtherType(String),
 }
