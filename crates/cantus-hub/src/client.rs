@@ -15,12 +15,7 @@ use ureq::{
     tls::{RootCerts, TlsConfig},
 };
 
-use crate::{
-    Progress,
-    error::Cause,
-    repo::{is_commit, on_disk},
-    settings::Settings,
-};
+use crate::{Progress, disk::on_disk, error::Cause, settings::Settings};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
@@ -146,4 +141,8 @@ fn with_retries<T>(attempt: impl Fn() -> Result<T, Cause>) -> Result<T, Cause> {
         }
     }
     attempt()
+}
+
+pub(crate) fn is_commit(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -1,6 +1,4 @@
-use std::{io, path::PathBuf};
-
-use crate::Source;
+use std::{fmt::Display, io, path::PathBuf};
 
 /// Why a model's file cannot be had. The message names the model, the file and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -12,8 +10,8 @@ pub struct HubError {
 }
 
 impl HubError {
-    pub(crate) fn new(source: &Source, file: &str, cause: Cause) -> Self {
-        Self { model: source.to_string(), file: file.to_owned(), cause }
+    pub(crate) fn new(model: &impl Display, file: &str, cause: Cause) -> Self {
+        Self { model: model.to_string(), file: file.to_owned(), cause }
     }
 
     /// Whether the network, the hub or the disk failed, so that a later attempt may succeed.

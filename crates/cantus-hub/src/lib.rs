@@ -18,6 +18,7 @@
 //! | `HF_HUB_DISABLE_PROGRESS_BARS` | Writes nothing to stderr |
 
 mod client;
+mod disk;
 mod error;
 mod progress;
 mod repo;

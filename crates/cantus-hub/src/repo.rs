@@ -2,11 +2,15 @@
 
 use std::{
     fs::{self, File},
-    io,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use crate::{client::Client, error::Cause, settings::Settings};
+use crate::{
+    client::{Client, is_commit},
+    disk::on_disk,
+    error::Cause,
+    settings::Settings,
+};
 
 pub(crate) struct Repo<'a> {
     id: &'a str,
@@ -86,10 +90,6 @@ impl<'a> Repo<'a> {
     }
 }
 
-pub(crate) fn is_commit(text: &str) -> bool {
-    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 /// Names go into both a URL and a path, so they hold nothing that means something in either.
 fn check_name(name: &str) -> Result<(), Cause> {
     let is_plain = |part: &str| {
@@ -97,13 +97,4 @@ fn check_name(name: &str) -> Result<(), Cause> {
             && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
     };
     if name.split('/').all(is_plain) { Ok(()) } else { Err(Cause::BadName(name.to_owned())) }
-}
-
-/// Makes the folder of `path`, and then writes there.
-pub(crate) fn on_disk<T>(
-    path: &Path,
-    write: impl FnOnce(&Path) -> io::Result<T>,
-) -> Result<T, Cause> {
-    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    made.and_then(|()| write(path)).map_err(|error| Cause::Disk(path.to_owned(), error))
 }

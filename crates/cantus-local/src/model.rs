@@ -16,8 +16,7 @@ use crate::{
     chat::{self, Chat},
     engine::{Engine, Session},
     error::Error,
-    settings::{Generation, Loading, Quantization},
-    weights::Origin,
+    settings::{Generation, Loading, Origin, Quantization},
 };
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";

@@ -1,6 +1,22 @@
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
-use crate::{error::Error, weights::Origin};
+use crate::error::Error;
+
+/// Where the user said that a model is.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Hub(String),
+    Path(PathBuf),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hub(id) => id.fmt(f),
+            Self::Path(path) => path.display().fmt(f),
+        }
+    }
+}
 
 /// How many bits a weight keeps. A GGUF file that is already quantised keeps its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,9 +4,8 @@ use super::*;
 use crate::{
     kernel::BATCH,
     network::{Sequence, forward},
-    settings::Generation,
+    settings::{Generation, Origin},
     tiny::{END, Tiny},
-    weights::Origin,
 };
 
 fn load(model: &Path) -> Engine {

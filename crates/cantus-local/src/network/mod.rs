@@ -1,7 +1,7 @@
 //! The forward pass of Llama, Mistral, Qwen2 and Qwen3, which differ only in optional tensors.
 
 mod attention;
-mod config;
+
 mod sequence;
 #[cfg(test)]
 mod tests;
@@ -10,13 +10,10 @@ use bytemuck::Zeroable;
 use rayon::prelude::*;
 
 use self::attention::Head;
-pub(crate) use self::{
-    config::Config,
-    sequence::{PAGE, Page, Sequence},
-};
+pub(crate) use self::sequence::{PAGE, Page, Sequence};
 use crate::{
     kernel::{BATCH, BLOCK, Block, Cpu, Quantized, math, with_isa},
-    weights::{Layer, Projection, Vector, Weights},
+    weights::{Config, Layer, Projection, Vector, Weights},
 };
 
 /// Reads `tokens` onto the end of `sequence`, and gives the logits after each of the last `wanted`.

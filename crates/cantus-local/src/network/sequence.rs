@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use half::{f16, slice::HalfBitsSliceExt, slice::HalfFloatSliceExt};
 
-use super::Config;
-use crate::kernel::{HalfLanes, LANES};
+use crate::{
+    kernel::{HalfLanes, LANES},
+    weights::Config,
+};
 
 /// The tokens in a page.
 pub(crate) const PAGE: usize = LANES;

@@ -10,9 +10,8 @@ use super::*;
 use crate::{
     Quantization,
     engine::Engine,
-    settings::Loading,
+    settings::{Loading, Origin},
     tiny::{Tiny, VOCABULARY},
-    weights::Origin,
 };
 
 /// candle's logits after `tokens`, computed in 32 bits.

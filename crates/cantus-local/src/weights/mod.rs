@@ -2,8 +2,9 @@
 //! mapped from the cache.
 
 mod checkpoint;
+mod config;
+mod files;
 mod gguf;
-mod gguf_tokenizer;
 mod pack;
 mod safetensors;
 
@@ -11,13 +12,12 @@ use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use self::checkpoint::Files;
-pub(crate) use self::checkpoint::{ChatSettings, Origin};
+use self::files::Files;
+pub(crate) use self::{checkpoint::ChatSettings, config::Config};
 use crate::{
-    Quantization,
     error::Error,
     kernel::{Block, Format, Matrix},
-    network::Config,
+    settings::{Origin, Quantization},
     store::{Span, Stored, Writer, checksum},
 };
 

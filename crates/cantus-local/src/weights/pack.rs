@@ -10,14 +10,13 @@ use cantus_hub::Progress;
 use rayon::prelude::*;
 
 use super::{
-    Index, Layer, Origin, Packed, Projection, Tensors, Vector,
+    Config, Index, Layer, Packed, Projection, Tensors, Vector,
     checkpoint::{Checkpoint, Tensor},
 };
 use crate::{
-    Quantization,
     error::Error,
     kernel::{BLOCK, Format},
-    network::Config,
+    settings::{Origin, Quantization},
     store::Writer,
 };
 

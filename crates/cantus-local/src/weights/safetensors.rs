@@ -14,8 +14,11 @@ use safetensors::{Dtype, tensor::Metadata};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::checkpoint::{ChatSettings, Checkpoint, Tensor, check_architecture};
-use crate::{error::Error, network::Config};
+use super::{
+    checkpoint::{ChatSettings, Checkpoint, Tensor, check_architecture},
+    config::Config,
+};
+use crate::error::Error;
 
 /// The format's own limit on its header.
 const MAX_HEADER: u64 = 100_000_000;

@@ -52,3 +52,11 @@ impl Auth {
         }))
     }
 }
+
+/// A header or a query parameter with one of these in its name holds a secret.
+const SECRET_NAMES: [&str; 8] = ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"];
+
+pub(super) fn is_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SECRET_NAMES.iter().any(|word| name.contains(word))
+}

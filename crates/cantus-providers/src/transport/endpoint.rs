@@ -10,7 +10,7 @@ use reqwest::{
 };
 use tokio::sync::OnceCell;
 
-use super::{Auth, Credential, redact::is_secret};
+use super::{Auth, Credential, auth::is_secret};
 
 /// Consoles, such as Azure's, show a whole request's URL where a base URL is wanted.
 const ROUTES: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];

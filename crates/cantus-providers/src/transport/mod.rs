@@ -66,7 +66,7 @@ impl Endpoint {
                 Ok(output) => return Ok(output),
                 Err(fault) => fault,
             };
-            let wait = retry::wait(&fault, retries);
+            let wait = retry::delay(fault.retry_after, retries).filter(|_| fault.is_transient);
             let error = self.error(fault, credential.as_ref());
             let Some(wait) = wait.filter(|_| retries < self.options.retries && may_retry()) else {
                 return Err(error);

@@ -4,14 +4,12 @@ use cantus_core::model::{ModelError, ModelErrorKind as Kind};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{Credential, Endpoint, Fault};
+use super::{Credential, Endpoint, Fault, auth::is_secret};
 use crate::json::shorten;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 /// Anything shorter is a placeholder, and hiding it would garble the message.
 const MIN_SECRET_BYTES: usize = 4;
-/// A header or a query parameter with one of these in its name holds a secret.
-const SECRET_NAMES: [&str; 8] = ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"];
 
 impl Endpoint {
     /// The error that callers see, with no secret in it: servers repeat keys in their messages.
@@ -59,9 +57,4 @@ impl Endpoint {
         forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
         forms
     }
-}
-
-pub(super) fn is_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|word| name.contains(word))
 }

@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::Fault;
 use crate::json::items;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -13,10 +12,10 @@ const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// A server that asks for more gets no retry: the caller is told the delay, and decides.
 const MAX_ASKED: Duration = Duration::from_secs(120);
 
-/// The wait after `fault` when `retries` are spent, or `None` if there is to be no retry.
-pub(super) fn wait(fault: &Fault, retries: u32) -> Option<Duration> {
-    match fault.retry_after {
-        _ if !fault.is_transient => None,
+/// The delay before the next attempt: what the server asked for, or else exponential backoff with
+/// jitter, given the `retries` made so far. `None` if the server asked for too long a delay.
+pub(super) fn delay(retry_after: Option<Duration>, retries: u32) -> Option<Duration> {
+    match retry_after {
         Some(asked) => (asked <= MAX_ASKED).then_some(asked),
         None => {
             let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(retries));

@@ -1,14 +1,18 @@
 //! A model as llama.cpp saves it.
 
+mod metadata;
+mod tokenizer;
+
 use std::{collections::HashMap, fs::File, io::BufReader, path::Path};
 
-use candle_core::quantized::gguf_file::{Content, Value};
+use candle_core::quantized::gguf_file::Content;
 
+use self::metadata::{Metadata, missing};
 use super::{
     checkpoint::{ChatSettings, Checkpoint, Tensor, check_architecture},
-    gguf_tokenizer,
+    config::Config,
 };
-use crate::{error::Error, network::Config};
+use crate::error::Error;
 
 /// GGUF's word in a tensor's name, and Hugging Face's.
 const NAMES: [(&str, &str); 15] = [
@@ -94,45 +98,6 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint, Error> {
         eos: token("eos").into(),
         stops: id("eot").map(|id| id as u32).into_iter().collect(),
     };
-    let tokenizer = gguf_tokenizer::to_json(&metadata, &tokens)?.to_string().into();
+    let tokenizer = tokenizer::to_json(&metadata, &tokens)?.to_string().into();
     Ok(Checkpoint { config, chat, tokenizer, tensors })
-}
-
-pub(super) struct Metadata(HashMap<String, Value>);
-
-impl Metadata {
-    pub(super) fn text(&self, key: &str) -> Option<&str> {
-        self.0.get(key)?.to_string().ok().map(String::as_str)
-    }
-
-    pub(super) fn number(&self, key: &str) -> Option<f64> {
-        number(self.0.get(key)?)
-    }
-
-    pub(super) fn texts(&self, key: &str) -> Result<Vec<&str>, Error> {
-        self.list(key, |value| value.to_string().ok().map(String::as_str))
-    }
-
-    pub(super) fn numbers(&self, key: &str) -> Result<Vec<f64>, Error> {
-        self.list(key, number)
-    }
-
-    fn list<'a, T>(&'a self, key: &str, read: fn(&'a Value) -> Option<T>) -> Result<Vec<T>, Error> {
-        let list = self.0.get(key).and_then(|list| list.to_vec().ok()?.iter().map(read).collect());
-        list.ok_or_else(|| missing(key))
-    }
-}
-
-fn number(value: &Value) -> Option<f64> {
-    match *value {
-        Value::F32(number) => Some(number.into()),
-        Value::F64(number) => Some(number),
-        Value::I32(number) => Some(number.into()),
-        Value::I64(number) => Some(number as f64),
-        _ => value.to_u64().ok().map(|number| number as f64),
-    }
-}
-
-fn missing(key: &str) -> Error {
-    Error::Invalid(format!("the GGUF has no {key}"))
 }

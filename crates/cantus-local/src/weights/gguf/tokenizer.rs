@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::gguf::Metadata;
+use super::metadata::Metadata;
 use crate::error::Error;
 
 const UNKNOWN: f64 = 2.0;

@@ -1,0 +1,75 @@
+//! Finds a model's files, and tells which format they are in.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use cantus_hub::Source;
+
+use super::{checkpoint::Checkpoint, gguf, safetensors};
+use crate::{error::Error, settings::Origin};
+
+pub(super) enum Files {
+    Gguf(PathBuf),
+    Safetensors(safetensors::Files),
+}
+
+impl Files {
+    pub(super) fn find(origin: &Origin) -> Result<Self, Error> {
+        let has_extension = |path: &Path, wanted: &str| {
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+        };
+        let source = match origin {
+            Origin::Hub(id) => match id.match_indices('/').nth(1) {
+                Some((end, _)) if has_extension(id.as_ref(), "gguf") => {
+                    return Ok(Self::Gguf(Source::hub(&id[..end]).file(&id[end + 1..])?));
+                }
+                _ => Source::hub(id),
+            },
+            Origin::Path(path) if fs::metadata(path).map_err(Error::reading(path))?.is_dir() => {
+                Source::dir(path)
+            }
+            Origin::Path(path) if has_extension(path, "safetensors") => {
+                return safetensors::Files::around(path).map(Self::Safetensors);
+            }
+            Origin::Path(path) => return Ok(Self::Gguf(path.clone())),
+        };
+        safetensors::Files::find(&source).map(Self::Safetensors)
+    }
+
+    /// The file that stands for the model.
+    pub(super) fn main(&self) -> &Path {
+        match self {
+            Self::Gguf(path) => path,
+            Self::Safetensors(files) => &files.shards[0],
+        }
+    }
+
+    /// Changes when any of the files does.
+    pub(super) fn stamp(&self, origin: &Origin) -> Result<String, Error> {
+        let paths = match self {
+            Self::Gguf(path) => vec![path],
+            Self::Safetensors(files) => files.all().collect(),
+        };
+        let stamp = |path: &PathBuf| {
+            // A download's path tells its content. Its time is rounded in a container's image.
+            if let Origin::Hub(_) = origin {
+                let path = fs::canonicalize(path).map_err(Error::reading(path))?;
+                return Ok(format!("{} ", path.display()));
+            }
+            let file = fs::metadata(path).map_err(Error::reading(path))?;
+            let changed =
+                file.modified().ok().and_then(|t| t.duration_since(std::time::UNIX_EPOCH).ok());
+            Ok(format!("{}@{} ", file.len(), changed.unwrap_or_default().as_nanos()))
+        };
+        paths.into_iter().map(stamp).collect()
+    }
+
+    pub(super) fn open(self) -> Result<Checkpoint, Error> {
+        match self {
+            Self::Gguf(path) => gguf::open(&path),
+            Self::Safetensors(files) => files.open(),
+        }
+    }
+}
