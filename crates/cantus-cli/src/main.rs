@@ -1,5 +1,8 @@
 //! The cantus command: reads, follows and compares run journals.
 
+// A new variant of one of core's enums must fail the lint in every match that does not name it.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod args;
 mod source;
 
@@ -49,7 +52,8 @@ fn main() -> ExitCode {
 fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
     let color = match cli.color {
         ColorChoice::Auto => AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
-        choice => choice == ColorChoice::Always,
+        ColorChoice::Always => true,
+        ColorChoice::Never => false,
     };
     let is_live =
         matches!(cli.command, Command::Replay { source: Source { follow: true, .. }, .. });

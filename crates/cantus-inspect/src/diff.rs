@@ -140,9 +140,10 @@ fn branches(mut items: &[Item]) -> Vec<(String, Branch<'_>)> {
 fn by_label(item: &Item) -> BTreeMap<(Label, String), String> {
     let mut texts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for fact in item.facts.iter().filter(|fact| fact.label != Label::Fork) {
-        let name = match fact.label {
-            Label::Skill => format!("skill {}", fact.note),
-            label => label.name(),
+        let name = if fact.label == Label::Skill {
+            format!("skill {}", fact.note)
+        } else {
+            fact.label.name()
         };
         texts.entry((fact.label, name)).or_default().push(comparable(fact));
     }

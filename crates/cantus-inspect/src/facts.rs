@@ -134,6 +134,12 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
             );
         }
         EventKind::Ended { outcome, .. } => facts.push(Label::Outcome.text(outcome.to_string())),
+        EventKind::Asked { .. }
+        | EventKind::Delta(_)
+        | EventKind::CallStarted { .. }
+        | EventKind::CallPaused { .. }
+        | EventKind::Remembered { .. }
+        | EventKind::Stopping { .. } => {}
         _ => {}
     }
     facts
@@ -154,7 +160,21 @@ pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> 
 
 /// Whether an outcome is one that nobody asked for.
 pub(crate) fn is_failure(outcome: &Outcome) -> bool {
-    !matches!(outcome, Outcome::Answered | Outcome::Paused | Outcome::Unfinished)
+    match outcome {
+        Outcome::Answered | Outcome::Paused | Outcome::Unfinished => false,
+        Outcome::OutOfIterations
+        | Outcome::OutOfTokens
+        | Outcome::OutOfTime
+        | Outcome::Repeating
+        | Outcome::Cancelled
+        | Outcome::Stopped(_)
+        | Outcome::Truncated
+        | Outcome::Refused(_)
+        | Outcome::Empty
+        | Outcome::InvalidOutput(_)
+        | Outcome::Failed(_) => true,
+        _ => true,
+    }
 }
 
 fn of_setup(setup: &Setup) -> Vec<Fact> {
@@ -173,7 +193,11 @@ fn of_spec(label: Label, spec: &Spec) -> Fact {
 }
 
 fn of_earlier_message(message: &Message) -> Vec<Fact> {
-    let speaker = if message.role == Role::User { "user" } else { "model" };
+    let speaker = match message.role {
+        Role::User => "user",
+        Role::Assistant | Role::Skill => "model",
+        _ => "model",
+    };
     let said =
         of_parts(Label::History, &message.parts).into_iter().map(|fact| fact.noting(speaker));
     let calls = message.calls().map(|call| {
@@ -193,6 +217,7 @@ fn of_reply(reply: &Reply) -> Vec<Fact> {
         Finish::Refused(reason) => Some(Label::Finish.text(format!("refused: {reason}"))),
         Finish::Paused => Some(Label::Finish.text("paused by the server")),
         Finish::Other(reason) => Some(Label::Finish.text(reason)),
+        Finish::Complete => None,
         _ => None,
     });
     facts
@@ -201,16 +226,21 @@ fn of_reply(reply: &Reply) -> Vec<Fact> {
 fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
     let mut facts: Vec<Fact> = Vec::new();
     for part in parts {
-        match (part, facts.last_mut()) {
-            (Part::Text(text), Some(last)) if last.form == Form::Text => last.text.push_str(text),
-            (Part::Text(text), _) => facts.push(label.text(text)),
-            (Part::Json(value), _) => facts.push(label.json(value)),
-            (Part::Image(image), _) => {
+        match part {
+            Part::Text(text) => match facts.last_mut() {
+                Some(last) if last.form == Form::Text => last.text.push_str(text),
+                _ => facts.push(label.text(text)),
+            },
+            Part::Json(value) => facts.push(label.json(value)),
+            Part::Image(image) => {
                 let address = format!("data:{};base64,{}", image.media_type, image.base64);
                 let bytes = image.base64.trim_end_matches('=').len() as u64 * 3 / 4;
                 let note = format!("{}, {}", image.media_type, count(bytes, "byte"));
                 facts.push(Fact { form: Form::Image, ..label.text(address) }.noting(note));
             }
+            // Callers show these themselves, since each has its own label.
+            Part::Call(_) | Part::Result(_) => {}
+            Part::Opaque(_) | Part::Recalled(_) => {}
             _ => {}
         }
     }

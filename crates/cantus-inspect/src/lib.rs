@@ -13,6 +13,9 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
+// A new variant of one of core's enums must fail the lint in every match that does not name it.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod diff;
 mod facts;
 mod narrator;

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use cantus_core::{
+    CallResult,
     event::{Event, EventKind, Outcome, Setup},
     model::Reply,
 };
@@ -100,9 +101,10 @@ impl Lines {
         }
         let mut facts = facts::of(&event.kind);
         facts.extend(facts::approval(&event.kind, &event.run, summary.run()));
-        match (&event.kind, moment.calls.first()) {
-            (EventKind::Started(setup), _) => self.started(&event.run, setup, facts),
-            (EventKind::Resumed { model, .. }, _) if moment.depth == 0 => {
+        let call = moment.calls.first();
+        match &event.kind {
+            EventKind::Started(setup) => self.started(&event.run, setup, facts),
+            EventKind::Resumed { model, .. } if moment.depth == 0 => {
                 let details = match moment.waited {
                     0 => model.clone(),
                     waited => format!("after {} · {model}", duration(waited)),
@@ -110,33 +112,51 @@ impl Lines {
                 self.line("");
                 self.heading(Style::Bold, "resumed", &details);
             }
-            (EventKind::Resumed { .. }, _) => {}
-            (EventKind::Replied(reply), _) => self.replied(reply, moment, &facts),
-            (EventKind::CallStarted { .. }, Some(call)) if call.starts > 1 => {
-                self.entry(Style::Yellow, "restarted", &title(call), "");
-            }
-            (EventKind::CallEnded { result, .. }, Some(call)) => {
-                for lost in &moment.cut_off {
-                    self.entry(Style::Yellow, "cut off", &title(lost), "");
+            EventKind::Resumed { .. } => {}
+            EventKind::Replied(reply) => self.replied(reply, moment, &facts),
+            EventKind::CallStarted { .. } => {
+                if let Some(call) = call.filter(|call| call.starts > 1) {
+                    self.entry(Style::Yellow, "restarted", &title(call), "");
                 }
-                let mut details = vec![title(call)];
-                details.extend(result.failure.map(|failure| failure.to_string()));
-                details.extend(call.time(moment.now).map(duration));
-                let (style, label) = match result.failure {
-                    Some(_) => (Style::Red, "failed"),
-                    None => (Style::Green, "result"),
-                };
-                self.entry(style, label, &details.join(" · "), "");
-                facts.iter().for_each(|fact| self.fact(fact, Some(call)));
             }
-            (EventKind::Remembered { .. }, _) => {
+            EventKind::CallEnded { result, .. } => {
+                if let Some(call) = call {
+                    self.call_ended(call, result, moment);
+                }
+                self.facts(&facts, call);
+            }
+            EventKind::Remembered { .. } => {
                 self.entry(Style::Dim, "remembered", "the question and its answer", "");
             }
-            (EventKind::Ended { outcome, .. }, _) => {
+            EventKind::Ended { outcome, .. } => {
                 self.outcome(outcome, (moment.depth == 0).then_some(summary));
             }
-            (_, call) => facts.iter().for_each(|fact| self.fact(fact, call)),
+            EventKind::Recalled { .. }
+            | EventKind::Compacted { .. }
+            | EventKind::Asked { .. }
+            | EventKind::Delta(_)
+            | EventKind::Overflowed { .. }
+            | EventKind::CallChecked { .. }
+            | EventKind::Decided { .. }
+            | EventKind::CallPaused { .. }
+            | EventKind::AnswerChecked { .. }
+            | EventKind::Stopping { .. } => self.facts(&facts, call),
+            _ => self.facts(&facts, call),
         }
+    }
+
+    fn call_ended(&mut self, call: &OpenCall, result: &CallResult, moment: &Moment) {
+        for lost in &moment.cut_off {
+            self.entry(Style::Yellow, "cut off", &title(lost), "");
+        }
+        let mut details = vec![title(call)];
+        details.extend(result.failure.map(|failure| failure.to_string()));
+        details.extend(call.time(moment.now).map(duration));
+        let (style, label) = match result.failure {
+            Some(_) => (Style::Red, "failed"),
+            None => (Style::Green, "result"),
+        };
+        self.entry(style, label, &details.join(" · "), "");
     }
 
     fn started(&mut self, run: &str, setup: &Setup, mut facts: Vec<Fact>) {
@@ -152,12 +172,12 @@ impl Lines {
         }
         facts.retain(|fact| matches!(fact.label, Label::User | Label::System | Label::Fork));
         facts.sort_by_key(|fact| fact.label == Label::User);
-        facts.iter().for_each(|fact| self.fact(fact, None));
+        self.facts(&facts, None);
     }
 
     fn replied(&mut self, reply: &Reply, moment: &Moment, facts: &[Fact]) {
         self.step(moment, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
-        facts.iter().for_each(|fact| self.fact(fact, None));
+        self.facts(facts, None);
         for (asked, call) in reply.calls().zip(&moment.calls) {
             self.entry(Style::Cyan, "call", &title(call), &asked.arguments);
         }
@@ -172,10 +192,12 @@ impl Lines {
     }
 
     fn outcome(&mut self, outcome: &Outcome, totals: Option<&Summary>) {
-        let style = match outcome {
-            Outcome::Answered => Style::Green,
-            _ if facts::is_failure(outcome) => Style::Red,
-            _ => Style::Yellow,
+        let style = if *outcome == Outcome::Answered {
+            Style::Green
+        } else if facts::is_failure(outcome) {
+            Style::Red
+        } else {
+            Style::Yellow
         };
         if totals.is_some() {
             self.line("");
@@ -187,7 +209,12 @@ impl Lines {
         );
     }
 
+    fn facts(&mut self, facts: &[Fact], call: Option<&OpenCall>) {
+        facts.iter().for_each(|fact| self.fact(fact, call));
+    }
+
     fn fact(&mut self, fact: &Fact, call: Option<&OpenCall>) {
+        #[expect(clippy::wildcard_enum_match_arm, reason = "yellow is the default colour")]
         let style = match fact.label {
             Label::Error | Label::Stop | Label::Finish => Style::Red,
             Label::User | Label::Text => Style::Cyan,

@@ -87,6 +87,20 @@ impl OpenCall {
             EventKind::CallEnded { result, .. } if *self.name != result.name => {
                 self.name = clip(&result.name, MAX_NAME).into();
             }
+            EventKind::Started(_)
+            | EventKind::Resumed { .. }
+            | EventKind::Recalled { .. }
+            | EventKind::Compacted { .. }
+            | EventKind::Asked { .. }
+            | EventKind::Delta(_)
+            | EventKind::Overflowed { .. }
+            | EventKind::Replied(_)
+            | EventKind::Decided { .. }
+            | EventKind::CallEnded { .. }
+            | EventKind::AnswerChecked { .. }
+            | EventKind::Remembered { .. }
+            | EventKind::Stopping { .. }
+            | EventKind::Ended { .. } => {}
             _ => {}
         }
     }
@@ -193,6 +207,17 @@ impl Progress {
             | EventKind::CallStarted { id, .. }
             | EventKind::CallPaused { id, .. } => id,
             EventKind::CallEnded { result, .. } => &result.id,
+            EventKind::Started(_)
+            | EventKind::Resumed { .. }
+            | EventKind::Recalled { .. }
+            | EventKind::Compacted { .. }
+            | EventKind::Asked { .. }
+            | EventKind::Delta(_)
+            | EventKind::Overflowed { .. }
+            | EventKind::AnswerChecked { .. }
+            | EventKind::Remembered { .. }
+            | EventKind::Stopping { .. }
+            | EventKind::Ended { .. } => return,
             _ => return,
         };
         let call = self.call(key(id), moment);

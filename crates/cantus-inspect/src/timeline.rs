@@ -90,6 +90,7 @@ impl Item {
         Self { time: Some(moment.took), ..Self::new(kind, title, moment.now - moment.took) }
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "only these labels mark an item")]
     fn learn(&mut self, facts: Vec<Fact>) {
         self.marks.extend(facts.iter().filter_map(|fact| match fact.label {
             Label::Error => Some(Mark::Failed),
@@ -129,10 +130,10 @@ impl Tree {
             is_incidental: true,
             ..Item::new(Kind::Step, format!("step {}", moment.step), moment.now)
         };
-        let item = match (&event.kind, moment.calls.first()) {
-            (EventKind::Started(setup), _) => Item::new(Kind::Start, &setup.agent, moment.now),
-            (EventKind::Asked { .. }, _) => step(),
-            (EventKind::Replied(_) | EventKind::Overflowed { .. }, _) => {
+        let item = match &event.kind {
+            EventKind::Started(setup) => Item::new(Kind::Start, &setup.agent, moment.now),
+            EventKind::Asked { .. } => step(),
+            EventKind::Replied(_) | EventKind::Overflowed { .. } => {
                 let at = request.unwrap_or_else(|| self.push(parent, step()));
                 self.items[at].learn(facts);
                 if let EventKind::Replied(reply) = &event.kind {
@@ -140,12 +141,17 @@ impl Tree {
                 }
                 return;
             }
-            (kind, Some(call)) => {
+            EventKind::CallChecked { .. }
+            | EventKind::Decided { .. }
+            | EventKind::CallStarted { .. }
+            | EventKind::CallPaused { .. }
+            | EventKind::CallEnded { .. } => {
+                let Some(call) = moment.calls.first() else { return };
                 let at = self.call(call, parent, moment.now);
                 self.items[at].learn(facts);
-                return self.advance_call(at, kind, call, moment.now);
+                return self.advance_call(at, &event.kind, call, moment.now);
             }
-            (EventKind::Resumed { .. }, _) => {
+            EventKind::Resumed { .. } => {
                 if let Some(end) = last.filter(|last| self.items[*last].kind == Kind::End) {
                     let end = &mut self.items[end];
                     end.is_incidental = true;
@@ -160,19 +166,18 @@ impl Tree {
                 }
                 item
             }
-            (EventKind::Recalled { .. }, _) => Item::ending_at(moment, Kind::Memory, "recall"),
-            (EventKind::Remembered { .. }, _) => Item::ending_at(moment, Kind::Memory, "remember"),
-            (EventKind::Compacted { usage, .. }, _) => {
+            EventKind::Recalled { .. } => Item::ending_at(moment, Kind::Memory, "recall"),
+            EventKind::Remembered { .. } => Item::ending_at(moment, Kind::Memory, "remember"),
+            EventKind::Compacted { usage, .. } => {
                 Item { usage: *usage, ..Item::ending_at(moment, Kind::Memory, "compaction") }
             }
-            (EventKind::AnswerChecked { .. }, _) => {
-                Item::new(Kind::Note, "answer check", moment.now)
-            }
-            (EventKind::Ended { outcome, .. }, _) => {
+            EventKind::AnswerChecked { .. } => Item::new(Kind::Note, "answer check", moment.now),
+            EventKind::Ended { outcome, .. } => {
                 let marks =
                     facts::is_failure(outcome).then_some(Mark::Failed).into_iter().collect();
                 Item { marks, ..Item::new(Kind::End, "end", moment.now) }
             }
+            EventKind::Delta(_) | EventKind::Stopping { .. } => return,
             _ => return,
         };
         let at = self.push(parent, item);

@@ -12,6 +12,9 @@
 //! finds what follows a prompt, `network` is the forward pass and `kernel` its arithmetic, on what
 //! `weights` loads.
 
+// A new variant of one of core's enums must fail the lint in every match that does not name it.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod chat;
 mod engine;
 mod error;

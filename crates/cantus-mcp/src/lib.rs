@@ -12,6 +12,9 @@
 //! # Ok(()) }
 //! ```
 
+// A new variant of one of core's enums must fail the lint in every match that does not name it.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod client;
 mod error;
 mod server;

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use cantus_core::{Call, CallResult, Image, Message, Part};
+use cantus_core::{Call, CallResult, Image, Message, Part, Role};
 use serde_json::{Map, Value};
 
 use crate::json::shorten;
@@ -64,11 +64,21 @@ pub(crate) fn read<'a>(
                     before = &opaque.data;
                     opaque.data.get(ITEM).map(Piece::Item)
                 }
+                Part::Opaque(_) => None,
                 _ => None,
             });
         }
         (message, pieces)
     })
+}
+
+/// Whether `message` is on the model's side of the conversation. All others are on the user's.
+pub(crate) fn is_assistant(message: &Message) -> bool {
+    match message.role {
+        Role::Assistant => true,
+        Role::User | Role::Skill => false,
+        _ => false,
+    }
 }
 
 /// Malformed arguments go back as `{}`, so the result is the model's only sight of what it wrote.
@@ -103,6 +113,12 @@ pub(crate) fn flagged_text(result: &CallResult) -> String {
 pub(crate) fn images(parts: &[Part]) -> impl Iterator<Item = &Image> {
     parts.iter().filter_map(|part| match part {
         Part::Image(image) => Some(image),
+        Part::Text(_)
+        | Part::Json(_)
+        | Part::Call(_)
+        | Part::Result(_)
+        | Part::Opaque(_)
+        | Part::Recalled(_) => None,
         _ => None,
     })
 }

@@ -30,15 +30,18 @@ pub(crate) fn arguments_text(arguments: &Value) -> String {
         Value::Null => "{}".to_owned(),
         Value::String(text) if matches!(text.trim(), "" | "null") => "{}".to_owned(),
         Value::String(text) => text.clone(),
-        other => canonical(other.clone()),
+        Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
+            canonical(arguments.clone())
+        }
     }
 }
 
 /// Adds `more` to a string field, which need not be there yet.
 pub(crate) fn append(field: &mut Value, more: &str) {
-    match field {
-        Value::String(text) => text.push_str(more),
-        _ => *field = more.into(),
+    if let Value::String(text) = field {
+        text.push_str(more);
+    } else {
+        *field = more.into();
     }
 }
 

@@ -11,6 +11,8 @@
 //! assert_eq!(model.name(), "openai:smollm2");
 //! ```
 
+// A new variant of one of core's enums must fail the lint in every match that does not name it.
+#![warn(clippy::wildcard_enum_match_arm)]
 // Each provider uses only a part of what they share.
 #![cfg_attr(
     not(all(feature = "anthropic", feature = "gemini", feature = "openai")),

@@ -115,30 +115,43 @@ impl Summary {
             self.skills.add(call, None, moment.now);
         }
         let is_root = moment.depth == 0;
-        match (&event.kind, moment.calls.first()) {
-            (EventKind::Started(setup), _) if is_root => {
+        match &event.kind {
+            EventKind::Started(setup) if is_root => {
                 (self.agent, self.model) = (setup.agent.clone(), setup.model.clone());
             }
-            (EventKind::Started(_), _) => self.sub_agents += 1,
-            (EventKind::Resumed { model, .. }, _) if is_root => {
+            EventKind::Started(_) => self.sub_agents += 1,
+            EventKind::Resumed { model, .. } if is_root => {
                 self.resumes += 1;
                 self.model.clone_from(model);
             }
-            (EventKind::Asked { .. }, _) => self.asking += 1,
-            (EventKind::Replied(reply), _) => {
+            EventKind::Asked { .. } => self.asking += 1,
+            EventKind::Replied(reply) => {
                 *(if is_root { &mut self.steps } else { &mut self.sub_agent_steps }) += 1;
                 self.spend(reply.usage);
             }
-            (EventKind::Compacted { summary, usage, .. }, _)
-                if summary.is_some() || usage.is_some() =>
-            {
+            EventKind::Compacted { summary, usage, .. } if summary.is_some() || usage.is_some() => {
                 self.model_time = self.model_time.saturating_add(moment.took);
                 self.spend(*usage);
             }
             // Its usage only repeats what a sub-agent's own events have shown.
-            (EventKind::CallEnded { result, .. }, Some(call)) => {
-                self.skills.add(call, Some(result), moment.now);
+            EventKind::CallEnded { result, .. } => {
+                if let Some(call) = moment.calls.first() {
+                    self.skills.add(call, Some(result), moment.now);
+                }
             }
+            EventKind::Resumed { .. }
+            | EventKind::Recalled { .. }
+            | EventKind::Compacted { .. }
+            | EventKind::Delta(_)
+            | EventKind::Overflowed { .. }
+            | EventKind::CallChecked { .. }
+            | EventKind::Decided { .. }
+            | EventKind::CallStarted { .. }
+            | EventKind::CallPaused { .. }
+            | EventKind::AnswerChecked { .. }
+            | EventKind::Remembered { .. }
+            | EventKind::Stopping { .. }
+            | EventKind::Ended { .. } => {}
             _ => {}
         }
         Some(moment)

@@ -40,8 +40,7 @@ impl Skills {
         self.calls += 1;
         self.failures += u64::from(failure.is_some());
 
-        let may_be_invented =
-            call.starts == 0 && !matches!(failure, Some(Failure::Arguments | Failure::Denied));
+        let may_be_invented = call.starts == 0 && !failure.is_some_and(proves_skill_exists);
         let room = if may_be_invented { MAX_ROWS_FOR_INVENTED } else { MAX_ROWS };
         let has_row = self.rows.len() < room || self.rows.contains_key(&call.name);
         let name = if has_row { call.name.clone() } else { OTHERS.into() };
@@ -57,5 +56,19 @@ impl Skills {
         if let Some(time) = call.time(now) {
             row.time_us = Some(row.time_us.unwrap_or(0).saturating_add(time));
         }
+    }
+}
+
+/// Whether a call that never started, and failed this way, must have named a real skill.
+fn proves_skill_exists(failure: Failure) -> bool {
+    match failure {
+        Failure::Arguments | Failure::Denied => true,
+        Failure::UnknownSkill
+        | Failure::Error
+        | Failure::Panic
+        | Failure::Timeout
+        | Failure::NotRun
+        | Failure::Interrupted => false,
+        _ => false,
     }
 }

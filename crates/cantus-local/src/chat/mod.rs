@@ -83,7 +83,11 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
     fn has_image(parts: &[Part]) -> bool {
         parts.iter().any(|part| match part {
             Part::Result(result) => has_image(&result.parts),
-            part => matches!(part, Part::Image(_)),
+            Part::Image(_) => true,
+            Part::Text(_) | Part::Json(_) | Part::Call(_) | Part::Opaque(_) | Part::Recalled(_) => {
+                false
+            }
+            _ => false,
         })
     }
     if request.messages.is_empty() {
@@ -99,6 +103,12 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
 fn recalled(message: &Message) -> String {
     let notes = message.parts.iter().filter_map(|part| match part {
         Part::Recalled(note) => Some(format!("{}\n", note.trim_end())),
+        Part::Text(_)
+        | Part::Json(_)
+        | Part::Image(_)
+        | Part::Call(_)
+        | Part::Result(_)
+        | Part::Opaque(_) => None,
         _ => None,
     });
     notes.collect()

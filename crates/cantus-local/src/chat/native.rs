@@ -50,6 +50,7 @@ pub(super) fn reply(
 }
 
 fn to_json(turn: &Message) -> Vec<Value> {
+    let from_user = || vec![message("user", &(recalled(turn) + &turn.text()))];
     match turn.role {
         Role::Assistant => {
             let mut json = message("assistant", &turn.text());
@@ -63,6 +64,7 @@ fn to_json(turn: &Message) -> Vec<Value> {
             vec![json]
         }
         Role::Skill => turn.results().map(|result| message("tool", &result.text())).collect(),
-        _ => vec![message("user", &(recalled(turn) + &turn.text()))],
+        Role::User => from_user(),
+        _ => from_user(),
     }
 }

@@ -95,6 +95,7 @@ impl Packer<'_> {
         let tensor = self.take(&format!("{name}.weight"), &shape)?;
         let [rows, columns] = shape;
         let is_float = tensor.stored.block_size() == 1;
+        #[expect(clippy::wildcard_enum_match_arm, reason = "any other type is quantised again")]
         let wanted = match tensor.stored {
             GgmlDType::Q4K => Format::Q4,
             GgmlDType::Q6K => Format::Q6,

@@ -43,10 +43,9 @@ impl Files {
         read_config(&config)?;
         let tokenizer = source.file("tokenizer.json")?;
         let tokenizer_config = source.file("tokenizer_config.json")?;
-        let template = match read_json::<Value>(&tokenizer_config)?["chat_template"] {
-            Value::Null => source.optional_file("chat_template.jinja")?,
-            _ => None,
-        };
+        let has_template = !read_json::<Value>(&tokenizer_config)?["chat_template"].is_null();
+        let template =
+            if has_template { None } else { source.optional_file("chat_template.jinja")? };
         let mut names = BTreeSet::new();
         if source.optional_file("model.safetensors")?.is_none()
             && let Some(index) = source.optional_file("model.safetensors.index.json")?
@@ -196,6 +195,7 @@ fn list_tensors(path: &Path, tensors: &mut HashMap<String, Tensor>) -> Result<()
     file.take(length).read_to_end(&mut header).map_err(Error::reading(path))?;
     let header: Metadata = serde_json::from_slice(&header).map_err(Error::reading(path))?;
     for (name, info) in header.tensors() {
+        #[expect(clippy::wildcard_enum_match_arm, reason = "any other type is refused")]
         let stored = match info.dtype {
             Dtype::F32 => GgmlDType::F32,
             Dtype::F16 => GgmlDType::F16,

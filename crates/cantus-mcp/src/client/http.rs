@@ -89,6 +89,7 @@ pub(super) fn unsent(target: &Target, cause: &(dyn Error + 'static)) -> McpError
 }
 
 impl Http {
+    #[expect(clippy::wildcard_enum_match_arm, reason = "only these two hold a URL or a body")]
     fn redact(&self, error: HttpError) -> HttpError {
         match error {
             HttpError::Client(error) => HttpError::Client(error.without_url()),

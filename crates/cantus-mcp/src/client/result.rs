@@ -43,11 +43,9 @@ fn wrapped(structured: &Value) -> Option<&Value> {
 
 /// Whether `parts` is `value` as one text, or as a text for each of its items.
 fn says(parts: &[Part], value: &Value) -> bool {
-    let is = |part: &Part, value: &Value| match part {
-        Part::Text(text) => {
-            value == text || serde_json::from_str(text).is_ok_and(|it: Value| it == *value)
-        }
-        _ => false,
+    let is = |part: &Part, value: &Value| {
+        let Part::Text(text) = part else { return false };
+        value == text || serde_json::from_str(text).is_ok_and(|it: Value| it == *value)
     };
     match (parts, value) {
         ([only], _) if is(only, value) => true,
@@ -58,6 +56,7 @@ fn says(parts: &[Part], value: &Value) -> bool {
     }
 }
 
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other block is passed on as JSON")]
 fn part(block: ContentBlock) -> Part {
     match block {
         ContentBlock::Text(text) => Part::Text(text.text),

@@ -92,6 +92,10 @@ impl Session {
         request.arguments = if let Value::Object(object) = arguments { Some(object) } else { None };
         loop {
             let response = self.peer.call_tool_once(request.clone()).await;
+            #[expect(
+                clippy::wildcard_enum_match_arm,
+                reason = "any other leaves the call unfinished"
+            )]
             match response.map_err(|error| self.error(&error).to_string())? {
                 CallToolResponse::Complete(result) => return Ok(result),
                 CallToolResponse::InputRequired(more)
@@ -116,6 +120,7 @@ impl Session {
         }
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other is a protocol error")]
     fn error(&self, error: &ServiceError) -> McpError {
         match error {
             ServiceError::McpError(error) => {
@@ -153,6 +158,7 @@ async fn start(
     })
 }
 
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other is a protocol error")]
 fn startup_error(target: &Target, error: &ClientInitializeError) -> McpError {
     match error {
         _ if error.is_authorization_required() => {

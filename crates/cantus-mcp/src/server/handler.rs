@@ -116,9 +116,16 @@ fn tool(skill: &Skill) -> Tool {
 }
 
 fn succeeded(parts: Vec<Part>) -> CallToolResult {
+    let as_text = |part: &Part| ContentBlock::text(Part::text_of(std::slice::from_ref(part)));
     let block = |part: &Part| match part {
         Part::Image(image) => ContentBlock::image(&image.base64, &image.media_type),
-        other => ContentBlock::text(Part::text_of(std::slice::from_ref(other))),
+        Part::Text(_)
+        | Part::Json(_)
+        | Part::Call(_)
+        | Part::Result(_)
+        | Part::Opaque(_)
+        | Part::Recalled(_) => as_text(part),
+        _ => as_text(part),
     };
     let mut result = CallToolResult::success(parts.iter().map(block).collect());
     // rmcp leaves out what is no object for the revisions that allow only objects.

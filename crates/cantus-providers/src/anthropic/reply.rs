@@ -48,9 +48,9 @@ impl<'a> Blocks<'a> {
             "thinking_delta" => append(&mut block["thinking"], text(&delta["thinking"])),
             "signature_delta" => append(&mut block["signature"], text(&delta["signature"])),
             "input_json_delta" => input.push_str(text(&delta["partial_json"])),
-            "citations_delta" => match &mut block["citations"] {
-                Value::Array(citations) => citations.push(delta["citation"].clone()),
-                none => *none = json!([delta["citation"]]),
+            "citations_delta" => match block["citations"].as_array_mut() {
+                Some(citations) => citations.push(delta["citation"].clone()),
+                None => block["citations"] = json!([delta["citation"]]),
             },
             _ => {}
         }

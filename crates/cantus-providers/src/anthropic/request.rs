@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use cantus_core::{CallResult, Image, Message, Part, Role};
+use cantus_core::{CallResult, Image, Message, Part};
 use serde_json::{Value, json};
 
 use super::{Anthropic, PAUSED};
@@ -71,7 +71,7 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
         if blocks.is_empty() {
             continue;
         }
-        let is_assistant = message.role == Role::Assistant;
+        let is_assistant = history::is_assistant(message);
         turns.extend((is_assistant && awaits_user).then(go_on));
         awaits_user = is_assistant && !is_paused(message);
         let role = if is_assistant { "assistant" } else { "user" };

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use cantus_core::{Call, CallResult, Image, Part, Role};
+use cantus_core::{Call, CallResult, Image, Part};
 use serde_json::{Value, json};
 
 use crate::{
@@ -86,7 +86,7 @@ fn contents(turn: &Turn<'_>) -> Vec<Value> {
         // Only Gemini 3 takes images inside a response. Every model takes them beside it.
         parts.extend(result_images);
         if !parts.is_empty() {
-            let role = if message.role == Role::Assistant { "model" } else { "user" };
+            let role = if history::is_assistant(message) { "model" } else { "user" };
             contents.push(json!({ "role": role, "parts": parts }));
         }
     }

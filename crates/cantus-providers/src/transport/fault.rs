@@ -69,7 +69,17 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        let is_transient = matches!(kind, Kind::Rate | Kind::Unavailable);
+        let is_transient = match kind {
+            Kind::Rate | Kind::Unavailable => true,
+            Kind::Authentication
+            | Kind::Quota
+            | Kind::ContextTooLong
+            | Kind::Refused
+            | Kind::Unsupported
+            | Kind::InvalidRequest
+            | Kind::InvalidReply => false,
+            _ => false,
+        };
         let message = message.into();
         Self { kind, message, status: None, retry_after: None, is_transient, source: None }
     }
@@ -121,11 +131,12 @@ impl Fault {
     pub(crate) fn in_json(value: &Value) -> Option<Self> {
         let value = value.get(0).unwrap_or(value);
         let is_labelled = value["type"] == "error" || value["object"] == "error";
-        match &value["error"] {
-            Value::Null | Value::Bool(false) if !is_labelled => None,
-            Value::String(message) if message.is_empty() => None,
-            _ => Some(Self::classify(None, value, &value.to_string())),
-        }
+        let has_error = match &value["error"] {
+            Value::Null | Value::Bool(false) => is_labelled,
+            Value::String(message) => !message.is_empty(),
+            Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => true,
+        };
+        has_error.then(|| Self::classify(None, value, &value.to_string()))
     }
 
     fn from_body(status: Option<u16>, body: &[u8]) -> Self {

@@ -158,7 +158,9 @@ impl<'a, 's> Caller<'a, 's> {
                 // No text spells these out, and they mean something only in place of a default.
                 Value::Bool(_) | Value::Null => value != default,
                 _ if evidence.shows(value) => true,
-                _ => value != default && self.is_implied(request, &call.name, &kept, key, value)?,
+                Value::Number(_) | Value::String(_) | Value::Array(_) | Value::Object(_) => {
+                    value != default && self.is_implied(request, &call.name, &kept, key, value)?
+                }
             };
             kept.extend(keep.then(|| (key.clone(), value.clone())));
         }

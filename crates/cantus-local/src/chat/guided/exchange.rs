@@ -28,8 +28,7 @@ impl<'a> Exchange<'a> {
                     let results = messages.get(index + 1).into_iter().flat_map(Message::results);
                     current.calls.extend(message.calls().zip(results));
                 }
-                Role::Skill => {}
-                _ => {
+                Role::User => {
                     // Templates want turns to alternate, so one that got no answer runs on.
                     let mut notes = String::new();
                     let previous = std::mem::take(&mut current);
@@ -42,6 +41,9 @@ impl<'a> Exchange<'a> {
                     (current.recalled, current.question) =
                         (notes + &recalled(message), message.text());
                 }
+                // Its results were taken with the calls before it.
+                Role::Skill => {}
+                _ => {}
             }
         }
         earlier.push(current);

@@ -71,6 +71,20 @@ fn found_skills(current: &Exchange) -> Option<Vec<Arc<Spec>>> {
     Vec::deserialize(found).ok().filter(|found| !found.is_empty())
 }
 
+/// Whether a call that failed this way may succeed with other arguments.
+fn is_worth_retrying(failure: Failure) -> bool {
+    match failure {
+        Failure::Arguments | Failure::Error => true,
+        Failure::UnknownSkill
+        | Failure::Panic
+        | Failure::Timeout
+        | Failure::Denied
+        | Failure::NotRun
+        | Failure::Interrupted => false,
+        _ => false,
+    }
+}
+
 struct Planner<'a, 's> {
     caller: Caller<'a, 's>,
     current: &'a Exchange<'a>,
@@ -146,7 +160,7 @@ impl<'a> Planner<'a, '_> {
             calls.map(|(_, result)| result.failure)
         };
         let is_untried = |skill| outcomes(skill).next().is_none();
-        let can_mend = |failure| matches!(failure, Some(Failure::Arguments | Failure::Error));
+        let can_mend = |failure: Option<Failure>| failure.is_some_and(is_worth_retrying);
 
         // An error may say which skill to use first, and a call that failed may be mended.
         let advised = (0..skills.len()).filter(|&skill| {

@@ -31,6 +31,7 @@ impl Metadata {
     }
 }
 
+#[expect(clippy::wildcard_enum_match_arm, reason = "candle converts the unsigned types")]
 fn number(value: &Value) -> Option<f64> {
     match *value {
         Value::F32(number) => Some(number.into()),

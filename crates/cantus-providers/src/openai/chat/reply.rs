@@ -141,7 +141,9 @@ impl<'a> Completion<'a> {
             Value::Null => {}
             Value::String(more) if more.is_empty() => {}
             Value::String(more) => append(&mut call.arguments, more),
-            whole => call.arguments = whole.clone(),
+            Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
+                call.arguments = arguments.clone();
+            }
         }
         if delta["extra_content"].is_object() {
             call.extra_content = Some(delta["extra_content"].clone());

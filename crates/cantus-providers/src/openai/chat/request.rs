@@ -39,7 +39,7 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
         messages.push(json!({ "role": "system", "content": turn.request.system }));
     }
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
-        if message.role == Role::Assistant {
+        if history::is_assistant(message) {
             messages.extend(assistant(pieces));
             continue;
         }
@@ -89,7 +89,7 @@ fn assistant(pieces: Vec<Piece<'_>>) -> Option<Value> {
                 patch(&mut call, attached.cloned().unwrap_or_else(|| json!({})));
                 calls.push(call);
             }
-            _ => {}
+            Piece::Image(_) | Piece::Result(_) | Piece::Item(_) => {}
         }
     }
     if calls.is_empty() {

@@ -48,7 +48,7 @@ fn input(turn: &Turn<'_>) -> Vec<Value> {
         let mut content = Vec::new();
         for piece in pieces {
             match piece {
-                Piece::Text(text, attached) if message.role == Role::Assistant => {
+                Piece::Text(text, attached) if history::is_assistant(message) => {
                     input.push(assistant_text(&text, attached));
                 }
                 Piece::Text(text, _) => content.push(text_part(&text)),
