@@ -27,7 +27,7 @@ pub(crate) enum Command {
     /// Tell a run step by step: what the model sent, what was coerced, what came back
     Replay {
         #[command(flatten)]
-        source: Source,
+        source: JournalSource,
         /// Print each event as a line of JSON
         #[arg(long)]
         json: bool,
@@ -35,7 +35,7 @@ pub(crate) enum Command {
     /// Give a run's outcome, steps, time and tokens, and its calls and failures by skill
     Summary {
         #[command(flatten)]
-        source: Source,
+        source: JournalSource,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -69,7 +69,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-pub(crate) struct Source {
+pub(crate) struct JournalSource {
     /// The run's journal
     #[arg(value_hint = FilePath)]
     pub(crate) journal: PathBuf,

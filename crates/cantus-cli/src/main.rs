@@ -24,15 +24,15 @@ use clap::{ColorChoice, CommandFactory, Parser};
 use serde::Serialize;
 
 use self::{
-    args::{Cli, Command, Source},
+    args::{Cli, Command, JournalSource},
     source::load,
 };
 
-const RUNS_DIFFER: u8 = 1;
-const TROUBLE: u8 = 2;
+const EXIT_RUNS_DIFFER: u8 = 1;
+const EXIT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
-    let complaint = match Cli::try_parse() {
+    let message = match Cli::try_parse() {
         Err(help) if !help.use_stderr() => help.exit(),
         // It quotes the arguments, and a file's name can hold anything.
         Err(usage) => usage.to_string(),
@@ -44,8 +44,8 @@ fn main() -> ExitCode {
             }
         }
     };
-    tell(complaint.trim_end());
-    ExitCode::from(TROUBLE)
+    print_to_stderr(message.trim_end());
+    ExitCode::from(EXIT_ERROR)
 }
 
 /// Sets `code` before it prints, so that `cantus diff a b | head` keeps its verdict.
@@ -56,7 +56,7 @@ fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
         ColorChoice::Never => false,
     };
     let is_live =
-        matches!(cli.command, Command::Replay { source: Source { follow: true, .. }, .. });
+        matches!(cli.command, Command::Replay { source: JournalSource { follow: true, .. }, .. });
     let buffer = if is_live { 0 } else { 1 << 16 };
     let mut out = BufWriter::with_capacity(buffer, AutoStream::always(io::stdout().lock()));
     match cli.command {
@@ -80,7 +80,7 @@ fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
         Command::Diff { left, right, json } => {
             let diff = Inspector::new(&load(&left)?).diff(&load(&right)?).with_color(color);
             if !diff.is_empty() {
-                *code = ExitCode::from(RUNS_DIFFER);
+                *code = ExitCode::from(EXIT_RUNS_DIFFER);
             }
             write_report(&mut out, &diff, json)?;
         }
@@ -116,12 +116,12 @@ fn write_page(out: &mut impl Write, journal: &Path, output: Option<PathBuf>) -> 
     ensure!(!is_journal, "the page would overwrite the journal {}", journal.display());
     let written = File::create(&path).and_then(|file| inspector.html_to(file));
     written.with_context(|| format!("cannot write {}", path.display()))?;
-    tell(&format!("wrote {}", path.display()));
+    print_to_stderr(&format!("wrote {}", path.display()));
     Ok(())
 }
 
 /// Writes to stderr. If that fails there is nobody left to tell.
-fn tell(message: &str) {
+fn print_to_stderr(message: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(message));
 }
 

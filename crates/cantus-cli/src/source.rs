@@ -8,13 +8,13 @@ use cantus::{
     event::{Event, EventKind},
 };
 
-use crate::args::Source;
+use crate::args::JournalSource;
 
 const POLL: Duration = Duration::from_millis(50);
 
-impl Source {
-    /// Gives `take` each event, in constant memory.
-    pub(crate) fn read(&self, mut take: impl FnMut(Event) -> Result<()>) -> Result<()> {
+impl JournalSource {
+    /// Gives `on_event` each event, in constant memory.
+    pub(crate) fn read(&self, mut on_event: impl FnMut(Event) -> Result<()>) -> Result<()> {
         let mut events = Journal::new(&self.journal).events()?;
         // Nothing comes after the end of a pipe.
         let waits_for_more = self.follow && self.journal.is_file();
@@ -24,7 +24,7 @@ impl Source {
                 let event = event?;
                 has_ended =
                     Some(event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. }));
-                take(event)?;
+                on_event(event)?;
             }
             if !waits_for_more || has_ended == Some(true) {
                 ensure!(has_ended.is_some(), "journal {}: it holds no run", self.journal.display());
@@ -38,7 +38,7 @@ impl Source {
 /// All the events of a journal. Unlike `Journal::read`, it takes a run that makes no sense.
 pub(crate) fn load(journal: &Path) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    Source { journal: journal.to_owned(), follow: false }.read(|event| {
+    JournalSource { journal: journal.to_owned(), follow: false }.read(|event| {
         events.push(event);
         Ok(())
     })?;

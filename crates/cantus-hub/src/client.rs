@@ -15,7 +15,7 @@ use ureq::{
     tls::{RootCerts, TlsConfig},
 };
 
-use crate::{Progress, disk::on_disk, error::Cause, settings::Settings};
+use crate::{Progress, disk::write_path, error::ErrorCause, settings::HubSettings};
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
@@ -24,15 +24,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_RENAMES: usize = 5;
 
-pub(crate) struct Client<'a> {
+pub(crate) struct HubClient<'a> {
     agent: Agent,
-    settings: &'a Settings,
+    settings: &'a HubSettings,
     id: &'a str,
     name: &'a str,
 }
 
-impl<'a> Client<'a> {
-    pub(crate) fn new(settings: &'a Settings, id: &'a str, name: &'a str) -> Self {
+impl<'a> HubClient<'a> {
+    pub(crate) fn new(settings: &'a HubSettings, id: &'a str, name: &'a str) -> Self {
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .http_status_as_error(false)
@@ -46,7 +46,7 @@ impl<'a> Client<'a> {
     }
 
     /// The commit that a branch or tag is at.
-    pub(crate) fn commit_of(&self, revision: &str) -> Result<String, Cause> {
+    pub(crate) fn commit_of(&self, revision: &str) -> Result<String, ErrorCause> {
         let mut url = self.url(revision);
         for _ in 0..MAX_RENAMES {
             // Only the hub names the commit, not the storage that it redirects to.
@@ -61,38 +61,39 @@ impl<'a> Client<'a> {
                 _ => break,
             }
         }
-        Err(Cause::NoCommit)
+        Err(ErrorCause::NoCommit)
     }
 
     /// Completes `partial`, going on from whatever an earlier attempt left there.
-    pub(crate) fn fetch(&self, commit: &str, partial: &Path) -> Result<(), Cause> {
+    pub(crate) fn fetch(&self, commit: &str, partial: &Path) -> Result<(), ErrorCause> {
         with_retries(|| {
-            let held = fs::metadata(partial).map_or(0, |file| file.len());
+            let offset = fs::metadata(partial).map_or(0, |file| file.len());
             let get = || self.agent.get(self.url(commit));
-            let response = match held {
+            let response = match offset {
                 0 => self.send(get()),
-                _ => match self.send(get().header("range", format!("bytes={held}-"))) {
-                    Err(Cause::Status(416)) => self.send(get()),
+                _ => match self.send(get().header("range", format!("bytes={offset}-"))) {
+                    Err(ErrorCause::Status(416)) => self.send(get()),
                     rest => rest,
                 },
             }?;
             match response.status() {
                 StatusCode::OK => self.save(response.into_body(), partial, 0),
-                StatusCode::PARTIAL_CONTENT => self.save(response.into_body(), partial, held),
-                status => Err(Cause::Status(status.as_u16())),
+                StatusCode::PARTIAL_CONTENT => self.save(response.into_body(), partial, offset),
+                status => Err(ErrorCause::Status(status.as_u16())),
             }
         })
     }
 
-    fn save(&self, body: Body, partial: &Path, held: u64) -> Result<(), Cause> {
-        let mut file = on_disk(partial, |path| match held {
+    fn save(&self, body: Body, partial: &Path, offset: u64) -> Result<(), ErrorCause> {
+        let mut file = write_path(partial, |path| match offset {
             0 => File::create(path),
             _ => File::options().append(true).open(path),
         })?;
         let job = format!("Downloading {}/{}", self.id, self.name);
-        let progress = Progress::new(job, held.saturating_add(body.content_length().unwrap_or(0)));
-        progress.advance(held);
-        let disk = |error| Cause::Disk(partial.to_owned(), error);
+        let progress =
+            Progress::new(job, offset.saturating_add(body.content_length().unwrap_or(0)));
+        progress.advance(offset);
+        let disk = |error| ErrorCause::Disk(partial.to_owned(), error);
         let (mut body, mut buffer) = (body.into_reader(), vec![0; 1 << 17]);
         loop {
             // A body that ends short of its stated length is an error here.
@@ -109,17 +110,17 @@ impl<'a> Client<'a> {
     fn send(
         &self,
         mut request: RequestBuilder<ureq::typestate::WithoutBody>,
-    ) -> Result<Response<Body>, Cause> {
+    ) -> Result<Response<Body>, ErrorCause> {
         if let Some(token) = &self.settings.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let response = request.call()?;
         match (response.status().as_u16(), header(&response, "x-error-code")) {
             (0..=399, _) => Ok(response),
-            (404, Some("RepoNotFound" | "RevisionNotFound")) => Err(Cause::NoRepository),
-            (404, _) => Err(Cause::NotFound),
-            (status @ (401 | 403), _) => Err(Cause::Denied(status)),
-            (status, _) => Err(Cause::Status(status)),
+            (404, Some("RepoNotFound" | "RevisionNotFound")) => Err(ErrorCause::NoRepository),
+            (404, _) => Err(ErrorCause::NotFound),
+            (status @ (401 | 403), _) => Err(ErrorCause::Denied(status)),
+            (status, _) => Err(ErrorCause::Status(status)),
         }
     }
 
@@ -133,10 +134,10 @@ fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn with_retries<T>(attempt: impl Fn() -> Result<T, Cause>) -> Result<T, Cause> {
+fn with_retries<T>(attempt: impl Fn() -> Result<T, ErrorCause>) -> Result<T, ErrorCause> {
     for delay in RETRY_DELAYS {
         match attempt() {
-            Err(cause) if cause.may_pass() => thread::sleep(delay),
+            Err(cause) if cause.is_transient() => thread::sleep(delay),
             outcome => return outcome,
         }
     }

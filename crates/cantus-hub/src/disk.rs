@@ -2,13 +2,13 @@
 
 use std::{fs, io, path::Path};
 
-use crate::error::Cause;
+use crate::error::ErrorCause;
 
 /// Makes the folder of `path`, and then writes there.
-pub(crate) fn on_disk<T>(
+pub(crate) fn write_path<T>(
     path: &Path,
     write: impl FnOnce(&Path) -> io::Result<T>,
-) -> Result<T, Cause> {
+) -> Result<T, ErrorCause> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-    made.and_then(|()| write(path)).map_err(|error| Cause::Disk(path.to_owned(), error))
+    made.and_then(|()| write(path)).map_err(|error| ErrorCause::Disk(path.to_owned(), error))
 }

@@ -6,27 +6,27 @@ use std::{fmt::Display, io, path::PathBuf};
 pub struct HubError {
     model: String,
     file: String,
-    cause: Cause,
+    cause: ErrorCause,
 }
 
 impl HubError {
-    pub(crate) fn new(model: &impl Display, file: &str, cause: Cause) -> Self {
+    pub(crate) fn new(model: &impl Display, file: &str, cause: ErrorCause) -> Self {
         Self { model: model.to_string(), file: file.to_owned(), cause }
     }
 
     /// Whether the network, the hub or the disk failed, so that a later attempt may succeed.
     pub fn may_pass(&self) -> bool {
-        self.cause.may_pass() || matches!(self.cause, Cause::Disk(..))
+        self.cause.is_transient() || matches!(self.cause, ErrorCause::Disk(..))
     }
 
     /// Whether the hub wants a token, or another one.
     pub fn is_denied(&self) -> bool {
-        matches!(self.cause, Cause::Denied(_))
+        matches!(self.cause, ErrorCause::Denied(_))
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Cause {
+pub(crate) enum ErrorCause {
     #[error("there is no such file")]
     NotFound,
     #[error("there is no such folder")]
@@ -49,8 +49,8 @@ pub(crate) enum Cause {
     Disk(PathBuf, io::Error),
 }
 
-impl Cause {
-    pub(crate) fn may_pass(&self) -> bool {
+impl ErrorCause {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Network(_) | Self::Status(408 | 429 | 500..))
     }
 }

@@ -26,15 +26,15 @@ mod settings;
 
 use std::{fmt, path::PathBuf};
 
-use self::{error::Cause, repo::Repo, settings::Settings};
+use self::{error::ErrorCause, repo::Repo, settings::HubSettings};
 pub use self::{error::HubError, progress::Progress};
 
 /// Where a model's files are. Making one touches neither the disk nor the network.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source(Place);
+pub struct Source(Location);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Place {
+enum Location {
     Hub(String),
     Dir(PathBuf),
 }
@@ -44,12 +44,12 @@ impl Source {
     ///
     /// The first download fixes the commit, so that a model's files always belong together.
     pub fn hub(id: impl Into<String>) -> Self {
-        Self(Place::Hub(id.into()))
+        Self(Location::Hub(id.into()))
     }
 
     /// A folder on this machine.
     pub fn dir(path: impl Into<PathBuf>) -> Self {
-        Self(Place::Dir(path.into()))
+        Self(Location::Dir(path.into()))
     }
 
     /// The path of the file `name`, downloaded first if need be.
@@ -62,16 +62,18 @@ impl Source {
     pub fn optional_file(&self, name: &str) -> Result<Option<PathBuf>, HubError> {
         match self.find(name) {
             Ok(path) => Ok(Some(path)),
-            Err(Cause::NotFound | Cause::Offline) => Ok(None),
+            Err(ErrorCause::NotFound | ErrorCause::Offline) => Ok(None),
             Err(cause) => Err(HubError::new(self, name, cause)),
         }
     }
 
-    fn find(&self, name: &str) -> Result<PathBuf, Cause> {
+    fn find(&self, name: &str) -> Result<PathBuf, ErrorCause> {
         match &self.0 {
-            Place::Hub(id) => Repo::new(id, Settings::from_env())?.file(name),
-            Place::Dir(dir) if !dir.is_dir() => Err(Cause::NoFolder),
-            Place::Dir(dir) => Some(dir.join(name)).filter(|p| p.is_file()).ok_or(Cause::NotFound),
+            Location::Hub(id) => Repo::new(id, HubSettings::from_env())?.file(name),
+            Location::Dir(dir) if !dir.is_dir() => Err(ErrorCause::NoFolder),
+            Location::Dir(dir) => {
+                Some(dir.join(name)).filter(|p| p.is_file()).ok_or(ErrorCause::NotFound)
+            }
         }
     }
 }
@@ -79,8 +81,8 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::Hub(id) => id.fmt(f),
-            Place::Dir(path) => path.display().fmt(f),
+            Location::Hub(id) => id.fmt(f),
+            Location::Dir(path) => path.display().fmt(f),
         }
     }
 }

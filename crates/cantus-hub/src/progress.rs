@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::settings;
 
 /// A smaller job ends before anyone wonders what the program is doing.
-const WORTH_SHOWING: u64 = 10_000_000;
+const MIN_BYTES_FOR_BAR: u64 = 10_000_000;
 
 /// A bar on stderr for a long job on a model's bytes, or one line where stderr is no terminal.
 /// Dropping it clears the bar.
@@ -15,7 +15,7 @@ pub struct Progress(ProgressBar);
 impl Progress {
     /// Starts a job of `total` bytes.
     pub fn new(job: String, total: u64) -> Self {
-        if total < WORTH_SHOWING || settings::flag("HF_HUB_DISABLE_PROGRESS_BARS") {
+        if total < MIN_BYTES_FOR_BAR || settings::flag("HF_HUB_DISABLE_PROGRESS_BARS") {
             return Self(ProgressBar::hidden());
         }
         let template = "{msg} [{wide_bar}] {decimal_bytes}/{decimal_total_bytes} {eta}";

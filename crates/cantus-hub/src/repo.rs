@@ -6,21 +6,21 @@ use std::{
 };
 
 use crate::{
-    client::{Client, is_commit},
-    disk::on_disk,
-    error::Cause,
-    settings::Settings,
+    client::{HubClient, is_commit},
+    disk::write_path,
+    error::ErrorCause,
+    settings::HubSettings,
 };
 
 pub(crate) struct Repo<'a> {
     id: &'a str,
     revision: &'a str,
     folder: PathBuf,
-    settings: Settings,
+    settings: HubSettings,
 }
 
 impl<'a> Repo<'a> {
-    pub(crate) fn new(id: &'a str, settings: Settings) -> Result<Self, Cause> {
+    pub(crate) fn new(id: &'a str, settings: HubSettings) -> Result<Self, ErrorCause> {
         let (id, revision) = id.split_once('@').unwrap_or((id, "main"));
         check_name(id)?;
         check_name(revision)?;
@@ -28,50 +28,50 @@ impl<'a> Repo<'a> {
         Ok(Self { id, revision, folder, settings })
     }
 
-    pub(crate) fn file(&self, name: &str) -> Result<PathBuf, Cause> {
+    pub(crate) fn file(&self, name: &str) -> Result<PathBuf, ErrorCause> {
         check_name(name)?;
         if let Some(known) = self.cached(name) {
             return known;
         }
         if self.settings.offline {
-            return Err(Cause::Offline);
+            return Err(ErrorCause::Offline);
         }
         // The system frees the lock when its holder dies, so waiting needs no timeout.
-        let _lock = on_disk(&self.folder.join("cantus.lock"), |path| {
+        let _lock = write_path(&self.folder.join("cantus.lock"), |path| {
             File::create(path).and_then(|file| file.lock().map(|()| file))
         })?;
         self.cached(name).unwrap_or_else(|| self.download(name))
     }
 
     /// The file or its absence, if the cache knows of either.
-    fn cached(&self, name: &str) -> Option<Result<PathBuf, Cause>> {
+    fn cached(&self, name: &str) -> Option<Result<PathBuf, ErrorCause>> {
         let commit = self.commit()?;
         let path = self.path("snapshots", &commit, name);
         if path.is_file() {
             return Some(Ok(path));
         }
-        self.path(".no_exist", &commit, name).is_file().then_some(Err(Cause::NotFound))
+        self.path(".no_exist", &commit, name).is_file().then_some(Err(ErrorCause::NotFound))
     }
 
-    fn download(&self, name: &str) -> Result<PathBuf, Cause> {
-        let client = Client::new(&self.settings, self.id, name);
+    fn download(&self, name: &str) -> Result<PathBuf, ErrorCause> {
+        let client = HubClient::new(&self.settings, self.id, name);
         let commit = match self.commit() {
             Some(commit) => commit,
             None => {
                 let commit = client.commit_of(self.revision)?;
-                on_disk(&self.reference(), |path| fs::write(path, &commit))?;
+                write_path(&self.reference(), |path| fs::write(path, &commit))?;
                 commit
             }
         };
         let partial = self.path(".incomplete", &commit, name);
         match client.fetch(&commit, &partial) {
-            Err(Cause::NotFound) => {
-                on_disk(&self.path(".no_exist", &commit, name), |path| fs::write(path, ""))?;
-                Err(Cause::NotFound)
+            Err(ErrorCause::NotFound) => {
+                write_path(&self.path(".no_exist", &commit, name), |path| fs::write(path, ""))?;
+                Err(ErrorCause::NotFound)
             }
             fetched => fetched.and_then(|()| {
                 let path = self.path("snapshots", &commit, name);
-                on_disk(&path, |path| fs::rename(&partial, path)).map(|()| path)
+                write_path(&path, |path| fs::rename(&partial, path)).map(|()| path)
             }),
         }
     }
@@ -91,10 +91,10 @@ impl<'a> Repo<'a> {
 }
 
 /// Names go into both a URL and a path, so they hold nothing that means something in either.
-fn check_name(name: &str) -> Result<(), Cause> {
+fn check_name(name: &str) -> Result<(), ErrorCause> {
     let is_plain = |part: &str| {
         !matches!(part, "" | "." | "..")
             && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
     };
-    if name.split('/').all(is_plain) { Ok(()) } else { Err(Cause::BadName(name.to_owned())) }
+    if name.split('/').all(is_plain) { Ok(()) } else { Err(ErrorCause::BadName(name.to_owned())) }
 }

@@ -2,14 +2,14 @@
 
 use std::{env, fs, path::PathBuf};
 
-pub(crate) struct Settings {
+pub(crate) struct HubSettings {
     pub(crate) endpoint: String,
     pub(crate) token: Option<String>,
     pub(crate) cache: PathBuf,
     pub(crate) offline: bool,
 }
 
-impl Settings {
+impl HubSettings {
     pub(crate) fn from_env() -> Self {
         let endpoint = text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let saved_token = || fs::read_to_string(home().join("token")).ok().and_then(trimmed);

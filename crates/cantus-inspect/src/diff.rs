@@ -13,7 +13,7 @@ use crate::{
     Summary,
     facts::{Fact, Form, Label},
     terminal::{Align::Left, Palette, Style, clip, one_line, write_table},
-    timeline::{Item, Kind, Timeline},
+    timeline::{Item, ItemKind, Timeline},
     units::count,
 };
 
@@ -64,14 +64,14 @@ impl Diff {
 }
 
 /// An item with the items below it.
-type Branch<'a> = &'a [Item];
+type Subtree<'a> = &'a [Item];
 
 fn compare(left: &[Item], right: &[Item]) -> Vec<Difference> {
     let mut differences = Vec::new();
     let mut stack = pairs(&[], left, right);
     while let Some((place, left, right)) = stack.pop() {
         let (Some([left, left_below @ ..]), Some([right, right_below @ ..])) = (left, right) else {
-            let gist = |branch: Option<Branch<'_>>| branch.map(gist);
+            let gist = |subtree: Option<Subtree<'_>>| subtree.map(gist);
             differences.push(Difference { place, left: gist(left), right: gist(right) });
             continue;
         };
@@ -90,25 +90,25 @@ fn compare(left: &[Item], right: &[Item]) -> Vec<Difference> {
     differences
 }
 
-type Pair<'a> = (Vec<String>, Option<Branch<'a>>, Option<Branch<'a>>);
+type Pair<'a> = (Vec<String>, Option<Subtree<'a>>, Option<Subtree<'a>>);
 
 /// The branches of both sides that go by one name, last first.
 fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<'a>> {
     let place = |name: String| [above, &[name]].concat();
-    let left = branches(left);
+    let left = subtrees(left);
     let positions: HashMap<_, _> =
         left.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
     let mut pairs = Vec::from_iter(
         left.into_iter()
             .enumerate()
-            .map(|(at, (name, branch))| ((at, 1), (place(name), Some(branch), None))),
+            .map(|(at, (name, subtree))| ((at, 1), (place(name), Some(subtree), None))),
     );
     // What only the right has goes just before the next thing that both have.
     let (mut next, mut added) = (pairs.len(), Vec::new());
-    for (name, branch) in branches(right).into_iter().rev() {
+    for (name, subtree) in subtrees(right).into_iter().rev() {
         match positions.get(&name) {
-            Some(&at) => (next, pairs[at].1.2) = (at, Some(branch)),
-            None => added.push(((next, 0), (place(name), None, Some(branch)))),
+            Some(&at) => (next, pairs[at].1.2) = (at, Some(subtree)),
+            None => added.push(((next, 0), (place(name), None, Some(subtree)))),
         }
     }
     pairs.extend(added.into_iter().rev());
@@ -117,23 +117,23 @@ fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<
 }
 
 /// The top items of `items` that say what the run did, each under a name of its own.
-fn branches(mut items: &[Item]) -> Vec<(String, Branch<'_>)> {
-    let (mut branches, mut seen) = (Vec::new(), HashMap::new());
+fn subtrees(mut items: &[Item]) -> Vec<(String, Subtree<'_>)> {
+    let (mut subtrees, mut seen) = (Vec::new(), HashMap::new());
     while let [top, rest @ ..] = items {
         let below = rest.iter().take_while(|item| item.depth > top.depth).count();
-        let (branch, after) = items.split_at(below + 1);
+        let (subtree, after) = items.split_at(below + 1);
         items = after;
-        if top.is_incidental {
+        if top.is_interruption {
             continue;
         }
-        let name = if top.kind == Kind::Start { "start" } else { &top.title };
+        let name = if top.kind == ItemKind::Start { "start" } else { &top.title };
         let times = seen.entry(name).and_modify(|times| *times += 1).or_insert(1);
-        branches.push((
+        subtrees.push((
             if *times == 1 { name.to_owned() } else { format!("{name} ({times})") },
-            branch,
+            subtree,
         ));
     }
-    branches
+    subtrees
 }
 
 /// The texts to compare, in the order of their labels and with the words that name them.
@@ -162,12 +162,13 @@ fn comparable(fact: &Fact) -> String {
 }
 
 /// What a branch that only one run has was about.
-fn gist(branch: Branch<'_>) -> String {
-    let Some((top, below)) = branch.split_first() else { return String::new() };
-    let calls = below.iter().filter(|item| item.kind == Kind::Call && item.depth == top.depth + 1);
+fn gist(subtree: Subtree<'_>) -> String {
+    let Some((top, below)) = subtree.split_first() else { return String::new() };
+    let calls =
+        below.iter().filter(|item| item.kind == ItemKind::Call && item.depth == top.depth + 1);
     let said = std::iter::once(top).chain(calls).filter_map(|item| {
         let first = comparable(item.facts.first()?);
-        Some(if item.kind == Kind::Call { format!("{} {first}", item.title) } else { first })
+        Some(if item.kind == ItemKind::Call { format!("{} {first}", item.title) } else { first })
     });
     let said = Vec::from_iter(said);
     if said.is_empty() { top.title.clone() } else { said.join("; ") }

@@ -84,7 +84,7 @@ pub(crate) struct Fact {
 }
 
 impl Fact {
-    fn noting(self, note: impl Into<String>) -> Self {
+    fn with_note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
     }
 }
@@ -97,12 +97,12 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
         EventKind::Replied(reply) => return of_reply(reply),
         EventKind::Resumed { model, .. } => facts.push(Label::Model.text(model)),
         EventKind::Recalled { memories, .. } if memories.is_empty() => {
-            facts.push(Label::Recalled.text("").noting("nothing"));
+            facts.push(Label::Recalled.text("").with_note("nothing"));
         }
         EventKind::Recalled { memories, .. } => facts.extend(memories.iter().map(|memory| {
             Label::Recalled
                 .text(&memory.text)
-                .noting(format!("{}, score {:.2}", memory.id, memory.score))
+                .with_note(format!("{}, score {:.2}", memory.id, memory.score))
         })),
         EventKind::Compacted { dropped, summary, .. } => {
             let dropped = count(*dropped as u64, "message");
@@ -112,7 +112,7 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
         EventKind::Overflowed { message, .. } => facts.push(Label::Error.text(message)),
         EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
             facts.extend(rewritten.as_ref().map(|call| {
-                Fact { label: Label::Rewritten, ..self::arguments(call) }.noting(&call.name)
+                Fact { label: Label::Rewritten, ..self::arguments(call) }.with_note(&call.name)
             }));
             facts.extend(coercions.iter().map(coerced));
             facts.extend(arguments.as_ref().map(|arguments| Label::Received.json(arguments)));
@@ -130,7 +130,7 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
         EventKind::AnswerChecked { coercions, error, .. } => {
             facts.extend(coercions.iter().map(coerced));
             facts.extend(
-                error.as_ref().map(|error| Label::Error.text(error).noting("answer refused")),
+                error.as_ref().map(|error| Label::Error.text(error).with_note("answer refused")),
             );
         }
         EventKind::Ended { outcome, .. } => facts.push(Label::Outcome.text(outcome.to_string())),
@@ -155,7 +155,7 @@ pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> 
     let EventKind::CallChecked { id, needs_approval: true, .. } = kind else { return None };
     let path = format!("{run}/{id}");
     let id = path.strip_prefix(root)?.strip_prefix('/')?;
-    Some(Label::Approval.text("needed").noting(format!("call {id}")))
+    Some(Label::Approval.text("needed").with_note(format!("call {id}")))
 }
 
 /// Whether an outcome is one that nobody asked for.
@@ -189,7 +189,7 @@ fn of_setup(setup: &Setup) -> Vec<Fact> {
 }
 
 fn of_spec(label: Label, spec: &Spec) -> Fact {
-    label.json(&serde_json::json!(spec)).noting(&spec.name)
+    label.json(&serde_json::json!(spec)).with_note(&spec.name)
 }
 
 fn of_earlier_message(message: &Message) -> Vec<Fact> {
@@ -199,13 +199,14 @@ fn of_earlier_message(message: &Message) -> Vec<Fact> {
         _ => "model",
     };
     let said =
-        of_parts(Label::History, &message.parts).into_iter().map(|fact| fact.noting(speaker));
+        of_parts(Label::History, &message.parts).into_iter().map(|fact| fact.with_note(speaker));
     let calls = message.calls().map(|call| {
-        Fact { label: Label::History, ..arguments(call) }.noting(format!("call to {}", call.name))
+        Fact { label: Label::History, ..arguments(call) }
+            .with_note(format!("call to {}", call.name))
     });
     let results = message.results().flat_map(|result| {
         let note = format!("result of {}", result.name);
-        of_parts(Label::History, &result.parts).into_iter().map(move |fact| fact.noting(&note))
+        of_parts(Label::History, &result.parts).into_iter().map(move |fact| fact.with_note(&note))
     });
     said.chain(calls).chain(results).collect()
 }
@@ -236,7 +237,7 @@ fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
                 let address = format!("data:{};base64,{}", image.media_type, image.base64);
                 let bytes = image.base64.trim_end_matches('=').len() as u64 * 3 / 4;
                 let note = format!("{}, {}", image.media_type, count(bytes, "byte"));
-                facts.push(Fact { form: Form::Image, ..label.text(address) }.noting(note));
+                facts.push(Fact { form: Form::Image, ..label.text(address) }.with_note(note));
             }
             // Callers show these themselves, since each has its own label.
             Part::Call(_) | Part::Result(_) => {}

@@ -20,7 +20,7 @@ mod diff;
 mod facts;
 mod narrator;
 mod page;
-mod progress;
+mod run_state;
 mod summary;
 mod terminal;
 mod timeline;

@@ -11,7 +11,7 @@ use cantus_core::{
 use crate::{
     Summary,
     facts::{self, Fact, Form, Label},
-    progress::{Moment, OpenCall},
+    run_state::{EventContext, OpenCall},
     terminal::{Palette, Style, one_line, printable},
     units::{count, duration, tokens},
 };
@@ -51,8 +51,8 @@ impl<W: Write> Narrator<W> {
     /// # Errors
     /// If the writer fails.
     pub fn tell(&mut self, event: &Event) -> io::Result<()> {
-        if let Some(moment) = self.summary.advance(event) {
-            self.lines.event(event, &moment, &self.summary);
+        if let Some(context) = self.summary.advance(event) {
+            self.lines.event(event, &context, &self.summary);
         }
         self.write()
     }
@@ -62,14 +62,14 @@ impl<W: Write> Narrator<W> {
     /// # Errors
     /// If the writer fails.
     pub fn finish(mut self) -> io::Result<()> {
-        self.lines.turn_to(&Moment::default());
+        self.lines.switch_agent(&EventContext::default());
         if *self.summary.outcome() == Outcome::Unfinished {
             self.lines.outcome(&Outcome::Unfinished, Some(&self.summary));
-            for (_, call) in self.summary.progress().open_calls() {
+            for (_, call) in self.summary.state().open_calls() {
                 self.lines.entry(Style::Yellow, "no result", &title(call), "");
             }
         }
-        if let Some(remark) = self.summary.remark_on_strays() {
+        if let Some(remark) = self.summary.foreign_events_note() {
             self.lines.entry(Style::Yellow, "left out", &remark, "");
         }
         self.write()?;
@@ -94,18 +94,18 @@ struct Lines {
 }
 
 impl Lines {
-    fn event(&mut self, event: &Event, moment: &Moment, summary: &Summary) {
-        self.turn_to(moment);
-        if moment.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
-            self.step(moment, "no reply");
+    fn event(&mut self, event: &Event, context: &EventContext, summary: &Summary) {
+        self.switch_agent(context);
+        if context.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
+            self.step(context, "no reply");
         }
         let mut facts = facts::of(&event.kind);
         facts.extend(facts::approval(&event.kind, &event.run, summary.run()));
-        let call = moment.calls.first();
+        let call = context.calls.first();
         match &event.kind {
             EventKind::Started(setup) => self.started(&event.run, setup, facts),
-            EventKind::Resumed { model, .. } if moment.depth == 0 => {
-                let details = match moment.waited {
+            EventKind::Resumed { model, .. } if context.depth == 0 => {
+                let details = match context.waited {
                     0 => model.clone(),
                     waited => format!("after {} · {model}", duration(waited)),
                 };
@@ -113,7 +113,7 @@ impl Lines {
                 self.heading(Style::Bold, "resumed", &details);
             }
             EventKind::Resumed { .. } => {}
-            EventKind::Replied(reply) => self.replied(reply, moment, &facts),
+            EventKind::Replied(reply) => self.replied(reply, context, &facts),
             EventKind::CallStarted { .. } => {
                 if let Some(call) = call.filter(|call| call.starts > 1) {
                     self.entry(Style::Yellow, "restarted", &title(call), "");
@@ -121,7 +121,7 @@ impl Lines {
             }
             EventKind::CallEnded { result, .. } => {
                 if let Some(call) = call {
-                    self.call_ended(call, result, moment);
+                    self.call_ended(call, result, context);
                 }
                 self.facts(&facts, call);
             }
@@ -129,7 +129,7 @@ impl Lines {
                 self.entry(Style::Dim, "remembered", "the question and its answer", "");
             }
             EventKind::Ended { outcome, .. } => {
-                self.outcome(outcome, (moment.depth == 0).then_some(summary));
+                self.outcome(outcome, (context.depth == 0).then_some(summary));
             }
             EventKind::Recalled { .. }
             | EventKind::Compacted { .. }
@@ -145,13 +145,13 @@ impl Lines {
         }
     }
 
-    fn call_ended(&mut self, call: &OpenCall, result: &CallResult, moment: &Moment) {
-        for lost in &moment.cut_off {
+    fn call_ended(&mut self, call: &OpenCall, result: &CallResult, context: &EventContext) {
+        for lost in &context.cut_off {
             self.entry(Style::Yellow, "cut off", &title(lost), "");
         }
         let mut details = vec![title(call)];
         details.extend(result.failure.map(|failure| failure.to_string()));
-        details.extend(call.time(moment.now).map(duration));
+        details.extend(call.time(context.now).map(duration));
         let (style, label) = match result.failure {
             Some(_) => (Style::Red, "failed"),
             None => (Style::Green, "result"),
@@ -175,20 +175,20 @@ impl Lines {
         self.facts(&facts, None);
     }
 
-    fn replied(&mut self, reply: &Reply, moment: &Moment, facts: &[Fact]) {
-        self.step(moment, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
+    fn replied(&mut self, reply: &Reply, context: &EventContext, facts: &[Fact]) {
+        self.step(context, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
         self.facts(facts, None);
-        for (asked, call) in reply.calls().zip(&moment.calls) {
+        for (asked, call) in reply.calls().zip(&context.calls) {
             self.entry(Style::Cyan, "call", &title(call), &asked.arguments);
         }
     }
 
-    fn step(&mut self, moment: &Moment, details: &str) {
-        if moment.depth == 0 {
+    fn step(&mut self, context: &EventContext, details: &str) {
+        if context.depth == 0 {
             self.line("");
         }
-        let details = format!("{} · {details}", duration(moment.took));
-        self.heading(Style::Bold, &format!("step {}", moment.step), &details);
+        let details = format!("{} · {details}", duration(context.elapsed));
+        self.heading(Style::Bold, &format!("step {}", context.step), &details);
     }
 
     fn outcome(&mut self, outcome: &Outcome, totals: Option<&Summary>) {
@@ -236,9 +236,9 @@ impl Lines {
         }
     }
 
-    fn turn_to(&mut self, moment: &Moment) {
-        self.indent = self.palette.paint(Style::Dim, "  │ ").repeat(moment.depth.min(MAX_INDENT));
-        self.speaker = moment.caller.as_ref().map(title);
+    fn switch_agent(&mut self, context: &EventContext) {
+        self.indent = self.palette.paint(Style::Dim, "  │ ").repeat(context.depth.min(MAX_INDENT));
+        self.speaker = context.caller.as_ref().map(title);
     }
 
     fn heading(&mut self, style: Style, name: &str, details: &str) {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::{
     Summary,
     facts::{self, Fact, Label},
-    progress::{Moment, OpenCall},
+    run_state::{EventContext, OpenCall},
     units::duration,
 };
 
@@ -24,7 +24,7 @@ pub(crate) struct Timeline {
 #[derive(Default)]
 pub(crate) struct Item {
     pub(crate) depth: usize,
-    pub(crate) kind: Kind,
+    pub(crate) kind: ItemKind,
     pub(crate) title: String,
     /// On the run's clock, which stands still while the run waits.
     pub(crate) start: u64,
@@ -36,12 +36,12 @@ pub(crate) struct Item {
     pub(crate) call_id: String,
     pub(crate) facts: Vec<Fact>,
     /// Whether it tells how the run was interrupted, and not what the run did.
-    pub(crate) is_incidental: bool,
+    pub(crate) is_interruption: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub(crate) enum ItemKind {
     Start,
     Step,
     Call,
@@ -64,34 +64,37 @@ impl Timeline {
     pub(crate) fn of(events: &[Event]) -> Self {
         let (mut summary, mut tree) = (Summary::new(), Tree::default());
         for event in events.iter().filter(|event| !matches!(event.kind, EventKind::Delta(_))) {
-            if let Some(moment) = summary.advance(event) {
-                tree.add(event, &moment, summary.run());
+            if let Some(context) = summary.advance(event) {
+                tree.add(event, &context, summary.run());
             }
         }
-        let now = summary.progress().running;
-        for (_, call) in summary.progress().open_calls() {
+        let now = summary.state().running;
+        for (_, call) in summary.state().open_calls() {
             tree.leave_open(call, now, if call.awaits_approval { "waiting" } else { "no result" });
         }
         if *summary.outcome() == Outcome::Unfinished {
             let facts = vec![Label::Outcome.text(Outcome::Unfinished.to_string())];
-            tree.push(None, Item { facts, ..Item::new(Kind::End, "end", now) });
+            tree.push(None, Item { facts, ..Item::new(ItemKind::End, "end", now) });
         }
         Self { items: tree.into_items(), summary }
     }
 }
 
 impl Item {
-    fn new(kind: Kind, title: impl Into<String>, start: u64) -> Self {
+    fn new(kind: ItemKind, title: impl Into<String>, start: u64) -> Self {
         Self { kind, title: title.into(), start, ..Self::default() }
     }
 
     /// Something that has no event for its start, and so took all the time since the last one.
-    fn ending_at(moment: &Moment, kind: Kind, title: &str) -> Self {
-        Self { time: Some(moment.took), ..Self::new(kind, title, moment.now - moment.took) }
+    fn ending_at(context: &EventContext, kind: ItemKind, title: &str) -> Self {
+        Self {
+            time: Some(context.elapsed),
+            ..Self::new(kind, title, context.now - context.elapsed)
+        }
     }
 
     #[expect(clippy::wildcard_enum_match_arm, reason = "only these labels mark an item")]
-    fn learn(&mut self, facts: Vec<Fact>) {
+    fn add_facts(&mut self, facts: Vec<Fact>) {
         self.marks.extend(facts.iter().filter_map(|fact| match fact.label {
             Label::Error => Some(Mark::Failed),
             Label::Coerced => Some(Mark::Coerced),
@@ -112,32 +115,32 @@ struct Tree {
 }
 
 impl Tree {
-    fn add(&mut self, event: &Event, moment: &Moment, root: &str) {
-        let parent = moment.caller.as_ref().map(|caller| self.call(caller, None, moment.now));
+    fn add(&mut self, event: &Event, context: &EventContext, root: &str) {
+        let parent = context.caller.as_ref().map(|caller| self.call(caller, None, context.now));
         let last = self.last_below(parent);
         let request =
-            last.filter(|last| moment.ends_request && self.items[*last].kind == Kind::Step);
+            last.filter(|last| context.ends_request && self.items[*last].kind == ItemKind::Step);
         if let Some(request) = request {
-            self.items[request].time = Some(moment.took);
+            self.items[request].time = Some(context.elapsed);
         }
-        for call in &moment.cut_off {
-            self.leave_open(call, moment.now, "cut off");
+        for call in &context.cut_off {
+            self.leave_open(call, context.now, "cut off");
         }
         let mut facts = facts::of(&event.kind);
         facts.extend(facts::approval(&event.kind, &event.run, root));
         let step = || Item {
             status: "no reply".into(),
-            is_incidental: true,
-            ..Item::new(Kind::Step, format!("step {}", moment.step), moment.now)
+            is_interruption: true,
+            ..Item::new(ItemKind::Step, format!("step {}", context.step), context.now)
         };
         let item = match &event.kind {
-            EventKind::Started(setup) => Item::new(Kind::Start, &setup.agent, moment.now),
+            EventKind::Started(setup) => Item::new(ItemKind::Start, &setup.agent, context.now),
             EventKind::Asked { .. } => step(),
             EventKind::Replied(_) | EventKind::Overflowed { .. } => {
                 let at = request.unwrap_or_else(|| self.push(parent, step()));
-                self.items[at].learn(facts);
+                self.items[at].add_facts(facts);
                 if let EventKind::Replied(reply) = &event.kind {
-                    self.replied(at, reply, moment);
+                    self.replied(at, reply, context);
                 }
                 return;
             }
@@ -146,49 +149,53 @@ impl Tree {
             | EventKind::CallStarted { .. }
             | EventKind::CallPaused { .. }
             | EventKind::CallEnded { .. } => {
-                let Some(call) = moment.calls.first() else { return };
-                let at = self.call(call, parent, moment.now);
-                self.items[at].learn(facts);
-                return self.advance_call(at, &event.kind, call, moment.now);
+                let Some(call) = context.calls.first() else { return };
+                let at = self.call(call, parent, context.now);
+                self.items[at].add_facts(facts);
+                return self.advance_call(at, &event.kind, call, context.now);
             }
             EventKind::Resumed { .. } => {
-                if let Some(end) = last.filter(|last| self.items[*last].kind == Kind::End) {
+                if let Some(end) = last.filter(|last| self.items[*last].kind == ItemKind::End) {
                     let end = &mut self.items[end];
-                    end.is_incidental = true;
+                    end.is_interruption = true;
                     if !end.marks.contains(&Mark::Failed) {
                         end.title = "pause".into();
                     }
                 }
-                let mut item =
-                    Item { is_incidental: true, ..Item::new(Kind::Note, "resumed", moment.now) };
-                if moment.waited > 0 {
-                    item.status = format!("after {}", duration(moment.waited));
+                let mut item = Item {
+                    is_interruption: true,
+                    ..Item::new(ItemKind::Note, "resumed", context.now)
+                };
+                if context.waited > 0 {
+                    item.status = format!("after {}", duration(context.waited));
                 }
                 item
             }
-            EventKind::Recalled { .. } => Item::ending_at(moment, Kind::Memory, "recall"),
-            EventKind::Remembered { .. } => Item::ending_at(moment, Kind::Memory, "remember"),
+            EventKind::Recalled { .. } => Item::ending_at(context, ItemKind::Memory, "recall"),
+            EventKind::Remembered { .. } => Item::ending_at(context, ItemKind::Memory, "remember"),
             EventKind::Compacted { usage, .. } => {
-                Item { usage: *usage, ..Item::ending_at(moment, Kind::Memory, "compaction") }
+                Item { usage: *usage, ..Item::ending_at(context, ItemKind::Memory, "compaction") }
             }
-            EventKind::AnswerChecked { .. } => Item::new(Kind::Note, "answer check", moment.now),
+            EventKind::AnswerChecked { .. } => {
+                Item::new(ItemKind::Note, "answer check", context.now)
+            }
             EventKind::Ended { outcome, .. } => {
                 let marks =
                     facts::is_failure(outcome).then_some(Mark::Failed).into_iter().collect();
-                Item { marks, ..Item::new(Kind::End, "end", moment.now) }
+                Item { marks, ..Item::new(ItemKind::End, "end", context.now) }
             }
             EventKind::Delta(_) | EventKind::Stopping { .. } => return,
             _ => return,
         };
         let at = self.push(parent, item);
-        self.items[at].learn(facts);
+        self.items[at].add_facts(facts);
     }
 
-    fn replied(&mut self, at: usize, reply: &Reply, moment: &Moment) {
+    fn replied(&mut self, at: usize, reply: &Reply, context: &EventContext) {
         let step = &mut self.items[at];
-        (step.usage, step.status, step.is_incidental) = (reply.usage, String::new(), false);
-        for (asked, call) in reply.calls().zip(&moment.calls) {
-            let at = self.call(call, Some(at), moment.now);
+        (step.usage, step.status, step.is_interruption) = (reply.usage, String::new(), false);
+        for (asked, call) in reply.calls().zip(&context.calls) {
+            let at = self.call(call, Some(at), context.now);
             self.items[at].call_id.clone_from(&asked.id);
             self.items[at].facts.push(facts::arguments(asked));
         }
@@ -213,10 +220,10 @@ impl Tree {
 
     /// A sub-agent that was cancelled or timed out has no event for its end.
     fn end_sub_agent(&mut self, call: usize, now: u64) {
-        if self.last_below(Some(call)).is_some_and(|last| self.items[last].kind != Kind::End) {
+        if self.last_below(Some(call)).is_some_and(|last| self.items[last].kind != ItemKind::End) {
             let facts = vec![Label::Outcome.text("cut off")];
             let marks = [Mark::Failed].into();
-            self.push(Some(call), Item { facts, marks, ..Item::new(Kind::End, "end", now) });
+            self.push(Some(call), Item { facts, marks, ..Item::new(ItemKind::End, "end", now) });
         }
     }
 
@@ -225,7 +232,7 @@ impl Tree {
         if let Some(at) = self.calls.get(&call.number) {
             return *at;
         }
-        let at = self.push(parent, Item::new(Kind::Call, &*call.name, now));
+        let at = self.push(parent, Item::new(ItemKind::Call, &*call.name, now));
         self.calls.insert(call.number, at);
         at
     }

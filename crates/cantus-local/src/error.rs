@@ -23,7 +23,7 @@ pub(crate) enum Error {
     #[error("the caller went away")]
     Cancelled,
     #[error("the engine failed: {0}")]
-    Engine(String),
+    Internal(String),
 }
 
 impl Error {
@@ -47,7 +47,7 @@ impl Error {
             }
             Self::TooLong { .. } => ModelErrorKind::ContextTooLong,
             Self::BadCall(_) => ModelErrorKind::InvalidReply,
-            Self::Write(..) | Self::Cancelled | Self::Engine(_) => ModelErrorKind::Unavailable,
+            Self::Write(..) | Self::Cancelled | Self::Internal(_) => ModelErrorKind::Unavailable,
         };
         ModelError::new(kind, format!("{model}: {self}"))
     }

@@ -8,21 +8,21 @@
 //! # Ok::<(), cantus_core::RunError>(())
 //! ```
 //!
-//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars, `engine`
+//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars, `model`
 //! finds what follows a prompt, `network` is the forward pass and `kernel` its arithmetic, on what
 //! `weights` loads.
 
 // A new variant of one of core's enums must fail the lint in every match that does not name it.
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod cache_file;
 mod chat;
-mod engine;
 mod error;
+mod inference;
 mod kernel;
 mod model;
 mod network;
 mod settings;
-mod store;
 #[cfg(test)]
 #[path = "../tests/it/tiny.rs"]
 mod tiny;

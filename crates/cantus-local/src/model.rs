@@ -14,9 +14,9 @@ use tokio::sync::{Mutex, oneshot};
 
 use crate::{
     chat::{self, Chat},
-    engine::{Engine, Session},
     error::Error,
-    settings::{Generation, Loading, Origin, Quantization},
+    inference::{InferenceSession, LoadedModel},
+    settings::{GenerationSettings, LoadSettings, ModelLocation, Quantization},
 };
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
@@ -31,15 +31,15 @@ const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 #[derive(Clone)]
 pub struct LocalModel {
     shared: Arc<Shared>,
-    generation: Generation,
+    generation: GenerationSettings,
 }
 
 struct Shared {
     name: String,
-    loading: Loading,
+    load_settings: LoadSettings,
     pool: OnceLock<ThreadPool>,
     context: OnceLock<usize>,
-    loaded: Arc<Mutex<Option<(Engine, Chat)>>>,
+    loaded: Arc<Mutex<Option<(LoadedModel, Chat)>>>,
 }
 
 impl LocalModel {
@@ -51,18 +51,18 @@ impl LocalModel {
     /// A model on the Hugging Face hub: `owner/name` for safetensors, or `owner/name/file.gguf`.
     /// The name may end in `@revision`.
     pub fn from_hub(id: impl Into<String>) -> Self {
-        Self::of(Loading::new(Origin::Hub(id.into())), Generation::default())
+        Self::of(LoadSettings::new(ModelLocation::Hub(id.into())), GenerationSettings::default())
     }
 
     /// A GGUF file, or a folder with `config.json`, the tokenizer's files and safetensors.
     pub fn from_path(path: impl Into<PathBuf>) -> Self {
-        Self::of(Loading::new(Origin::Path(path.into())), Generation::default())
+        Self::of(LoadSettings::new(ModelLocation::Path(path.into())), GenerationSettings::default())
     }
 
-    fn of(loading: Loading, generation: Generation) -> Self {
+    fn of(load_settings: LoadSettings, generation: GenerationSettings) -> Self {
         let shared = Shared {
-            name: format!("local:{}", loading.origin),
-            loading,
+            name: format!("local:{}", load_settings.location),
+            load_settings,
             pool: OnceLock::new(),
             context: OnceLock::new(),
             loaded: Arc::default(),
@@ -117,40 +117,40 @@ impl LocalModel {
     /// How many bits a weight keeps. Applies to loading.
     #[must_use]
     pub fn with_quantization(self, quantization: Quantization) -> Self {
-        self.with_loading(|loading| loading.quantization = quantization)
+        self.with_load_settings(|load_settings| load_settings.quantization = quantization)
     }
 
     /// The threads to compute on; by default one for each core. Applies to loading.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        self.with_loading(|loading| loading.threads = threads)
+        self.with_load_settings(|load_settings| load_settings.threads = threads)
     }
 
     /// The most tokens in a prompt and its reply, up to the model's own limit. The default is
     /// 8,192. Applies to loading.
     #[must_use]
     pub fn with_context_size(self, tokens: usize) -> Self {
-        self.with_loading(|loading| loading.context = tokens)
+        self.with_load_settings(|load_settings| load_settings.context = tokens)
     }
 
     /// The folder for prepared weights and saved prompts; by default `CANTUS_CACHE`, or else
     /// `cantus` in Hugging Face's cache. Applies to loading.
     #[must_use]
     pub fn with_cache_dir(self, folder: impl Into<PathBuf>) -> Self {
-        self.with_loading(|loading| loading.cache = Some(folder.into()))
+        self.with_load_settings(|load_settings| load_settings.cache = Some(folder.into()))
     }
 
     /// Whether the system prompt and the skills, once read, are saved so that the next process need
     /// not read them. They are by default. Applies to loading.
     #[must_use]
     pub fn with_saved_prompts(self, enabled: bool) -> Self {
-        self.with_loading(|loading| loading.saves_prompts = enabled)
+        self.with_load_settings(|load_settings| load_settings.saves_prompts = enabled)
     }
 
-    fn with_loading(self, change: impl FnOnce(&mut Loading)) -> Self {
-        let mut loading = self.shared.loading.clone();
-        change(&mut loading);
-        Self::of(loading, self.generation)
+    fn with_load_settings(self, change: impl FnOnce(&mut LoadSettings)) -> Self {
+        let mut load_settings = self.shared.load_settings.clone();
+        change(&mut load_settings);
+        Self::of(load_settings, self.generation)
     }
 
     /// Downloads, prepares and maps the weights now, so that the first request does not wait.
@@ -158,14 +158,16 @@ impl LocalModel {
     /// # Errors
     /// If the files cannot be had or read, or are of a kind that cannot run.
     pub async fn load(&self) -> Result<(), ModelError> {
-        self.in_turn(|_, _, _| Ok(())).await.map_err(|error| error.into_model_error(self.name()))
+        self.run_queued(|_, _, _| Ok(())).await.map_err(|error| error.into_model_error(self.name()))
     }
 
     /// Runs `job` on the model's threads, after those before it. It gets a way to tell that this
     /// future was dropped.
-    async fn in_turn<T: Send + 'static>(
+    async fn run_queued<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Engine, &Chat, &dyn Fn() -> bool) -> Result<T, Error> + Send + 'static,
+        job: impl FnOnce(&mut LoadedModel, &Chat, &dyn Fn() -> bool) -> Result<T, Error>
+        + Send
+        + 'static,
     ) -> Result<T, Error> {
         self.generation.check()?;
         let mut slot = self.shared.loaded.clone().lock_owned().await;
@@ -181,7 +183,7 @@ impl LocalModel {
             // A panic leaves the slot empty, so the next request starts afresh.
             let outcome = span.in_scope(|| catch_unwind(work));
             let _ =
-                sender.send(outcome.unwrap_or_else(|_| Err(Error::Engine("it panicked".into()))));
+                sender.send(outcome.unwrap_or_else(|_| Err(Error::Internal("it panicked".into()))));
         });
         receiver.await.unwrap_or(Err(Error::Cancelled))
     }
@@ -193,18 +195,18 @@ impl Shared {
             return Ok(pool);
         }
         let pool = ThreadPoolBuilder::new()
-            .num_threads(self.loading.threads)
+            .num_threads(self.load_settings.threads)
             .thread_name(|index| format!("cantus-local-{index}"))
             .build()
-            .map_err(|error| Error::Engine(error.to_string()))?;
+            .map_err(|error| Error::Internal(error.to_string()))?;
         Ok(self.pool.get_or_init(|| pool))
     }
 
-    fn load(&self) -> Result<(Engine, Chat), Error> {
-        let engine = Engine::load(&self.loading)?;
-        let chat = Chat::new(engine.weights.chat(), engine.vocabulary.clone())?;
-        self.context.get_or_init(|| engine.context);
-        Ok((engine, chat))
+    fn load(&self) -> Result<(LoadedModel, Chat), Error> {
+        let model = LoadedModel::load(&self.load_settings)?;
+        let chat = Chat::new(model.weights.chat(), model.vocabulary.clone())?;
+        self.context.get_or_init(|| model.context);
+        Ok((model, chat))
     }
 }
 
@@ -216,7 +218,10 @@ impl Default for LocalModel {
 
 impl fmt::Debug for LocalModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LocalModel").field(&self.shared.loading).field(&self.generation).finish()
+        f.debug_tuple("LocalModel")
+            .field(&self.shared.load_settings)
+            .field(&self.generation)
+            .finish()
     }
 }
 
@@ -227,15 +232,19 @@ impl Model for LocalModel {
 
     /// Until the model is loaded, this is the size that was asked for.
     fn context_size(&self) -> Option<usize> {
-        Some(*self.shared.context.get().unwrap_or(&self.shared.loading.context))
+        Some(*self.shared.context.get().unwrap_or(&self.shared.load_settings.context))
     }
 
     fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
         let generation = self.generation.clone();
         let reply = async move {
             chat::check(&request)?;
-            self.in_turn(move |engine, chat, is_cancelled| {
-                chat.reply(&mut Session::new(engine, &generation, is_cancelled), &request, &deltas)
+            self.run_queued(move |model, chat, is_cancelled| {
+                chat.reply(
+                    &mut InferenceSession::new(model, &generation, is_cancelled),
+                    &request,
+                    &deltas,
+                )
             })
             .await
         };

@@ -4,12 +4,12 @@ use crate::error::Error;
 
 /// Where the user said that a model is.
 #[derive(Clone, Debug)]
-pub(crate) enum Origin {
+pub(crate) enum ModelLocation {
     Hub(String),
     Path(PathBuf),
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for ModelLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Hub(id) => id.fmt(f),
@@ -31,8 +31,8 @@ pub enum Quantization {
 
 /// The settings that a loaded model is bound to.
 #[derive(Clone, Debug)]
-pub(crate) struct Loading {
-    pub(crate) origin: Origin,
+pub(crate) struct LoadSettings {
+    pub(crate) location: ModelLocation,
     pub(crate) quantization: Quantization,
     /// Zero means one for each core.
     pub(crate) threads: usize,
@@ -41,10 +41,10 @@ pub(crate) struct Loading {
     pub(crate) saves_prompts: bool,
 }
 
-impl Loading {
-    pub(crate) fn new(origin: Origin) -> Self {
+impl LoadSettings {
+    pub(crate) fn new(location: ModelLocation) -> Self {
         Self {
-            origin,
+            location,
             quantization: Quantization::default(),
             threads: 0,
             context: 8192,
@@ -56,7 +56,7 @@ impl Loading {
 
 /// The settings that may differ between users of one loaded model.
 #[derive(Clone, Debug)]
-pub(crate) struct Generation {
+pub(crate) struct GenerationSettings {
     pub(crate) temperature: f32,
     pub(crate) top_p: f32,
     pub(crate) seed: Option<u64>,
@@ -65,7 +65,7 @@ pub(crate) struct Generation {
     pub(crate) call_bias: f32,
 }
 
-impl Default for Generation {
+impl Default for GenerationSettings {
     fn default() -> Self {
         Self {
             temperature: 0.0,
@@ -78,7 +78,7 @@ impl Default for Generation {
     }
 }
 
-impl Generation {
+impl GenerationSettings {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let Self { temperature, top_p, .. } = *self;
         if !(0.0..f32::INFINITY).contains(&temperature) {

@@ -15,25 +15,25 @@ use crate::{
     ToolChoice, history,
     json::patch,
     schema::{Tool, wire_name},
-    settings::Settings,
-    transport::{Endpoint, Reader, Service},
+    settings::ModelSettings,
+    transport::{Endpoint, Provider, ResponseParser},
 };
 
 /// What every provider's model holds.
 #[derive(Clone)]
-pub(crate) struct Client {
+pub(crate) struct ModelClient {
     /// The model as the server names it.
     pub(crate) model: String,
     /// The model as events name it.
     pub(crate) name: String,
     pub(crate) endpoint: Endpoint,
-    pub(crate) settings: Settings,
+    pub(crate) settings: ModelSettings,
 }
 
-impl Client {
-    pub(crate) fn new(service: &'static Service, model: String) -> Self {
-        let name = format!("{}:{model}", service.name);
-        Self { model, name, endpoint: Endpoint::new(service), settings: Settings::default() }
+impl ModelClient {
+    pub(crate) fn new(provider: &'static Provider, model: String) -> Self {
+        let name = format!("{}:{model}", provider.name);
+        Self { model, name, endpoint: Endpoint::new(provider), settings: ModelSettings::default() }
     }
 
     /// Prepares `request` for the wire format `format`, which also names and versions the opaque
@@ -43,15 +43,15 @@ impl Client {
         format: &str,
         request: &'a Request,
         deltas: Deltas,
-    ) -> Result<Turn<'a>, ModelError> {
+    ) -> Result<ProviderTurn<'a>, ModelError> {
         if self.settings.no_images && history::has_image(&request.messages) {
             let message = format!("{} does not take images", self.name);
             return Err(ModelError::new(ModelErrorKind::Unsupported, message));
         }
         let native_output = (self.settings.native_output)
-            .unwrap_or_else(|| request.skills.is_empty() || self.endpoint.is_providers_own());
+            .unwrap_or_else(|| request.skills.is_empty() || self.endpoint.is_official_host());
         let output = request.output.as_deref().filter(|_| native_output);
-        Ok(Turn {
+        Ok(ProviderTurn {
             client: self,
             model: &self.model,
             settings: &self.settings,
@@ -61,7 +61,7 @@ impl Client {
             output: output.map(Tool::new).transpose()?,
             origin: format!("{format}@{}", self.endpoint.server()?),
             deltas,
-            was_seen: AtomicBool::new(false),
+            has_emitted: AtomicBool::new(false),
         })
     }
 
@@ -84,13 +84,13 @@ impl Client {
 }
 
 /// Leaves the settings out, as an extra body field may hold a key.
-impl fmt::Debug for Client {
+impl fmt::Debug for ModelClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Client").field(&self.name).field(&self.endpoint).finish_non_exhaustive()
     }
 }
 
-/// Implements `Model` for a type that holds a [`Client`] as `client`, and has a method `take_turn`.
+/// Implements `Model` for a type that holds a [`ModelClient`] as `client`, and has a method `take_turn`.
 macro_rules! impl_model {
     ($provider:ty) => {
         impl cantus_core::model::Model for $provider {
@@ -115,10 +115,10 @@ macro_rules! impl_model {
 pub(crate) use impl_model;
 
 /// A request in the terms that all wire formats share.
-pub(crate) struct Turn<'a> {
-    client: &'a Client,
+pub(crate) struct ProviderTurn<'a> {
+    client: &'a ModelClient,
     pub(crate) model: &'a str,
-    pub(crate) settings: &'a Settings,
+    pub(crate) settings: &'a ModelSettings,
     pub(crate) request: &'a Request,
     pub(crate) tools: Vec<Tool>,
     pub(crate) choice: Option<ToolChoice>,
@@ -127,25 +127,26 @@ pub(crate) struct Turn<'a> {
     /// Marks the opaque parts that this server made.
     pub(crate) origin: String,
     deltas: Deltas,
-    was_seen: AtomicBool,
+    has_emitted: AtomicBool,
 }
 
-impl Turn<'_> {
+impl ProviderTurn<'_> {
     pub(crate) fn streams(&self) -> bool {
         !self.settings.no_streaming
     }
 
     /// Posts `body` to `path`, and reads each attempt's answer with a new reader.
-    pub(crate) async fn send<R: Reader<Output = Reply>>(
+    pub(crate) async fn send<R: ResponseParser<Output = Reply>>(
         &self,
         path: &str,
         mut body: Value,
-        reader: impl Fn() -> R,
+        parser: impl Fn() -> R,
     ) -> Result<Reply, ModelError> {
         for changes in &self.settings.patches {
             patch(&mut body, changes.clone());
         }
-        let mut reply = self.client.endpoint.post(path, body, reader, || !self.was_seen()).await?;
+        let mut reply =
+            self.client.endpoint.post(path, body, parser, || !self.has_emitted()).await?;
         for part in &mut reply.parts {
             if let Part::Call(call) = part {
                 call.name = self.skill_name(&call.name).unwrap_or(&call.name).to_owned();
@@ -155,8 +156,8 @@ impl Turn<'_> {
     }
 
     /// Whether a watcher has seen part of a reply, after which no other may be asked for.
-    pub(crate) fn was_seen(&self) -> bool {
-        self.was_seen.load(Ordering::Relaxed)
+    pub(crate) fn has_emitted(&self) -> bool {
+        self.has_emitted.load(Ordering::Relaxed)
     }
 
     /// The skill that was sent under the name `sent`.
@@ -166,24 +167,24 @@ impl Turn<'_> {
     }
 
     /// Passes more of the answer to whoever watches.
-    pub(crate) fn show_text(&self, text: &str) {
-        self.show(Delta::Text, text);
+    pub(crate) fn emit_text(&self, text: &str) {
+        self.emit(Delta::Text, text);
     }
 
     /// Passes more of the reasoning to whoever watches.
-    pub(crate) fn show_reasoning(&self, text: &str) {
-        self.show(Delta::Reasoning, text);
+    pub(crate) fn emit_reasoning(&self, text: &str) {
+        self.emit(Delta::Reasoning, text);
     }
 
-    fn show(&self, delta: fn(String) -> Delta, text: &str) {
+    fn emit(&self, delta: fn(String) -> Delta, text: &str) {
         if !text.is_empty() && self.deltas.is_watched() {
-            self.was_seen.store(true, Ordering::Relaxed);
+            self.has_emitted.store(true, Ordering::Relaxed);
             self.deltas.send(delta(text.to_owned()));
         }
     }
 
     /// Data to carry back to this server, under one of the keys that [`history`] reads.
-    pub(crate) fn keep(&self, key: &str, data: Value) -> Part {
+    pub(crate) fn opaque_part(&self, key: &str, data: Value) -> Part {
         Part::Opaque(Opaque::new(&self.origin, json!({ key: data })))
     }
 }

@@ -18,13 +18,13 @@ pub(crate) const ON_TEXT: &str = "text";
 pub(crate) const ON_CALL: &str = "call";
 
 /// What Gemini takes for the signature of a call that another model made.
-pub(crate) const UNSIGNED: &str = "skip_thought_signature_validator";
+pub(crate) const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// How much of a call's malformed arguments its result quotes.
 const QUOTED_CHARS: usize = 500;
 
 /// A part of a message, with whatever fields the server attached to it.
-pub(crate) enum Piece<'a> {
+pub(crate) enum WirePart<'a> {
     Text(Cow<'a, str>, Option<&'a Value>),
     Image(&'a Image),
     Call(&'a Call, Option<&'a Value>),
@@ -36,7 +36,7 @@ pub(crate) enum Piece<'a> {
 pub(crate) fn read<'a>(
     messages: &'a [Message],
     origin: &'a str,
-) -> impl Iterator<Item = (&'a Message, Vec<Piece<'a>>)> {
+) -> impl Iterator<Item = (&'a Message, Vec<WirePart<'a>>)> {
     let mut malformed = HashMap::new();
     messages.iter().map(move |message| {
         let mut pieces = Vec::new();
@@ -45,24 +45,25 @@ pub(crate) fn read<'a>(
             let attached = std::mem::replace(&mut before, &Value::Null);
             pieces.extend(match part {
                 Part::Text(text) if text.is_empty() => None,
-                Part::Text(text) => Some(Piece::Text(text.into(), attached.get(ON_TEXT))),
-                Part::Recalled(text) => Some(Piece::Text(format!("{text}\n\n").into(), None)),
+                Part::Text(text) => Some(WirePart::Text(text.into(), attached.get(ON_TEXT))),
+                Part::Recalled(text) => Some(WirePart::Text(format!("{text}\n\n").into(), None)),
                 Part::Json(_) => {
-                    Some(Piece::Text(Part::text_of(std::slice::from_ref(part)).into(), None))
+                    Some(WirePart::Text(Part::text_of(std::slice::from_ref(part)).into(), None))
                 }
-                Part::Image(image) => Some(Piece::Image(image)),
+                Part::Image(image) => Some(WirePart::Image(image)),
                 Part::Call(call) => {
                     if object(call).is_none() && !call.arguments.trim().is_empty() {
                         malformed.insert(&call.id, call.arguments.as_str());
                     }
-                    Some(Piece::Call(call, attached.get(ON_CALL)))
+                    Some(WirePart::Call(call, attached.get(ON_CALL)))
                 }
-                Part::Result(result) => {
-                    Some(Piece::Result(quoting(result, malformed.remove(&result.id))))
-                }
+                Part::Result(result) => Some(WirePart::Result(quote_malformed_arguments(
+                    result,
+                    malformed.remove(&result.id),
+                ))),
                 Part::Opaque(opaque) if opaque.origin == origin => {
                     before = &opaque.data;
-                    opaque.data.get(ITEM).map(Piece::Item)
+                    opaque.data.get(ITEM).map(WirePart::Item)
                 }
                 Part::Opaque(_) => None,
                 _ => None,
@@ -82,7 +83,10 @@ pub(crate) fn is_assistant(message: &Message) -> bool {
 }
 
 /// Malformed arguments go back as `{}`, so the result is the model's only sight of what it wrote.
-fn quoting<'a>(result: &'a CallResult, arguments: Option<&str>) -> Cow<'a, CallResult> {
+fn quote_malformed_arguments<'a>(
+    result: &'a CallResult,
+    arguments: Option<&str>,
+) -> Cow<'a, CallResult> {
     let mut result = Cow::Borrowed(result);
     if let Some(arguments) = arguments.filter(|arguments| !result.text().contains(arguments)) {
         let quote = format!("\nThe arguments were: {}", shorten(arguments, QUOTED_CHARS));

@@ -21,7 +21,7 @@ pub enum ToolChoice {
 
 /// `None` means that nothing is sent: providers refuse fields that their newer models have dropped.
 #[derive(Clone, Default)]
-pub(crate) struct Settings {
+pub(crate) struct ModelSettings {
     pub(crate) temperature: Option<f64>,
     pub(crate) max_tokens: Option<usize>,
     pub(crate) reasoning_effort: Option<String>,
@@ -117,7 +117,7 @@ macro_rules! endpoint_setters {
     };
 }
 
-/// The setters of a type that holds a `Client` as `client`.
+/// The setters of a type that holds a `ModelClient` as `client`.
 macro_rules! model_setters {
     () => {
         $crate::settings::endpoint_setters!(client.endpoint);

@@ -194,7 +194,7 @@ async fn a_closed_pipe_ends_it_quietly() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn trouble_is_named_and_exits_with_2() {
+async fn an_error_is_named_and_exits_with_2() {
     let folder = library::folder().await;
     let journal = fs::read_to_string(folder.path().join("run.jsonl")).unwrap();
     fs::write(folder.path().join("empty.jsonl"), "").unwrap();

@@ -12,7 +12,7 @@ use crate::{
     Summary,
     facts::{self, Fact},
     printable,
-    timeline::{Item, Kind, Mark, Timeline},
+    timeline::{Item, ItemKind, Mark, Timeline},
     units::{duration, number, tokens},
 };
 
@@ -22,20 +22,20 @@ const SCRIPT: &str = include_str!("page.js");
 
 /// The `Run` of page.js.
 #[derive(Serialize)]
-struct Run<'a> {
+struct PageData<'a> {
     summary: &'a Summary,
     figures: Vec<(&'static str, String)>,
     failed: bool,
     /// Microseconds since the Unix epoch.
     began: Option<u64>,
-    items: Vec<Row<'a>>,
+    items: Vec<PageItem<'a>>,
 }
 
 /// The `Item` of page.js.
 #[derive(Serialize)]
-struct Row<'a> {
+struct PageItem<'a> {
     depth: usize,
-    kind: Kind,
+    kind: ItemKind,
     title: &'a str,
     status: &'a str,
     id: &'a str,
@@ -49,11 +49,11 @@ struct Row<'a> {
     facts: &'a [Fact],
 }
 
-impl<'a> Row<'a> {
+impl<'a> PageItem<'a> {
     fn of(item: &'a Item) -> Self {
         let (tokens, usage) = match item.usage {
             Some(usage) => (number(usage.total()), tokens(usage)),
-            None if item.kind == Kind::Step => ("?".into(), "unknown".into()),
+            None if item.kind == ItemKind::Step => ("?".into(), "unknown".into()),
             None => Default::default(),
         };
         Self {
@@ -77,13 +77,13 @@ impl<'a> Row<'a> {
 pub(crate) fn write(events: &[Event], mut out: impl Write) -> io::Result<()> {
     let Timeline { items, summary } = Timeline::of(events);
     let mut figures = Vec::from(summary.figures());
-    figures.extend(summary.remark_on_strays().map(|remark| ("left out", remark)));
-    let run = Run {
+    figures.extend(summary.foreign_events_note().map(|remark| ("left out", remark)));
+    let run = PageData {
         summary: &summary,
         figures,
         failed: facts::is_failure(summary.outcome()),
         began: events.first().map(|event| event.time),
-        items: items.iter().map(Row::of).collect(),
+        items: items.iter().map(PageItem::of).collect(),
     };
     // With no `<`, nothing in the run can end its element or open a comment.
     let run = printable(&serde_json::to_string(&run)?).replace('<', "\\u003c");

@@ -10,8 +10,8 @@ use cantus_core::{
     model::Usage,
 };
 
-use self::skills::Skills;
-use crate::progress::{Moment, Progress};
+use self::skills::SkillTable;
+use crate::run_state::{EventContext, RunState};
 
 /// The totals of a run, gathered one event at a time and in constant memory.
 ///
@@ -19,11 +19,11 @@ use crate::progress::{Moment, Progress};
 /// as the object of `cantus summary --json`. Events of any run but the first one's are left out.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
-    progress: Progress,
+    state: RunState,
     agent: String,
     model: String,
     events: u64,
-    strays: u64,
+    foreign_events: u64,
     steps: u64,
     resumes: u64,
     sub_agents: u64,
@@ -33,8 +33,8 @@ pub struct Summary {
     /// Requests that ended with no word of what they cost.
     unreported: u64,
     /// Requests that have not ended.
-    asking: u64,
-    skills: Skills,
+    open_requests: u64,
+    skills: SkillTable,
 }
 
 impl Summary {
@@ -50,7 +50,7 @@ impl Summary {
 
     /// How the run ended or paused, or [`Outcome::Unfinished`].
     pub fn outcome(&self) -> &Outcome {
-        self.progress.outcome.as_ref().unwrap_or(&Outcome::Unfinished)
+        self.state.outcome.as_ref().unwrap_or(&Outcome::Unfinished)
     }
 
     /// The model's turns, without those of sub-agents.
@@ -60,7 +60,7 @@ impl Summary {
 
     /// The calls that the model and its sub-agents made, whether or not they ran.
     pub fn calls(&self) -> u64 {
-        self.skills.calls + self.progress.open_calls().len() as u64
+        self.skills.calls + self.state.open_calls().len() as u64
     }
 
     /// The calls that failed or were refused.
@@ -70,12 +70,12 @@ impl Summary {
 
     /// How long the run ran, which leaves out [waiting](Self::waiting_time).
     pub fn running_time(&self) -> Duration {
-        Duration::from_micros(self.progress.running)
+        Duration::from_micros(self.state.running)
     }
 
     /// The time from each pause, end or crash to the resume after it.
     pub fn waiting_time(&self) -> Duration {
-        Duration::from_micros(self.progress.waiting)
+        Duration::from_micros(self.state.waiting)
     }
 
     /// The tokens that the models reported, sub-agents' included. `None` if none did.
@@ -86,35 +86,35 @@ impl Summary {
     /// The requests whose tokens are missing from [`usage`](Self::usage), because the model did
     /// not report them or never replied.
     pub fn unreported_requests(&self) -> u64 {
-        self.unreported + self.asking
+        self.unreported + self.open_requests
     }
 
-    pub(crate) fn progress(&self) -> &Progress {
-        &self.progress
+    pub(crate) fn state(&self) -> &RunState {
+        &self.state
     }
 
     pub(crate) fn run(&self) -> &str {
-        self.progress.run.as_deref().unwrap_or_default()
+        self.state.run.as_deref().unwrap_or_default()
     }
 
-    pub(crate) fn advance(&mut self, event: &Event) -> Option<Moment> {
-        let Some(moment) = self.progress.advance(event) else {
-            self.strays += 1;
+    pub(crate) fn advance(&mut self, event: &Event) -> Option<EventContext> {
+        let Some(context) = self.state.advance(event) else {
+            self.foreign_events += 1;
             return None;
         };
         self.events += 1;
-        if moment.ends_request {
-            self.asking = self.asking.saturating_sub(1);
-            self.model_time = self.model_time.saturating_add(moment.took);
+        if context.ends_request {
+            self.open_requests = self.open_requests.saturating_sub(1);
+            self.model_time = self.model_time.saturating_add(context.elapsed);
             // A request that overflowed was refused, and cost nothing.
             let is_settled =
                 matches!(event.kind, EventKind::Replied(_) | EventKind::Overflowed { .. });
             self.unreported += u64::from(!is_settled);
         }
-        for call in &moment.cut_off {
-            self.skills.add(call, None, moment.now);
+        for call in &context.cut_off {
+            self.skills.add(call, None, context.now);
         }
-        let is_root = moment.depth == 0;
+        let is_root = context.depth == 0;
         match &event.kind {
             EventKind::Started(setup) if is_root => {
                 (self.agent, self.model) = (setup.agent.clone(), setup.model.clone());
@@ -124,19 +124,19 @@ impl Summary {
                 self.resumes += 1;
                 self.model.clone_from(model);
             }
-            EventKind::Asked { .. } => self.asking += 1,
+            EventKind::Asked { .. } => self.open_requests += 1,
             EventKind::Replied(reply) => {
                 *(if is_root { &mut self.steps } else { &mut self.sub_agent_steps }) += 1;
-                self.spend(reply.usage);
+                self.add_usage(reply.usage);
             }
             EventKind::Compacted { summary, usage, .. } if summary.is_some() || usage.is_some() => {
-                self.model_time = self.model_time.saturating_add(moment.took);
-                self.spend(*usage);
+                self.model_time = self.model_time.saturating_add(context.elapsed);
+                self.add_usage(*usage);
             }
             // Its usage only repeats what a sub-agent's own events have shown.
             EventKind::CallEnded { result, .. } => {
-                if let Some(call) = moment.calls.first() {
-                    self.skills.add(call, Some(result), moment.now);
+                if let Some(call) = context.calls.first() {
+                    self.skills.add(call, Some(result), context.now);
                 }
             }
             EventKind::Resumed { .. }
@@ -154,10 +154,10 @@ impl Summary {
             | EventKind::Ended { .. } => {}
             _ => {}
         }
-        Some(moment)
+        Some(context)
     }
 
-    fn spend(&mut self, usage: Option<Usage>) {
+    fn add_usage(&mut self, usage: Option<Usage>) {
         match usage {
             Some(usage) => *self.usage.get_or_insert_default() += usage,
             None => self.unreported += 1,

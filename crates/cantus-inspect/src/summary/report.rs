@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, iter, sync::Arc};
 use cantus_core::{event::Outcome, model::Usage};
 use serde::{Serialize, Serializer};
 
-use super::{Summary, skills::Row};
+use super::{Summary, skills::SkillStats};
 use crate::{
     terminal::{
         Align::{Left, Right},
@@ -36,7 +36,7 @@ struct Report<'a> {
     usage: Option<Usage>,
     unreported_requests: u64,
     pending: Vec<Pending<'a>>,
-    skills: BTreeMap<Arc<str>, Row>,
+    skills: BTreeMap<Arc<str>, SkillStats>,
 }
 
 /// A call that waits for approval.
@@ -58,9 +58,9 @@ impl Summary {
         if self.failures() > 0 {
             calls += &format!(", {} failed", number(self.failures()));
         }
-        let mut time = duration(self.progress.running);
-        if self.progress.waiting > 0 {
-            time += &format!(", and {} waiting", duration(self.progress.waiting));
+        let mut time = duration(self.state.running);
+        if self.state.waiting > 0 {
+            time += &format!(", and {} waiting", duration(self.state.waiting));
         }
         [
             ("outcome", self.outcome().to_string()),
@@ -74,15 +74,12 @@ impl Summary {
 
     pub(crate) fn in_brief(&self) -> String {
         let (steps, calls) = (count(self.steps, "step"), count(self.calls(), "call"));
-        format!(
-            "{steps} · {calls} · {} · tokens {}",
-            duration(self.progress.running),
-            self.tokens()
-        )
+        format!("{steps} · {calls} · {} · tokens {}", duration(self.state.running), self.tokens())
     }
 
-    pub(crate) fn remark_on_strays(&self) -> Option<String> {
-        (self.strays > 0).then(|| format!("{} of other runs", count(self.strays, "event")))
+    pub(crate) fn foreign_events_note(&self) -> Option<String> {
+        (self.foreign_events > 0)
+            .then(|| format!("{} of other runs", count(self.foreign_events, "event")))
     }
 
     fn tokens(&self) -> String {
@@ -97,15 +94,15 @@ impl Summary {
     }
 
     fn pending(&self) -> Vec<Pending<'_>> {
-        let open = self.progress.open_calls().into_iter().filter(|(_, call)| call.awaits_approval);
+        let open = self.state.open_calls().into_iter().filter(|(_, call)| call.awaits_approval);
         open.map(|(id, call)| Pending { id, name: &call.name }).collect()
     }
 
     /// The rows with the calls that are still open counted in.
-    fn rows(&self) -> BTreeMap<Arc<str>, Row> {
+    fn rows(&self) -> BTreeMap<Arc<str>, SkillStats> {
         let mut skills = self.skills.clone();
-        for (_, call) in self.progress.open_calls() {
-            skills.add(call, None, self.progress.running);
+        for (_, call) in self.state.open_calls() {
+            skills.add(call, None, self.state.running);
         }
         skills.rows
     }
@@ -118,7 +115,7 @@ impl fmt::Display for Summary {
         for Pending { id, name } in self.pending() {
             lines.push(("pending", format!("{name} (call {id})")));
         }
-        lines.extend(self.remark_on_strays().map(|remark| ("left out", remark)));
+        lines.extend(self.foreign_events_note().map(|remark| ("left out", remark)));
         write_table(f, [Left, Left], lines.into_iter().map(|(label, text)| [label.into(), text]))?;
 
         let rows = self.rows();
@@ -132,7 +129,7 @@ impl fmt::Display for Summary {
     }
 }
 
-fn cells(name: &str, row: &Row) -> [String; 6] {
+fn cells(name: &str, row: &SkillStats) -> [String; 6] {
     let failures =
         row.failures_by_kind.iter().map(|(failure, times)| (failure.to_string(), *times));
     let others = [("restarted".into(), row.restarted), ("no result".into(), row.without_result)];
@@ -158,15 +155,15 @@ impl Serialize for Summary {
             outcome,
             reason,
             events: self.events,
-            events_of_other_runs: self.strays,
+            events_of_other_runs: self.foreign_events,
             steps: self.steps,
             resumes: self.resumes,
             sub_agents: self.sub_agents,
             sub_agent_steps: self.sub_agent_steps,
             calls: self.calls(),
             failures: self.failures(),
-            running_us: self.progress.running,
-            waiting_us: self.progress.waiting,
+            running_us: self.state.running,
+            waiting_us: self.state.waiting,
             model_us: self.model_time,
             usage: self.usage,
             unreported_requests: self.unreported_requests(),

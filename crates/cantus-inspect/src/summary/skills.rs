@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use cantus_core::{CallResult, Failure};
 use serde::Serialize;
 
-use crate::progress::OpenCall;
+use crate::run_state::OpenCall;
 
 /// The most names that get a row.
 const MAX_ROWS: usize = 2_000;
@@ -17,14 +17,14 @@ const MAX_ROWS_FOR_INVENTED: usize = 100;
 const OTHERS: &str = "(others)";
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Skills {
+pub(super) struct SkillTable {
     pub(super) calls: u64,
     pub(super) failures: u64,
-    pub(super) rows: BTreeMap<Arc<str>, Row>,
+    pub(super) rows: BTreeMap<Arc<str>, SkillStats>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub(super) struct Row {
+pub(super) struct SkillStats {
     pub(super) calls: u64,
     pub(super) coerced: u64,
     pub(super) restarted: u64,
@@ -34,7 +34,7 @@ pub(super) struct Row {
     pub(super) time_us: Option<u64>,
 }
 
-impl Skills {
+impl SkillTable {
     pub(super) fn add(&mut self, call: &OpenCall, result: Option<&CallResult>, now: u64) {
         let failure = result.and_then(|result| result.failure);
         self.calls += 1;

@@ -8,8 +8,8 @@ use serde_json::{Value, value::RawValue};
 
 use super::{Chat, schema};
 use crate::{
-    engine::{Session, Step},
     error::Error,
+    inference::{DecodeStep, InferenceSession},
 };
 
 /// A grammar cannot hold every rule, such as `uniqueItems`, so a call may need another attempt.
@@ -20,42 +20,42 @@ impl Chat {
     ///
     /// `layout` is a Lark expression for one call or a JSON list of them. In it `call` stands for a
     /// call to any of the skills, and `call_N` for one to the Nth.
-    pub(super) fn write_calls(
+    pub(super) fn generate_calls(
         &self,
-        session: &mut Session,
+        session: &mut InferenceSession,
         tokens: &mut Vec<u32>,
         skills: &[Arc<Spec>],
         layout: &str,
     ) -> Result<Option<Vec<Call>>, Error> {
-        let grammar = self.grammar_of(|hold| lark(skills, layout, hold))?;
-        let (start, mut fault) = (tokens.len(), String::new());
+        let grammar = self.schema_grammar(|enforce| lark(skills, layout, enforce))?;
+        let (start, mut last_error) = (tokens.len(), String::new());
         for _ in 0..ATTEMPTS {
             tokens.truncate(start);
             let mut grammar = grammar.clone();
             loop {
-                match session.step(tokens, Some(&mut grammar))? {
-                    Step::Wrote(_) => {}
-                    Step::Ended => break,
-                    Step::Full => return Ok(None),
+                match session.decode_step(tokens, Some(&mut grammar))? {
+                    DecodeStep::Generated(_) => {}
+                    DecodeStep::Finished => break,
+                    DecodeStep::OutOfTokens => return Ok(None),
                 }
             }
             match parse(&self.vocabulary.decode(&tokens[start..]), skills) {
                 Ok(calls) => return Ok(Some(calls)),
-                Err(error) => fault = error,
+                Err(error) => last_error = error,
             }
-            session.loosen();
+            session.raise_temperature();
         }
-        Err(Error::BadCall(fault))
+        Err(Error::BadCall(last_error))
     }
 }
 
-fn lark(skills: &[Arc<Spec>], layout: &str, hold: schema::Hold) -> String {
+fn lark(skills: &[Arc<Spec>], layout: &str, enforce: schema::Enforce) -> String {
     let names: Vec<_> = (0..skills.len()).map(|index| format!("call_{index}")).collect();
     let mut lark = format!("start: {layout}\ncall: {}\n", names.join(" | "));
     for (rule, skill) in names.iter().zip(skills) {
         let head =
             Value::from(format!(r#"{{"name": {}, "arguments": "#, Value::from(&*skill.name)));
-        let arguments = schema::lark(&skill.args_schema, hold);
+        let arguments = schema::lark(&skill.args_schema, enforce);
         let _ = writeln!(lark, "{rule}: {head} {rule}_json \"}}\"\n{rule}_json: {arguments}");
     }
     lark
@@ -64,17 +64,17 @@ fn lark(skills: &[Arc<Spec>], layout: &str, hold: schema::Hold) -> String {
 /// The calls in `text`, if all of them pass [`check`].
 fn parse(text: &str, skills: &[Arc<Spec>]) -> Result<Vec<Call>, String> {
     #[derive(Deserialize)]
-    struct Written<'a> {
+    struct RawCall<'a> {
         name: String,
         #[serde(borrow)]
         arguments: &'a RawValue,
     }
 
-    let written: Result<Vec<Written>, _> = match text.starts_with('[') {
+    let written: Result<Vec<RawCall>, _> = match text.starts_with('[') {
         true => serde_json::from_str(text),
         false => serde_json::from_str(text).map(|call| vec![call]),
     };
-    let to_call = |Written { name, arguments }| {
+    let to_call = |RawCall { name, arguments }| {
         let spec = skills.iter().find(|skill| skill.name == name).ok_or("an unknown skill")?;
         check(spec, arguments.get())?;
         Ok(Call::new("", name, arguments.get()))
@@ -84,7 +84,7 @@ fn parse(text: &str, skills: &[Arc<Spec>]) -> Result<Vec<Call>, String> {
 
 /// The check that the agent will make.
 pub(super) fn check(spec: &Spec, arguments: &str) -> Result<(), String> {
-    let idle = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
-    let skill = Skill::from_schema(spec.clone(), idle).map_err(|error| error.to_string())?;
+    let noop = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
+    let skill = Skill::from_schema(spec.clone(), noop).map_err(|error| error.to_string())?;
     skill.check(arguments).map(drop).map_err(|error| error.to_string())
 }

@@ -17,8 +17,8 @@ use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 
 use self::template::Template;
 use crate::{
-    engine::{Session, Vocabulary},
     error::{Error, first_line},
+    inference::{InferenceSession, Vocabulary},
     weights::ChatSettings,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Chat {
     template: Template,
     grammars: ParserFactory,
     /// The token that opens a call, for a model that was trained to use tools in a conversation.
-    call_opener: Option<u32>,
+    tool_call_token: Option<u32>,
 }
 
 impl Chat {
@@ -40,7 +40,7 @@ impl Chat {
         grammars.quiet();
         let has_tools = ["tools", native::OPEN].iter().all(|word| settings.template.contains(word));
         Ok(Self {
-            call_opener: vocabulary.token(native::OPEN).filter(|_| has_tools),
+            tool_call_token: vocabulary.token(native::OPEN).filter(|_| has_tools),
             template: Template::new(settings, vocabulary.clone())?,
             vocabulary,
             grammars,
@@ -49,11 +49,11 @@ impl Chat {
 
     pub(crate) fn reply(
         &self,
-        session: &mut Session,
+        session: &mut InferenceSession,
         request: &Request,
         deltas: &Deltas,
     ) -> Result<Reply, Error> {
-        let mut reply = match self.call_opener {
+        let mut reply = match self.tool_call_token {
             Some(opener) => native::reply(self, session, request, opener, deltas)?,
             None => guided::reply(self, session, request, deltas)?,
         };
@@ -73,8 +73,9 @@ impl Chat {
 
     /// The grammar that `write` makes of some schemas. If one has a keyword that no grammar can
     /// hold, such as a pattern that looks ahead, they are loosened, and the later check has to do.
-    fn grammar_of(&self, write: impl Fn(schema::Hold) -> String) -> Result<Matcher, Error> {
-        self.grammar(write(schema::Hold::All)).or_else(|_| self.grammar(write(schema::Hold::Shape)))
+    fn schema_grammar(&self, write: impl Fn(schema::Enforce) -> String) -> Result<Matcher, Error> {
+        self.grammar(write(schema::Enforce::All))
+            .or_else(|_| self.grammar(write(schema::Enforce::ShapeOnly)))
     }
 }
 
@@ -114,7 +115,7 @@ fn recalled(message: &Message) -> String {
     notes.collect()
 }
 
-fn reply_of(parts: Vec<Part>, is_complete: bool) -> Reply {
+fn build_reply(parts: Vec<Part>, is_complete: bool) -> Reply {
     let mut reply = Reply::new(parts);
     if !is_complete {
         reply.finish = Finish::Truncated;

@@ -7,10 +7,10 @@ use cantus_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Chat, recalled, reply_of, schema, template::message};
+use super::{Chat, build_reply, recalled, schema, template::message};
 use crate::{
-    engine::{Session, Step},
     error::Error,
+    inference::{DecodeStep, InferenceSession},
 };
 
 pub(super) const OPEN: &str = "<tool_call>";
@@ -18,7 +18,7 @@ const CLOSE: &str = "</tool_call>";
 
 pub(super) fn reply(
     chat: &Chat,
-    session: &mut Session,
+    session: &mut InferenceSession,
     request: &Request,
     opener: u32,
     deltas: &Deltas,
@@ -27,7 +27,7 @@ pub(super) fn reply(
         Vec::from_iter((!request.system.is_empty()).then(|| message("system", &request.system)));
     let messages: Vec<_> = request.messages.iter().flat_map(to_json).collect();
     let tools: Vec<_> = request.skills.iter().map(|skill| schema::tool(skill)).collect();
-    let mut tokens = chat.template.open(session, &system, &messages, &tools)?;
+    let mut tokens = chat.template.start_turn(session, &system, &messages, &tools)?;
     let opener = Some(opener).filter(|_| !tools.is_empty());
 
     // Typed output leaves no room for text before a call, so the first token settles it.
@@ -38,12 +38,14 @@ pub(super) fn reply(
     }
     let mut parts = Vec::new();
     loop {
-        let (text, end) = chat.write_text(session, &mut tokens, output, opener, deltas)?;
+        let (text, end) = chat.generate_text(session, &mut tokens, output, opener, deltas)?;
         parts.extend((!text.is_empty()).then_some(Part::Text(text)));
-        let Step::Wrote(_) = end else { return Ok(reply_of(parts, end == Step::Ended)) };
-        match chat.write_calls(session, &mut tokens, &request.skills, r#""\n" call "\n""#)? {
+        let DecodeStep::Generated(_) = end else {
+            return Ok(build_reply(parts, end == DecodeStep::Finished));
+        };
+        match chat.generate_calls(session, &mut tokens, &request.skills, r#""\n" call "\n""#)? {
             Some(calls) => parts.extend(calls.into_iter().map(Part::Call)),
-            None => return Ok(reply_of(parts, false)),
+            None => return Ok(build_reply(parts, false)),
         }
         tokens.extend(chat.vocabulary.encode(CLOSE)?);
     }

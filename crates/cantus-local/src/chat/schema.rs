@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json, ser::Formatter};
 
 /// How much of a schema a grammar enforces.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hold {
+pub(super) enum Enforce {
     All,
     /// Types, keys and enums, but no limits on values.
-    Shape,
+    ShapeOnly,
 }
 
 const BOUNDS: [&str; 4] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
@@ -44,7 +44,7 @@ pub(super) fn tool(spec: &Spec) -> Value {
 }
 
 /// The Lark expression for the JSON texts that `schema` admits, spaced as models write them.
-pub(super) fn lark(schema: &Value, hold: Hold) -> String {
+pub(super) fn lark(schema: &Value, enforce: Enforce) -> String {
     let mut schema = if schema.is_object() { schema.clone() } else { json!({}) };
     visit(&mut schema, &|schema| {
         if schema.contains_key("properties") {
@@ -52,9 +52,10 @@ pub(super) fn lark(schema: &Value, hold: Hold) -> String {
         }
         schema.retain(|key, value| match key.as_str() {
             key if BOUNDS.contains(&key) => {
-                hold == Hold::All && value.as_f64().is_some_and(|bound| bound.abs() < MAX_BOUND)
+                enforce == Enforce::All
+                    && value.as_f64().is_some_and(|bound| bound.abs() < MAX_BOUND)
             }
-            key => hold == Hold::All || !LIMITS.contains(&key),
+            key => enforce == Enforce::All || !LIMITS.contains(&key),
         });
     });
     schema["x-guidance"] = json!({
@@ -101,16 +102,17 @@ fn move_first<'a>(map: &mut Map<String, Value>, keys: impl IntoIterator<Item = &
 }
 
 /// JSON as Python writes it, which is what models have read.
-pub(super) fn spaced(value: &impl Serialize) -> String {
+pub(super) fn python_json(value: &impl Serialize) -> String {
     let mut text = Vec::new();
     // Only a map whose keys are no strings fails, and it gives the text so far.
-    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Spaced));
+    let _ =
+        value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, PythonFormatter));
     String::from_utf8_lossy(&text).into_owned()
 }
 
-struct Spaced;
+struct PythonFormatter;
 
-impl Formatter for Spaced {
+impl Formatter for PythonFormatter {
     fn begin_array_value<W: ?Sized + io::Write>(
         &mut self,
         out: &mut W,

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use minijinja::{Environment, ErrorKind, context, value::Kwargs};
 use serde_json::{Value, json};
 
-use super::schema::spaced;
+use super::schema::python_json;
 use crate::{
-    engine::{Session, Vocabulary},
     error::Error,
+    inference::{InferenceSession, Vocabulary},
     weights::ChatSettings,
 };
 
@@ -33,38 +33,41 @@ impl Template {
             .set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_global("bos_token", settings.bos.clone());
         environment.add_global("eos_token", settings.eos.clone());
-        environment.add_filter("tojson", |value: minijinja::Value, _: Kwargs| spaced(&value));
+        environment.add_filter("tojson", |value: minijinja::Value, _: Kwargs| python_json(&value));
         environment.add_function("raise_exception", |message: String| {
             Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
-        environment.add_template_owned("chat", settings.template.clone()).map_err(failed)?;
+        environment
+            .add_template_owned("chat", settings.template.clone())
+            .map_err(template_error)?;
         Ok(Self { environment, vocabulary })
     }
 
     /// Turns `session` to the prompt for the assistant's next turn, and gives its tokens. The
-    /// messages of `opening` are the same in every run, and those of `rest` are not.
-    pub(super) fn open(
+    /// messages of `preamble` are the same in every run, and those of `rest` are not.
+    pub(super) fn start_turn(
         &self,
-        session: &mut Session,
-        opening: &[Value],
+        session: &mut InferenceSession,
+        preamble: &[Value],
         rest: &[Value],
         tools: &[Value],
     ) -> Result<Vec<u32>, Error> {
-        let text = self.render(&[opening, rest].concat(), tools)?;
+        let text = self.render(&[preamble, rest].concat(), tools)?;
         session.check_length(text.len() / MAX_TOKEN_BYTES)?;
         let tokens = self.vocabulary.encode(&text)?;
-        let blank = self.render(&[opening, &[message("user", "")]].concat(), tools)?;
+        let blank = self.render(&[preamble, &[message("user", "")]].concat(), tools)?;
         let blank = self.vocabulary.encode(&blank)?;
         let fixed = tokens.iter().zip(&blank).take_while(|(a, b)| a == b).count();
-        session.open(&tokens, fixed.min(tokens.len().saturating_sub(1)))?;
+        session.set_prompt(&tokens, fixed.min(tokens.len().saturating_sub(1)))?;
         Ok(tokens)
     }
 
     fn render(&self, messages: &[Value], tools: &[Value]) -> Result<String, Error> {
         let data = json!([messages, (!tools.is_empty()).then_some(tools)]).to_string();
         let (mut messages, tools): (Vec<Value>, Value) =
-            serde_json::from_str(&self.vocabulary.defuse(&data)).map_err(Error::invalid)?;
-        let template = self.environment.get_template("chat").map_err(failed)?;
+            serde_json::from_str(&self.vocabulary.escape_special_tokens(&data))
+                .map_err(Error::invalid)?;
+        let template = self.environment.get_template("chat").map_err(template_error)?;
         let render = |messages: &[Value]| {
             template.render(
                 context!(messages, tools, add_generation_prompt => true, enable_thinking => false),
@@ -79,10 +82,10 @@ impl Template {
             }
             _ => Err(error),
         });
-        rendered.map_err(failed)
+        rendered.map_err(template_error)
     }
 }
 
-fn failed(error: minijinja::Error) -> Error {
+fn template_error(error: minijinja::Error) -> Error {
     Error::invalid(format!("chat template: {error}"))
 }

@@ -7,42 +7,44 @@ use cantus_core::{
 
 use super::{Chat, schema};
 use crate::{
-    engine::{Session, Step},
     error::Error,
+    inference::{DecodeStep, InferenceSession},
 };
 
 const THINK: [&str; 2] = ["<think>", "</think>"];
 
 impl Chat {
     /// Extends `tokens` until the turn ends, room runs out or the token `until` is written, which
-    /// gives [`Step::Wrote`]. With `output`, the text is JSON of that schema.
-    pub(super) fn write_text(
+    /// gives [`DecodeStep::Generated`]. With `output`, the text is JSON of that schema.
+    pub(super) fn generate_text(
         &self,
-        session: &mut Session,
+        session: &mut InferenceSession,
         tokens: &mut Vec<u32>,
         output: Option<&Spec>,
         until: Option<u32>,
         deltas: &Deltas,
-    ) -> Result<(String, Step), Error> {
-        let lark =
-            |output: &Spec, hold| format!("start: {}", schema::lark(&output.args_schema, hold));
-        let mut grammar =
-            output.map(|output| self.grammar_of(|hold| lark(output, hold))).transpose()?;
+    ) -> Result<(String, DecodeStep), Error> {
+        let lark = |output: &Spec, enforce| {
+            format!("start: {}", schema::lark(&output.args_schema, enforce))
+        };
+        let mut grammar = output
+            .map(|output| self.schema_grammar(|enforce| lark(output, enforce)))
+            .transpose()?;
         let [think, answer] = THINK.map(|marker| self.vocabulary.token(marker));
         // Some templates open the reasoning themselves.
         let last =
             tokens.iter().rev().find(|&&token| !self.vocabulary.decode(&[token]).trim().is_empty());
         let mut is_thinking = grammar.is_none() && think.is_some() && last.copied() == think;
-        let (mut text, mut stream) = (String::new(), Stream::default());
+        let (mut text, mut detokenizer) = (String::new(), Detokenizer::default());
         loop {
-            let step = session.step(tokens, grammar.as_mut())?;
-            let Step::Wrote(count) = step else { return Ok((text, step)) };
+            let step = session.decode_step(tokens, grammar.as_mut())?;
+            let DecodeStep::Generated(count) = step else { return Ok((text, step)) };
             for &token in &tokens[tokens.len() - count..] {
                 if grammar.is_none() && Some(token) == until && !is_thinking {
                     return Ok((text, step));
                 } else if grammar.is_none() && [think, answer].contains(&Some(token)) {
-                    (is_thinking, stream) = (Some(token) == think, Stream::default());
-                } else if let Some(piece) = stream.push(self.vocabulary.bytes(token)) {
+                    (is_thinking, detokenizer) = (Some(token) == think, Detokenizer::default());
+                } else if let Some(piece) = detokenizer.push(self.vocabulary.bytes(token)) {
                     if is_thinking {
                         deltas.send(Delta::Reasoning(piece));
                     } else {
@@ -57,22 +59,22 @@ impl Chat {
 
 /// Joins tokens' bytes into whole characters, with no space at either end of the text.
 #[derive(Default)]
-struct Stream {
-    held: Vec<u8>,
+struct Detokenizer {
+    pending: Vec<u8>,
     has_begun: bool,
 }
 
-impl Stream {
+impl Detokenizer {
     fn push(&mut self, bytes: &[u8]) -> Option<String> {
-        self.held.extend(bytes);
-        let last = self.held.utf8_chunks().last()?.invalid();
+        self.pending.extend(bytes);
+        let last = self.pending.utf8_chunks().last()?.invalid();
         let is_unfinished = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());
         let unfinished =
-            self.held.split_off(self.held.len() - if is_unfinished { last.len() } else { 0 });
-        let text = String::from_utf8_lossy(&self.held).into_owned();
+            self.pending.split_off(self.pending.len() - if is_unfinished { last.len() } else { 0 });
+        let text = String::from_utf8_lossy(&self.pending).into_owned();
         let text = if self.has_begun { &text } else { text.trim_start() };
         let (piece, space) = text.split_at(text.trim_end().len());
-        self.held = [space.as_bytes(), &unfinished].concat();
+        self.pending = [space.as_bytes(), &unfinished].concat();
         self.has_begun |= !piece.is_empty();
         (!piece.is_empty()).then(|| piece.to_owned())
     }
@@ -80,7 +82,7 @@ impl Stream {
 
 #[cfg(test)]
 mod tests {
-    use super::Stream;
+    use super::Detokenizer;
 
     #[test]
     fn any_split_of_the_bytes_streams_the_trimmed_text() {
@@ -88,9 +90,9 @@ mod tests {
         for _ in 0..200 {
             let text: String =
                 (0..12).filter_map(|_| rng.choice([' ', '\n', 'a', 'é', '書', '🦀'])).collect();
-            let mut stream = Stream::default();
+            let mut detokenizer = Detokenizer::default();
             let pieces =
-                text.as_bytes().chunks(rng.usize(1..5)).filter_map(|bytes| stream.push(bytes));
+                text.as_bytes().chunks(rng.usize(1..5)).filter_map(|bytes| detokenizer.push(bytes));
             assert_eq!(pieces.collect::<String>(), text.trim());
         }
     }

@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, cast_ref};
 
-use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized, formats::steps_in_16_bits};
+use super::{Block, Group, HalfLanes, Isa, Lanes, QuantizedBlock, formats::steps_in_16_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx2(());
@@ -55,7 +55,7 @@ impl Isa for Avx2 {
     fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         output: &mut [Block],
     ) {
         let quants: &[[[u8; 32]; 4]; 8] = cast_ref(&weights.quants);

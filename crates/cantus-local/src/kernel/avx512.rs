@@ -4,7 +4,7 @@
 
 use std::{arch::x86_64::*, mem::transmute};
 
-use super::{Block, Group, HalfLanes, Isa, Lanes, Quantized, formats::steps_in_16_bits};
+use super::{Block, Group, HalfLanes, Isa, Lanes, QuantizedBlock, formats::steps_in_16_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Avx512<const VNNI: bool>(());
@@ -83,7 +83,7 @@ impl<const VNNI: bool> Isa for Avx512<VNNI> {
     fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         output: &mut [Block],
     ) {
         // SAFETY: `self` proves the features. The casts are between plain arrays of one size, and

@@ -13,7 +13,7 @@ const CELLS: usize = BLOCK * BLOCK;
 /// 32 features of one token, as bytes that share a scale.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Quantized {
+pub(crate) struct QuantizedBlock {
     pub(super) quants: [i8; BLOCK],
     pub(super) scale: f32,
     /// The sum of the features.
@@ -22,10 +22,10 @@ pub(crate) struct Quantized {
     pub(super) bias: [i32; 2],
 }
 
-impl Quantized {
+impl QuantizedBlock {
     #[inline(always)]
     pub(crate) fn new(block: &Block) -> Self {
-        let (quants, scale) = math::to_bytes(block);
+        let (quants, scale) = math::quantize_i8(block);
         let [low, high]: [[i8; 16]; 2] = cast(quants);
         let (mut low_sum, mut high_sum) = (0i32, 0i32);
         for (low, high) in low.into_iter().zip(high) {
@@ -73,7 +73,7 @@ pub(super) const fn steps_in_16_bits(bits: u32) -> usize {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Format {
+pub(crate) enum QuantFormat {
     Q4,
     Q6,
     Q8,
@@ -82,17 +82,17 @@ pub(crate) enum Format {
 /// Evaluates `$body` with `$panel` naming the [`Panel`] type of `$format`.
 macro_rules! with_panel {
     ($format:expr, |$panel:ident| $body:expr) => {{
-        use $crate::kernel::formats::{Format, Q4, Q6, Q8};
+        use $crate::kernel::formats::{Q4, Q6, Q8, QuantFormat};
         match $format {
-            Format::Q4 => {
+            QuantFormat::Q4 => {
                 type $panel = Q4;
                 $body
             }
-            Format::Q6 => {
+            QuantFormat::Q6 => {
                 type $panel = Q6;
                 $body
             }
-            Format::Q8 => {
+            QuantFormat::Q8 => {
                 type $panel = Q8;
                 $body
             }
@@ -101,7 +101,7 @@ macro_rules! with_panel {
 }
 pub(super) use with_panel;
 
-impl Format {
+impl QuantFormat {
     /// The bytes of 32 rows, or `None` if the format cannot hold rows of that length.
     pub(crate) fn tile_size(self, columns: usize) -> Option<usize> {
         with_panel!(self, |P| {
@@ -158,8 +158,8 @@ impl Panel for Q8 {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Q4 {
-    /// The units of each group's `steps`.
-    units: [[[u8; 2]; BLOCK]; 2],
+    /// The units of each group's `sub_scales`.
+    super_scales: [[[u8; 2]; BLOCK]; 2],
     groups: [Q4Group; 8],
 }
 
@@ -167,7 +167,7 @@ pub(super) struct Q4 {
 #[repr(C)]
 struct Q4Group {
     /// Each row's scale, and then the depth of its minimum.
-    steps: [[u8; BLOCK]; 2],
+    sub_scales: [[u8; BLOCK]; 2],
     nibbles: [u8; CELLS / 2],
 }
 
@@ -177,16 +177,16 @@ impl Panel for Q4 {
     const GGUF_SIZE: usize = 144;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
-        self.units[0][row] = [block[0], block[1]];
-        self.units[1][row] = [block[2], block[3]];
-        let (steps, quants) = block[4..].split_at(12);
+        self.super_scales[0][row] = [block[0], block[1]];
+        self.super_scales[1][row] = [block[2], block[3]];
+        let (sub_scales, quants) = block[4..].split_at(12);
         for (index, group) in self.groups.iter_mut().enumerate() {
             for kind in 0..2 {
                 // Sixteen 6-bit numbers: the last eight borrow the spare bits of the first eight.
-                let first = steps[kind * 4 + index % 4];
-                group.steps[kind][row] = match index {
+                let first = sub_scales[kind * 4 + index % 4];
+                group.sub_scales[kind][row] = match index {
                     ..4 => first & 63,
-                    _ => (steps[index + 4] >> (kind * 4) & 15) | (first >> 6 << 4),
+                    _ => (sub_scales[index + 4] >> (kind * 4) & 15) | (first >> 6 << 4),
                 };
             }
             for column in 0..BLOCK {
@@ -198,11 +198,11 @@ impl Panel for Q4 {
 
     #[inline(always)]
     fn unpack(&self, isa: impl Isa, group: usize) -> Group {
-        let Q4Group { steps, nibbles } = &self.groups[group];
-        let mut factors = [widen(isa, &self.units[0]), widen(isa, &self.units[1])];
+        let Q4Group { sub_scales, nibbles } = &self.groups[group];
+        let mut factors = [widen(isa, &self.super_scales[0]), widen(isa, &self.super_scales[1])];
         for row in 0..BLOCK {
-            factors[0][row] *= f32::from(steps[0][row]);
-            factors[1][row] *= -f32::from(steps[1][row]);
+            factors[0][row] *= f32::from(sub_scales[0][row]);
+            factors[1][row] *= -f32::from(sub_scales[1][row]);
         }
         let mut quants = [0; CELLS];
         for (index, pair) in nibbles.iter().enumerate() {
@@ -216,7 +216,7 @@ impl Panel for Q4 {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Q6 {
-    unit: [[u8; 2]; BLOCK],
+    super_scale: [[u8; 2]; BLOCK],
     groups: [Q6Group; 8],
 }
 
@@ -224,7 +224,7 @@ pub(super) struct Q6 {
 #[repr(C)]
 struct Q6Group {
     /// Each row's scale for each half of the columns.
-    steps: [[i8; BLOCK]; 2],
+    sub_scales: [[i8; BLOCK]; 2],
     low_nibbles: [u8; CELLS / 2],
     high_pairs: [u8; CELLS / 4],
 }
@@ -235,11 +235,11 @@ impl Panel for Q6 {
     const GGUF_SIZE: usize = 210;
 
     fn pack(&mut self, row: usize, block: &[u8]) {
-        let (low, high, steps) = (&block[..128], &block[128..192], &block[192..208]);
-        self.unit[row] = [block[208], block[209]];
+        let (low, high, sub_scales) = (&block[..128], &block[128..192], &block[192..208]);
+        self.super_scale[row] = [block[208], block[209]];
         for (index, group) in self.groups.iter_mut().enumerate() {
-            group.steps[0][row] = steps[index * 2].cast_signed();
-            group.steps[1][row] = steps[index * 2 + 1].cast_signed();
+            group.sub_scales[0][row] = sub_scales[index * 2].cast_signed();
+            group.sub_scales[1][row] = sub_scales[index * 2 + 1].cast_signed();
             let (half, quarter) = (index / 4, index % 4);
             for column in 0..BLOCK {
                 let low = low[half * 64 + quarter % 2 * BLOCK + column] >> (quarter / 2 * 4) & 15;
@@ -252,11 +252,11 @@ impl Panel for Q6 {
 
     #[inline(always)]
     fn unpack(&self, isa: impl Isa, group: usize) -> Group {
-        let Q6Group { steps, low_nibbles, high_pairs } = &self.groups[group];
-        let mut factors = [widen(isa, &self.unit); 2];
+        let Q6Group { sub_scales, low_nibbles, high_pairs } = &self.groups[group];
+        let mut factors = [widen(isa, &self.super_scale); 2];
         for row in 0..BLOCK {
-            factors[0][row] *= f32::from(steps[0][row]);
-            factors[1][row] *= f32::from(steps[1][row]);
+            factors[0][row] *= f32::from(sub_scales[0][row]);
+            factors[1][row] *= f32::from(sub_scales[1][row]);
         }
         let mut quants = [0; CELLS];
         for (index, high) in high_pairs.iter().enumerate() {

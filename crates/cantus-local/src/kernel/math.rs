@@ -7,7 +7,7 @@ const ROUNDER: f32 = 12_582_912.0;
 
 /// The nearest bytes to `block`, and the scale that they share.
 #[inline(always)]
-pub(super) fn to_bytes(block: &Block) -> ([i8; BLOCK], f32) {
+pub(super) fn quantize_i8(block: &Block) -> ([i8; BLOCK], f32) {
     // Magnitudes order as their bits do, and an integer maximum vectorises.
     let mut largest = 0;
     for value in block {
@@ -39,15 +39,15 @@ pub(crate) fn exp(x: f32) -> f32 {
 /// Turns `scores` into their softmax, but for a factor, which it returns.
 #[inline(always)]
 pub(crate) fn softmax(scores: &mut [Lanes]) -> f32 {
-    let mut peaks = [f32::NEG_INFINITY; LANES];
+    let mut maxima = [f32::NEG_INFINITY; LANES];
     for lanes in &*scores {
-        for (peak, &score) in peaks.iter_mut().zip(lanes) {
-            *peak = if score > *peak { score } else { *peak };
+        for (max, &score) in maxima.iter_mut().zip(lanes) {
+            *max = if score > *max { score } else { *max };
         }
     }
-    let peak = peaks.into_iter().fold(f32::NEG_INFINITY, f32::max);
+    let max = maxima.into_iter().fold(f32::NEG_INFINITY, f32::max);
     for score in scores.as_flattened_mut() {
-        *score = exp(*score - peak);
+        *score = exp(*score - max);
     }
     let mut sums = [0.0; LANES];
     for lanes in &*scores {

@@ -2,7 +2,7 @@ use bytemuck::cast_slice;
 use rayon::prelude::*;
 
 use super::{
-    BATCH, BLOCK, Block, Cpu, Format, Isa, Quantized,
+    BATCH, BLOCK, Block, Cpu, Isa, QuantFormat, QuantizedBlock,
     formats::{Panel, cell, with_panel},
     portable::Portable,
     with_isa,
@@ -15,13 +15,13 @@ const PREFETCH_BYTES: usize = 4096;
 /// Packed weights: tiles of 32 rows, the last padded with zeros.
 #[derive(Clone, Copy)]
 pub(crate) struct Matrix<'a> {
-    format: Format,
+    format: QuantFormat,
     tile_size: usize,
     bytes: &'a [u8],
 }
 
 impl<'a> Matrix<'a> {
-    pub(crate) fn new(format: Format, columns: usize, bytes: &'a [u8]) -> Self {
+    pub(crate) fn new(format: QuantFormat, columns: usize, bytes: &'a [u8]) -> Self {
         let tile_size = format.tile_size(columns).expect("packing chose a format that fits");
         Self { format, tile_size, bytes }
     }
@@ -34,7 +34,7 @@ impl<'a> Matrix<'a> {
     pub(crate) fn add_product(
         self,
         cpu: Cpu,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         tokens: usize,
         output: &mut [Block],
     ) {
@@ -48,7 +48,7 @@ impl<'a> Matrix<'a> {
         self,
         cpu: Cpu,
         tile: usize,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         output: &mut [Block],
     ) {
         with_isa!(cpu, |isa| {
@@ -70,7 +70,7 @@ impl<'a> Matrix<'a> {
 #[repr(align(64))]
 struct Aligned([Block; BATCH]);
 
-fn multiply<P: Panel>(isa: impl Isa, panels: &[P], input: &[Quantized], output: &mut [Block]) {
+fn multiply<P: Panel>(isa: impl Isa, panels: &[P], input: &[QuantizedBlock], output: &mut [Block]) {
     isa.run(
         #[inline(always)]
         || {

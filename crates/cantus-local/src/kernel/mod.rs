@@ -16,7 +16,7 @@ mod tests;
 
 use self::formats::Group;
 pub(crate) use self::{
-    formats::{Format, Quantized},
+    formats::{QuantFormat, QuantizedBlock},
     matrix::Matrix,
 };
 
@@ -47,7 +47,7 @@ pub(crate) trait Isa: Copy + Send + Sync {
     fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         output: &mut [Block],
     );
 

@@ -4,7 +4,7 @@ use std::array;
 
 use half::{f16, slice::HalfBitsSliceExt, slice::HalfFloatSliceExt};
 
-use super::{BLOCK, Block, Group, HalfLanes, Isa, LANES, Lanes, Quantized};
+use super::{BLOCK, Block, Group, HalfLanes, Isa, LANES, Lanes, QuantizedBlock};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Portable;
@@ -31,7 +31,7 @@ impl Isa for Portable {
     fn accumulate<const BITS: u32>(
         self,
         weights: &Group,
-        input: &[Quantized],
+        input: &[QuantizedBlock],
         output: &mut [Block],
     ) {
         // Whole rows of 16-bit integers suit the widening multiply that every vector unit has.

@@ -12,8 +12,11 @@ const COLUMNS: usize = 512;
 fn each_kernel_multiplies_by_the_values_that_gguf_holds() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut random = |count| (0..count).map(|_| rng.f32() * 2.0 - 1.0).collect::<Vec<_>>();
-    let formats =
-        [(Format::Q4, GgmlDType::Q4K), (Format::Q6, GgmlDType::Q6K), (Format::Q8, GgmlDType::Q8_0)];
+    let formats = [
+        (QuantFormat::Q4, GgmlDType::Q4K),
+        (QuantFormat::Q6, GgmlDType::Q6K),
+        (QuantFormat::Q8, GgmlDType::Q8_0),
+    ];
     for (format, stored) in formats {
         let weights = Tensor::from_vec(random(BLOCK * COLUMNS), (BLOCK, COLUMNS), &Device::Cpu);
         let weights = QTensor::quantize(&weights.unwrap(), stored).unwrap();
@@ -31,9 +34,11 @@ fn each_kernel_multiplies_by_the_values_that_gguf_holds() {
 
         // The last token is all extremes, where a 16-bit sum would saturate.
         let tokens = [random(COLUMNS), vec![0.0; COLUMNS], vec![-3.0; COLUMNS]];
-        let mut input = vec![Quantized::zeroed(); COLUMNS / BLOCK * tokens.len()];
+        let mut input = vec![QuantizedBlock::zeroed(); COLUMNS / BLOCK * tokens.len()];
         for (index, x) in input.iter_mut().enumerate() {
-            *x = Quantized::new(&tokens[index % tokens.len()].as_chunks().0[index / tokens.len()]);
+            *x = QuantizedBlock::new(
+                &tokens[index % tokens.len()].as_chunks().0[index / tokens.len()],
+            );
         }
         for cpu in Cpu::available() {
             let mut output = [[1.0; BLOCK]; 3];

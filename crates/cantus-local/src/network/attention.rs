@@ -1,22 +1,22 @@
 //! One head's attention over a sequence's pages.
 
-use super::sequence::{PAGE, Sequence};
+use super::kv_cache::{KvCache, PAGE_TOKENS};
 use crate::kernel::{HalfLanes, Isa, LANES, Lanes, math};
 
-pub(super) struct Head<'a> {
-    pub(super) sequence: &'a Sequence,
+pub(super) struct AttentionHead<'a> {
+    pub(super) kv_cache: &'a KvCache,
     pub(super) slot: usize,
     pub(super) size: usize,
 }
 
-impl Head<'_> {
+impl AttentionHead<'_> {
     /// Replaces the scaled query of each of the sequence's last tokens with what it attends to.
     pub(super) fn attend(&self, isa: impl Isa, mut queries: &mut [f32]) {
         let mut scores = Vec::new();
         // Several queries share each load of a key or value.
         while !queries.is_empty() {
             let left = queries.len() / self.size;
-            let position = self.sequence.len() - left;
+            let position = self.kv_cache.len() - left;
             let taken = match left {
                 5.. => self.attend_some::<8>(isa, position, queries, &mut scores),
                 2.. => self.attend_some::<4>(isa, position, queries, &mut scores),
@@ -35,7 +35,7 @@ impl Head<'_> {
         scores: &mut Vec<Lanes>,
     ) -> usize {
         let (size, count) = (self.size, N.min(queries.len() / self.size));
-        let pages = (position + count).div_ceil(PAGE);
+        let pages = (position + count).div_ceil(PAGE_TOKENS);
         let query_of = |index: usize| index.min(count - 1);
         scores.resize(count * pages, [0.0; LANES]);
         isa.run(
@@ -43,7 +43,7 @@ impl Head<'_> {
             || {
                 let rows = std::array::from_fn(|i| queries[query_of(i) * size..].as_chunks().0);
                 for page in 0..pages {
-                    let [keys, _] = self.sequence.head(self.slot, size, page);
+                    let [keys, _] = self.kv_cache.head(self.slot, size, page);
                     let mut sums = [[0.0; LANES]; N];
                     for (part, keys) in keys.as_chunks().0.iter().enumerate() {
                         add_weighted(isa, &rows, part, keys, &mut sums);
@@ -63,7 +63,7 @@ impl Head<'_> {
                 for part in 0..size / LANES {
                     let mut sums = [[0.0; LANES]; N];
                     for page in 0..pages {
-                        let [_, values] = self.sequence.head(self.slot, size, page);
+                        let [_, values] = self.kv_cache.head(self.slot, size, page);
                         add_weighted(isa, &rows, page, &values.as_chunks().0[part], &mut sums);
                     }
                     for (index, sums) in sums.into_iter().enumerate().take(count) {

@@ -2,74 +2,79 @@
 
 mod attention;
 
-mod sequence;
+mod kv_cache;
 #[cfg(test)]
 mod tests;
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use self::attention::Head;
-pub(crate) use self::sequence::{PAGE, Page, Sequence};
+use self::attention::AttentionHead;
+pub(crate) use self::kv_cache::{KvCache, KvPage, PAGE_TOKENS};
 use crate::{
-    kernel::{BATCH, BLOCK, Block, Cpu, Quantized, math, with_isa},
-    weights::{Config, Layer, Projection, Vector, Weights},
+    kernel::{BATCH, BLOCK, Block, Cpu, QuantizedBlock, math, with_isa},
+    weights::{Layer, ModelConfig, Projection, Vector, Weights},
 };
 
-/// Reads `tokens` onto the end of `sequence`, and gives the logits after each of the last `wanted`.
+/// Reads `tokens` onto the end of `kv_cache`, and gives the logits after each of the last `wanted`.
 pub(crate) fn forward(
     cpu: Cpu,
     weights: &Weights,
-    sequence: &mut Sequence,
+    kv_cache: &mut KvCache,
     tokens: &[u32],
     wanted: usize,
 ) -> Vec<Vec<f32>> {
     let config = weights.config();
-    let turns = |position: usize| {
-        config.frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos()).collect()
+    let sin_cos_at = |position: usize| {
+        config
+            .rope_frequencies
+            .iter()
+            .map(|frequency| (position as f32 * frequency).sin_cos())
+            .collect()
     };
-    let turns = (sequence.len()..).take(tokens.len()).map(turns).collect();
-    sequence.extend(tokens, config);
-    Pass { cpu, weights, config, turns }.run(sequence, tokens, wanted)
+    let rope = (kv_cache.len()..).take(tokens.len()).map(sin_cos_at).collect();
+    kv_cache.extend(tokens, config);
+    ForwardPass { cpu, weights, config, rope }.run(kv_cache, tokens, wanted)
 }
 
-struct Pass<'a> {
+struct ForwardPass<'a> {
     cpu: Cpu,
     weights: &'a Weights,
-    config: &'a Config,
+    config: &'a ModelConfig,
     /// For each token still in the pass, the sine and cosine by which each pair turns.
-    turns: Vec<Vec<(f32, f32)>>,
+    rope: Vec<Vec<(f32, f32)>>,
 }
 
-impl Pass<'_> {
-    fn run(mut self, sequence: &mut Sequence, tokens: &[u32], wanted: usize) -> Vec<Vec<f32>> {
+impl ForwardPass<'_> {
+    fn run(mut self, kv_cache: &mut KvCache, tokens: &[u32], wanted: usize) -> Vec<Vec<f32>> {
         let (weights, tensors) = (self.weights, self.weights.tensors());
         let embedding = weights.matrix(&tensors.embedding);
         let rows: Vec<_> = tokens.par_iter().map(|&token| embedding.row(token as usize)).collect();
         let blocks = 0..self.config.width / BLOCK;
-        let mut state: Vec<_> = blocks.flat_map(|at| rows.iter().map(move |row| row[at])).collect();
+        let mut hidden: Vec<_> =
+            blocks.flat_map(|at| rows.iter().map(move |row| row[at])).collect();
 
         for (index, layer) in tensors.layers.iter().enumerate() {
-            let mut input = self.normalize(&state, &layer.attention_norm);
-            self.remember(index, layer, &input, sequence);
+            let mut input = self.rms_norm(&hidden, &layer.attention_norm);
+            self.write_kv(index, layer, &input, kv_cache);
             if index + 1 == tensors.layers.len() {
                 // Nothing but logits depends on the rest of the last layer.
                 if wanted == 0 {
                     return Vec::new();
                 }
-                state = last_tokens(&state, tokens.len(), wanted);
+                hidden = last_tokens(&hidden, tokens.len(), wanted);
                 input = last_tokens(&input, tokens.len(), wanted);
-                self.turns.drain(..tokens.len() - wanted);
+                self.rope.drain(..tokens.len() - wanted);
             }
-            let attended = self.attend(index, layer, &input, sequence);
-            self.add_product(&layer.output, &attended, &mut state);
-            let input = self.normalize(&state, &layer.feed_forward_norm);
-            self.add_product(&layer.down, &self.expand(layer, &input), &mut state);
+            let attended = self.attend(index, layer, &input, kv_cache);
+            self.add_product(&layer.output, &attended, &mut hidden);
+            let input = self.rms_norm(&hidden, &layer.feed_forward_norm);
+            self.add_product(&layer.down, &self.gate_up(layer, &input), &mut hidden);
         }
 
         let head = weights.matrix(tensors.head.as_ref().unwrap_or(&tensors.embedding));
         let mut logits = vec![[0.0; BLOCK]; head.tiles() * wanted];
-        head.add_product(self.cpu, &self.normalize(&state, &tensors.norm), wanted, &mut logits);
+        head.add_product(self.cpu, &self.rms_norm(&hidden, &tensors.norm), wanted, &mut logits);
         let of_token = |token| {
             let mut logits =
                 self.token(&logits, token).copied().collect::<Vec<_>>().into_flattened();
@@ -81,7 +86,7 @@ impl Pass<'_> {
 
     /// The number of tokens still in the pass.
     fn count(&self) -> usize {
-        self.turns.len()
+        self.rope.len()
     }
 
     #[inline(always)]
@@ -93,19 +98,19 @@ impl Pass<'_> {
         blocks[token..].iter().step_by(self.count())
     }
 
-    fn normalize(&self, state: &[Block], norm: &Vector) -> Vec<Quantized> {
+    fn rms_norm(&self, hidden: &[Block], norm: &Vector) -> Vec<QuantizedBlock> {
         let (norm, count) = (self.weights.vector(norm), self.count());
-        let mut output = Vec::with_capacity(state.len());
+        let mut output = Vec::with_capacity(hidden.len());
         self.cpu.run(
             #[inline(always)]
             || {
                 let mut factors = [0.0; BATCH];
                 for (token, factor) in factors.iter_mut().enumerate().take(count) {
-                    *factor = math::rms_factor(self.token(state, token), self.config.epsilon);
+                    *factor = math::rms_factor(self.token(hidden, token), self.config.epsilon);
                 }
-                for (blocks, norm) in state.chunks(count).zip(norm) {
+                for (blocks, norm) in hidden.chunks(count).zip(norm) {
                     for (block, &factor) in blocks.iter().zip(&factors) {
-                        output.push(Quantized::new(&math::scaled(block, norm, factor)));
+                        output.push(QuantizedBlock::new(&math::scaled(block, norm, factor)));
                     }
                 }
             },
@@ -113,10 +118,10 @@ impl Pass<'_> {
         output
     }
 
-    fn add_product(&self, projection: &Projection, input: &[Quantized], state: &mut [Block]) {
-        self.weights.matrix(&projection.matrix).add_product(self.cpu, input, self.count(), state);
+    fn add_product(&self, projection: &Projection, input: &[QuantizedBlock], hidden: &mut [Block]) {
+        self.weights.matrix(&projection.matrix).add_product(self.cpu, input, self.count(), hidden);
         if let Some(bias) = &projection.bias {
-            for (blocks, bias) in state.chunks_mut(self.count()).zip(self.weights.vector(bias)) {
+            for (blocks, bias) in hidden.chunks_mut(self.count()).zip(self.weights.vector(bias)) {
                 let values = blocks.as_flattened_mut().iter_mut();
                 values.zip(bias.iter().cycle()).for_each(|(value, bias)| *value += bias);
             }
@@ -124,7 +129,12 @@ impl Pass<'_> {
     }
 
     /// One tile of a projection's output, for each token.
-    fn project(&self, projection: &Projection, tile: usize, input: &[Quantized]) -> Vec<Block> {
+    fn project(
+        &self,
+        projection: &Projection,
+        tile: usize,
+        input: &[QuantizedBlock],
+    ) -> Vec<Block> {
         let bias = projection.bias.as_ref().map(|bias| self.weights.vector(bias)[tile]);
         let mut output = vec![bias.unwrap_or_default(); self.count()];
         self.weights.matrix(&projection.matrix).add_tile_product(
@@ -137,7 +147,12 @@ impl Pass<'_> {
     }
 
     /// One head of a projection's output, as `[token][feature]`.
-    fn project_head(&self, projection: &Projection, head: usize, input: &[Quantized]) -> Vec<f32> {
+    fn project_head(
+        &self,
+        projection: &Projection,
+        head: usize,
+        input: &[QuantizedBlock],
+    ) -> Vec<f32> {
         let tiles = self.config.head_size / BLOCK;
         let mut features = vec![[0.0; BLOCK]; tiles * self.count()];
         for tile in 0..tiles {
@@ -148,10 +163,10 @@ impl Pass<'_> {
     }
 
     /// Turns each token's query or key by its position, after Qwen3's norm.
-    fn rotate(&self, features: &mut [f32], norm: Option<&Vector>, scale: f32) {
+    fn apply_rope(&self, features: &mut [f32], norm: Option<&Vector>, scale: f32) {
         let size = self.config.head_size;
-        let (stride, gap) = if self.config.adjacent_pairs { (2, 1) } else { (1, size / 2) };
-        for (head, turns) in features.chunks_mut(size).zip(&self.turns) {
+        let (stride, gap) = if self.config.rope_interleaved { (2, 1) } else { (1, size / 2) };
+        for (head, rope) in features.chunks_mut(size).zip(&self.rope) {
             if let Some(norm) = norm {
                 let blocks = head.as_chunks_mut().0;
                 let factor = math::rms_factor(blocks.iter(), self.config.epsilon);
@@ -159,7 +174,7 @@ impl Pass<'_> {
                     *block = math::scaled(block, norm, factor);
                 }
             }
-            for (at, (sin, cos)) in (0..).step_by(stride).zip(turns) {
+            for (at, (sin, cos)) in (0..).step_by(stride).zip(rope) {
                 let (a, b) = (head[at] * scale, head[at + gap] * scale);
                 (head[at], head[at + gap]) = (a * cos - b * sin, a * sin + b * cos);
             }
@@ -167,18 +182,24 @@ impl Pass<'_> {
     }
 
     /// Stores the tokens' keys and values for the layer `index`.
-    fn remember(&self, index: usize, layer: &Layer, input: &[Quantized], sequence: &mut Sequence) {
-        let Config { kv_heads, head_size, .. } = *self.config;
-        let start = sequence.len() - self.count();
-        let sequence = std::sync::Mutex::new(sequence);
+    fn write_kv(
+        &self,
+        index: usize,
+        layer: &Layer,
+        input: &[QuantizedBlock],
+        kv_cache: &mut KvCache,
+    ) {
+        let ModelConfig { kv_heads, head_size, .. } = *self.config;
+        let start = kv_cache.len() - self.count();
+        let kv_cache = std::sync::Mutex::new(kv_cache);
         (0..kv_heads).into_par_iter().for_each(|head| {
             let mut keys = self.project_head(&layer.key, head, input);
-            self.rotate(&mut keys, layer.key_norm.as_ref(), 1.0);
+            self.apply_rope(&mut keys, layer.key_norm.as_ref(), 1.0);
             let values = self.project_head(&layer.value, head, input);
             let pairs = keys.chunks(head_size).zip(values.chunks(head_size));
-            let mut sequence = sequence.lock().expect("a panic ends the whole pass");
+            let mut kv_cache = kv_cache.lock().expect("a panic ends the whole pass");
             for (position, (key, value)) in (start..).zip(pairs) {
-                sequence.write(index * kv_heads + head, position, key, value);
+                kv_cache.write(index * kv_heads + head, position, key, value);
             }
         });
     }
@@ -187,22 +208,23 @@ impl Pass<'_> {
         &self,
         index: usize,
         layer: &Layer,
-        input: &[Quantized],
-        sequence: &Sequence,
-    ) -> Vec<Quantized> {
-        let Config { heads, kv_heads, head_size: size, .. } = *self.config;
+        input: &[QuantizedBlock],
+        kv_cache: &KvCache,
+    ) -> Vec<QuantizedBlock> {
+        let ModelConfig { heads, kv_heads, head_size: size, .. } = *self.config;
         let (tiles, count) = (size / BLOCK, self.count());
-        let mut output = vec![Quantized::zeroed(); heads * tiles * count];
+        let mut output = vec![QuantizedBlock::zeroed(); heads * tiles * count];
         output.par_chunks_mut(tiles * count).enumerate().for_each(|(head, output)| {
             let mut features = self.project_head(&layer.query, head, input);
-            self.rotate(&mut features, layer.query_norm.as_ref(), (size as f32).sqrt().recip());
+            self.apply_rope(&mut features, layer.query_norm.as_ref(), (size as f32).sqrt().recip());
             let slot = index * kv_heads + head / (heads / kv_heads);
-            with_isa!(self.cpu, |isa| Head { sequence, slot, size }.attend(isa, &mut features));
+            with_isa!(self.cpu, |isa| AttentionHead { kv_cache, slot, size }
+                .attend(isa, &mut features));
             self.cpu.run(
                 #[inline(always)]
                 || {
                     for (at, block) in features.as_chunks().0.iter().enumerate() {
-                        output[at % tiles * count + at / tiles] = Quantized::new(block);
+                        output[at % tiles * count + at / tiles] = QuantizedBlock::new(block);
                     }
                 },
             );
@@ -211,15 +233,16 @@ impl Pass<'_> {
     }
 
     /// The first half of the feed-forward step.
-    fn expand(&self, layer: &Layer, input: &[Quantized]) -> Vec<Quantized> {
-        let mut output = vec![Quantized::zeroed(); self.config.feed_forward / BLOCK * self.count()];
+    fn gate_up(&self, layer: &Layer, input: &[QuantizedBlock]) -> Vec<QuantizedBlock> {
+        let mut output =
+            vec![QuantizedBlock::zeroed(); self.config.feed_forward / BLOCK * self.count()];
         output.par_chunks_mut(self.count()).enumerate().for_each(|(tile, output)| {
             let [gate, up] = [&layer.gate, &layer.up].map(|half| self.project(half, tile, input));
             self.cpu.run(
                 #[inline(always)]
                 || {
                     for ((output, gate), up) in output.iter_mut().zip(&gate).zip(&up) {
-                        *output = Quantized::new(&math::swiglu(gate, up));
+                        *output = QuantizedBlock::new(&math::swiglu(gate, up));
                     }
                 },
             );

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Quantization,
-    engine::Engine,
-    settings::{Loading, Origin},
+    inference::LoadedModel,
+    settings::{LoadSettings, ModelLocation},
     tiny::{Tiny, VOCABULARY},
 };
 
@@ -47,8 +47,9 @@ fn errors(tiny: &Tiny, path: &Path, quantization: Quantization) -> Vec<f32> {
     let tensors = VarBuilder::from_tensors(tiny.tensors.clone(), DType::F32, &Device::Cpu);
     let expected = reference(&tiny.config, tensors, &tokens);
     let cache = tempfile::tempdir().unwrap();
-    let weights = Weights::load(&Origin::Path(path.into()), quantization, cache.path()).unwrap();
-    let logits = |cpu| forward(cpu, &weights, &mut Sequence::default(), &tokens, 1).remove(0);
+    let weights =
+        Weights::load(&ModelLocation::Path(path.into()), quantization, cache.path()).unwrap();
+    let logits = |cpu| forward(cpu, &weights, &mut KvCache::default(), &tokens, 1).remove(0);
     Cpu::available().map(|cpu| error(&logits(cpu), &expected)).collect()
 }
 
@@ -74,34 +75,34 @@ fn each_architecture_in_each_format_gives_candles_logits() {
 }
 
 #[test]
-fn llama_3_stretches_its_rotary_frequencies_as_candle_does() {
+fn llama_3_rope_scaling_matches_candles() {
     let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("llama"));
-    let unstretched = tiny.save(&folder.path().join("plain"));
+    let unscaled = tiny.save(&folder.path().join("plain"));
     tiny.config["rope_scaling"] = json!({
         "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
         "original_max_position_embeddings": 64,
     });
     let error = |path: &Path| errors(&tiny, path, Quantization::Q8)[0];
     assert!(error(&tiny.save(folder.path())) < 0.04);
-    assert!(error(&unstretched) > 0.12, "the comparison must notice a wrong rotation");
+    assert!(error(&unscaled) > 0.12, "the comparison must notice a wrong rotation");
 }
 
 #[test]
 fn smollm2_gives_the_logits_of_candles_llama() {
     const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-    let engine = Engine::load(&Loading::new(Origin::Hub(MODEL.into()))).unwrap();
+    let model = LoadedModel::load(&LoadSettings::new(ModelLocation::Hub(MODEL.into()))).unwrap();
     let text = "<|im_start|>user\nWhich city is the capital of France?<|im_end|>\n\
                 <|im_start|>assistant\nThe capital of France is";
-    let tokens = engine.vocabulary.encode(text).unwrap();
+    let tokens = model.vocabulary.encode(text).unwrap();
     let read = |name| std::fs::read(cantus_hub::Source::hub(MODEL).file(name).unwrap()).unwrap();
     let tensors =
         VarBuilder::from_buffered_safetensors(read("model.safetensors"), DType::F32, &Device::Cpu);
     let config = serde_json::from_slice(&read("config.json")).unwrap();
     let expected = reference(&config, tensors.unwrap(), &tokens);
     for cpu in Cpu::available() {
-        let found = forward(cpu, &engine.weights, &mut Sequence::default(), &tokens, 1).remove(0);
+        let found = forward(cpu, &model.weights, &mut KvCache::default(), &tokens, 1).remove(0);
         assert!(error(&found, &expected) < 0.06, "{cpu:?}: {}", error(&found, &expected));
         let best = (0..).zip(&found).max_by(|a, b| a.1.total_cmp(b.1)).unwrap().0;
-        assert_eq!(engine.vocabulary.decode(&[best]), " Paris");
+        assert_eq!(model.vocabulary.decode(&[best]), " Paris");
     }
 }

@@ -10,16 +10,16 @@ use std::{
 use candle_core::quantized::GgmlDType;
 use serde::{Deserialize, Serialize};
 
-use super::config::Config;
+use super::config::ModelConfig;
 use crate::error::Error;
 
 pub(super) struct Checkpoint {
-    pub(super) config: Config,
+    pub(super) config: ModelConfig,
     pub(super) chat: ChatSettings,
     /// The text of a `tokenizer.json`.
     pub(super) tokenizer: Vec<u8>,
     /// By their names in Hugging Face's layout.
-    pub(super) tensors: HashMap<String, Tensor>,
+    pub(super) tensors: HashMap<String, TensorInfo>,
 }
 
 /// How a model's conversations are written.
@@ -33,17 +33,17 @@ pub(crate) struct ChatSettings {
 }
 
 /// A tensor that is still in its file.
-pub(super) struct Tensor {
+pub(super) struct TensorInfo {
     pub(super) file: PathBuf,
     pub(super) offset: u64,
-    pub(super) stored: GgmlDType,
+    pub(super) dtype: GgmlDType,
     pub(super) shape: Vec<usize>,
 }
 
-impl Tensor {
+impl TensorInfo {
     pub(super) fn size(&self) -> u64 {
         let count = self.shape.iter().fold(1, |count: u64, &n| count.saturating_mul(n as u64));
-        (count / self.stored.block_size() as u64).saturating_mul(self.stored.type_size() as u64)
+        (count / self.dtype.block_size() as u64).saturating_mul(self.dtype.type_size() as u64)
     }
 
     pub(super) fn read(&self) -> Result<Vec<u8>, Error> {
@@ -61,9 +61,9 @@ impl Tensor {
 
     /// The values of `bytes`, which are whole rows of this tensor.
     pub(super) fn values(&self, bytes: &[u8]) -> Result<Vec<f32>, Error> {
-        let count = bytes.len() / self.stored.type_size() * self.stored.block_size();
+        let count = bytes.len() / self.dtype.type_size() * self.dtype.block_size();
         let cpu = candle_core::Device::Cpu;
-        candle_core::quantized::ggml_file::qtensor_from_ggml(self.stored, bytes, vec![count], &cpu)
+        candle_core::quantized::ggml_file::qtensor_from_ggml(self.dtype, bytes, vec![count], &cpu)
             .and_then(|tensor| tensor.dequantize(&cpu)?.to_vec1())
             .map_err(Error::invalid)
     }

@@ -4,7 +4,7 @@ use crate::{error::Error, kernel::BLOCK};
 
 /// The shape of a Llama-like network.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Config {
+pub(crate) struct ModelConfig {
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
     pub(crate) layers: usize,
@@ -15,17 +15,19 @@ pub(crate) struct Config {
     pub(crate) head_size: usize,
     pub(crate) epsilon: f32,
     /// The radians a position by which each pair of a head's features turns.
-    pub(crate) frequencies: Vec<f32>,
+    #[serde(rename = "frequencies")]
+    pub(crate) rope_frequencies: Vec<f32>,
     /// Whether those pairs are neighbours, as in GGUF's Llama, or half a head apart.
-    pub(crate) adjacent_pairs: bool,
+    #[serde(rename = "adjacent_pairs")]
+    pub(crate) rope_interleaved: bool,
 }
 
 /// Far above any real model's, and low enough that no product of sizes overflows.
 const MAX_SIZE: usize = 1 << 20;
 
-impl Config {
+impl ModelConfig {
     /// Checks the sizes, and fills in the rotary frequencies for the base `theta`.
-    pub(crate) fn with_rotary_base(mut self, theta: f64) -> Result<Self, Error> {
+    pub(crate) fn with_rope_base(mut self, theta: f64) -> Result<Self, Error> {
         let sizes = [
             ("vocabulary size", self.vocabulary, 1),
             ("layer count", self.layers, 1),
@@ -43,7 +45,7 @@ impl Config {
         }
         let pairs = self.head_size / 2;
         let frequency = |pair| theta.powf(-(pair as f64) / pairs as f64) as f32;
-        self.frequencies = (0..pairs).map(frequency).collect();
+        self.rope_frequencies = (0..pairs).map(frequency).collect();
         Ok(self)
     }
 

@@ -7,35 +7,37 @@ use std::{
 
 use cantus_hub::Source;
 
-use super::{checkpoint::Checkpoint, gguf, safetensors};
-use crate::{error::Error, settings::Origin};
+use super::{checkpoint::Checkpoint, gguf, safetensors::SafetensorsFiles};
+use crate::{error::Error, settings::ModelLocation};
 
-pub(super) enum Files {
+pub(super) enum ModelFiles {
     Gguf(PathBuf),
-    Safetensors(safetensors::Files),
+    Safetensors(SafetensorsFiles),
 }
 
-impl Files {
-    pub(super) fn find(origin: &Origin) -> Result<Self, Error> {
+impl ModelFiles {
+    pub(super) fn find(location: &ModelLocation) -> Result<Self, Error> {
         let has_extension = |path: &Path, wanted: &str| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
         };
-        let source = match origin {
-            Origin::Hub(id) => match id.match_indices('/').nth(1) {
+        let source = match location {
+            ModelLocation::Hub(id) => match id.match_indices('/').nth(1) {
                 Some((end, _)) if has_extension(id.as_ref(), "gguf") => {
                     return Ok(Self::Gguf(Source::hub(&id[..end]).file(&id[end + 1..])?));
                 }
                 _ => Source::hub(id),
             },
-            Origin::Path(path) if fs::metadata(path).map_err(Error::reading(path))?.is_dir() => {
+            ModelLocation::Path(path)
+                if fs::metadata(path).map_err(Error::reading(path))?.is_dir() =>
+            {
                 Source::dir(path)
             }
-            Origin::Path(path) if has_extension(path, "safetensors") => {
-                return safetensors::Files::around(path).map(Self::Safetensors);
+            ModelLocation::Path(path) if has_extension(path, "safetensors") => {
+                return SafetensorsFiles::containing(path).map(Self::Safetensors);
             }
-            Origin::Path(path) => return Ok(Self::Gguf(path.clone())),
+            ModelLocation::Path(path) => return Ok(Self::Gguf(path.clone())),
         };
-        safetensors::Files::find(&source).map(Self::Safetensors)
+        SafetensorsFiles::find(&source).map(Self::Safetensors)
     }
 
     /// The file that stands for the model.
@@ -47,14 +49,14 @@ impl Files {
     }
 
     /// Changes when any of the files does.
-    pub(super) fn stamp(&self, origin: &Origin) -> Result<String, Error> {
+    pub(super) fn fingerprint(&self, location: &ModelLocation) -> Result<String, Error> {
         let paths = match self {
             Self::Gguf(path) => vec![path],
             Self::Safetensors(files) => files.all().collect(),
         };
-        let stamp = |path: &PathBuf| {
+        let fingerprint = |path: &PathBuf| {
             // A download's path tells its content. Its time is rounded in a container's image.
-            if let Origin::Hub(_) = origin {
+            if let ModelLocation::Hub(_) = location {
                 let path = fs::canonicalize(path).map_err(Error::reading(path))?;
                 return Ok(format!("{} ", path.display()));
             }
@@ -63,7 +65,7 @@ impl Files {
                 file.modified().ok().and_then(|t| t.duration_since(std::time::UNIX_EPOCH).ok());
             Ok(format!("{}@{} ", file.len(), changed.unwrap_or_default().as_nanos()))
         };
-        paths.into_iter().map(stamp).collect()
+        paths.into_iter().map(fingerprint).collect()
     }
 
     pub(super) fn open(self) -> Result<Checkpoint, Error> {

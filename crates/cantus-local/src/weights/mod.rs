@@ -12,27 +12,28 @@ use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use self::files::Files;
-pub(crate) use self::{checkpoint::ChatSettings, config::Config};
+use self::files::ModelFiles;
+pub(crate) use self::{checkpoint::ChatSettings, config::ModelConfig};
 use crate::{
+    cache_file::{ByteRange, CacheFile, CacheWriter, checksum},
     error::Error,
-    kernel::{Block, Format, Matrix},
-    settings::{Origin, Quantization},
-    store::{Span, Stored, Writer, checksum},
+    kernel::{Block, Matrix, QuantFormat},
+    settings::{ModelLocation, Quantization},
 };
 
 pub(crate) struct Weights {
-    file: Stored,
-    index: Index,
+    file: CacheFile,
+    index: WeightsIndex,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Index {
+struct WeightsIndex {
     /// Tells the files that this was made from.
-    stamp: String,
-    config: Config,
+    #[serde(rename = "stamp")]
+    fingerprint: String,
+    config: ModelConfig,
     chat: ChatSettings,
-    tokenizer: Span,
+    tokenizer: ByteRange,
     tensors: Tensors,
 }
 
@@ -68,41 +69,44 @@ pub(crate) struct Projection {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Packed {
-    format: Format,
+    format: QuantFormat,
     columns: usize,
-    span: Span,
+    span: ByteRange,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Vector(Span);
+pub(crate) struct Vector(ByteRange);
 
 impl Weights {
     /// Maps the packed weights from `cache`, making them first if they are missing, stale or
     /// damaged.
     pub(crate) fn load(
-        origin: &Origin,
+        location: &ModelLocation,
         quantization: Quantization,
         cache: &Path,
     ) -> Result<Self, Error> {
-        let files = Files::find(origin)?;
-        let stamp = files.stamp(origin)?;
+        let files = ModelFiles::find(location)?;
+        let fingerprint = files.fingerprint(location)?;
         let place = fs::canonicalize(files.main()).map_err(Error::reading(files.main()))?;
         let key = checksum(format!("{} {quantization:?}", place.display()).as_bytes());
         let path = cache.join(format!("{key:016x}.weights"));
         let open = || {
-            let file = Stored::open(&path)?;
-            let index = file.index::<Index>().filter(|index| index.stamp == stamp)?;
+            let file = CacheFile::open(&path)?;
+            let index =
+                file.index::<WeightsIndex>().filter(|index| index.fingerprint == fingerprint)?;
             Some(Self { file, index })
         };
         if let Some(weights) = open() {
             return Ok(weights);
         }
-        let mut writer = Writer::start(path.with_extension("partial"), &mut fs::File::options())?;
+        let mut writer =
+            CacheWriter::start(path.with_extension("partial"), &mut fs::File::options())?;
         // Another process may have made it while this one waited.
         if let Some(weights) = open() {
             return Ok(weights);
         }
-        let index = pack::pack(origin, files.open()?, quantization, stamp.clone(), &mut writer)?;
+        let index =
+            pack::pack(location, files.open()?, quantization, fingerprint.clone(), &mut writer)?;
         writer.finish(&index, &path)?;
         open().ok_or_else(|| Error::Read(path.clone(), "it was damaged as it was written".into()))
     }
@@ -112,7 +116,7 @@ impl Weights {
         self.file.id()
     }
 
-    pub(crate) fn config(&self) -> &Config {
+    pub(crate) fn config(&self) -> &ModelConfig {
         &self.index.config
     }
 

@@ -15,15 +15,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    checkpoint::{ChatSettings, Checkpoint, Tensor, check_architecture},
-    config::Config,
+    checkpoint::{ChatSettings, Checkpoint, TensorInfo, check_architecture},
+    config::ModelConfig,
 };
 use crate::error::Error;
 
 /// The format's own limit on its header.
 const MAX_HEADER: u64 = 100_000_000;
 
-pub(super) struct Files {
+pub(super) struct SafetensorsFiles {
     config: PathBuf,
     tokenizer: PathBuf,
     tokenizer_config: PathBuf,
@@ -31,7 +31,7 @@ pub(super) struct Files {
     pub(super) shards: Vec<PathBuf>,
 }
 
-impl Files {
+impl SafetensorsFiles {
     pub(super) fn find(source: &Source) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct ShardIndex {
@@ -60,7 +60,7 @@ impl Files {
     }
 
     /// The model that the file `weights` is a part of. Its folder may hold other weights too.
-    pub(super) fn around(weights: &Path) -> Result<Self, Error> {
+    pub(super) fn containing(weights: &Path) -> Result<Self, Error> {
         let folder = weights.parent().filter(|folder| *folder != Path::new(""));
         let files = Self::find(&Source::dir(folder.unwrap_or(".".as_ref())))?;
         if !files.shards.iter().any(|shard| shard.file_name() == weights.file_name()) {
@@ -126,7 +126,7 @@ struct HubConfig {
 }
 
 /// The network's shape, and the tokens that end a turn.
-fn read_config(path: &Path) -> Result<(Config, Vec<u32>), Error> {
+fn read_config(path: &Path) -> Result<(ModelConfig, Vec<u32>), Error> {
     let json: Value = read_json(path)?;
     check_architecture(json["model_type"].as_str().unwrap_or_default())?;
     if let Some(method) = json["quantization_config"]["quant_method"].as_str() {
@@ -139,7 +139,7 @@ fn read_config(path: &Path) -> Result<(Config, Vec<u32>), Error> {
     let rope = hub.rope_parameters.or(hub.rope_scaling).unwrap_or_default();
     // Inside its window, sliding attention is plain attention.
     let window = hub.sliding_window.filter(|_| hub.use_sliding_window != Some(false));
-    let config = Config {
+    let config = ModelConfig {
         vocabulary: hub.vocab_size,
         context: hub.max_position_embeddings.min(window.unwrap_or(usize::MAX)),
         layers: hub.num_hidden_layers,
@@ -149,12 +149,12 @@ fn read_config(path: &Path) -> Result<(Config, Vec<u32>), Error> {
         kv_heads: hub.num_key_value_heads.unwrap_or(hub.num_attention_heads),
         head_size: hub.head_dim.unwrap_or(hub.hidden_size / hub.num_attention_heads.max(1)),
         epsilon: hub.rms_norm_eps,
-        frequencies: Vec::new(),
-        adjacent_pairs: false,
+        rope_frequencies: Vec::new(),
+        rope_interleaved: false,
     };
     let theta = hub.rope_theta.or(rope["rope_theta"].as_f64()).unwrap_or(10_000.0);
-    let mut config = config.with_rotary_base(theta)?;
-    scale_frequencies(&mut config.frequencies, &rope)?;
+    let mut config = config.with_rope_base(theta)?;
+    apply_rope_scaling(&mut config.rope_frequencies, &rope)?;
     let stops = Vec::deserialize(&hub.eos_token_id);
     Ok((
         config,
@@ -162,7 +162,7 @@ fn read_config(path: &Path) -> Result<(Config, Vec<u32>), Error> {
     ))
 }
 
-fn scale_frequencies(frequencies: &mut [f32], rope: &Value) -> Result<(), Error> {
+fn apply_rope_scaling(frequencies: &mut [f32], rope: &Value) -> Result<(), Error> {
     let number = |name: &str| {
         let number = rope[name].as_f64().map(|number| number as f32);
         number.ok_or_else(|| Error::Invalid(format!("the rope scaling has no {name}")))
@@ -173,9 +173,9 @@ fn scale_frequencies(frequencies: &mut [f32], rope: &Value) -> Result<(), Error>
             Some("linear") => 0.0,
             // Slow turns are stretched, fast ones kept, and those between blended.
             Some("llama3") => {
-                let turns = number("original_max_position_embeddings")? * *frequency / TAU;
+                let rotations = number("original_max_position_embeddings")? * *frequency / TAU;
                 let (low, high) = (number("low_freq_factor")?, number("high_freq_factor")?);
-                ((turns - low) / (high - low)).clamp(0.0, 1.0)
+                ((rotations - low) / (high - low)).clamp(0.0, 1.0)
             }
             Some(kind) => return Err(Error::Unsupported(format!("the rope scaling {kind:?}"))),
         };
@@ -184,7 +184,7 @@ fn scale_frequencies(frequencies: &mut [f32], rope: &Value) -> Result<(), Error>
     Ok(())
 }
 
-fn list_tensors(path: &Path, tensors: &mut HashMap<String, Tensor>) -> Result<(), Error> {
+fn list_tensors(path: &Path, tensors: &mut HashMap<String, TensorInfo>) -> Result<(), Error> {
     let mut file = File::open(path).map_err(Error::reading(path))?;
     let (mut length, mut header) = ([0; 8], Vec::new());
     file.read_exact(&mut length).map_err(Error::reading(path))?;
@@ -196,15 +196,17 @@ fn list_tensors(path: &Path, tensors: &mut HashMap<String, Tensor>) -> Result<()
     let header: Metadata = serde_json::from_slice(&header).map_err(Error::reading(path))?;
     for (name, info) in header.tensors() {
         #[expect(clippy::wildcard_enum_match_arm, reason = "any other type is refused")]
-        let stored = match info.dtype {
+        let dtype = match info.dtype {
             Dtype::F32 => GgmlDType::F32,
             Dtype::F16 => GgmlDType::F16,
             Dtype::BF16 => GgmlDType::BF16,
             other => return Err(Error::Unsupported(format!("{name} stored as {other}"))),
         };
         let offset = (info.data_offsets.0 as u64).saturating_add(8 + length);
-        tensors
-            .insert(name, Tensor { file: path.into(), offset, stored, shape: info.shape.clone() });
+        tensors.insert(
+            name,
+            TensorInfo { file: path.into(), offset, dtype, shape: info.shape.clone() },
+        );
     }
     Ok(())
 }

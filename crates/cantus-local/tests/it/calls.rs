@@ -130,7 +130,7 @@ async fn typed_output_fits_its_schema() {
 }
 
 #[tokio::test]
-async fn a_template_with_tools_reads_only_what_a_step_adds() {
+async fn a_template_with_tools_prefills_only_what_a_step_adds() {
     let folder = tempfile::tempdir().unwrap();
     let model = open(&Tiny::new("qwen3").save(folder.path()));
     let call = Call::new("1", "ping", "{}");

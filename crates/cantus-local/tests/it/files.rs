@@ -51,7 +51,7 @@ async fn changed_weights_are_prepared_again() {
 }
 
 #[tokio::test]
-async fn a_new_model_is_spared_the_system_prompt_unless_its_file_is_damaged() {
+async fn a_new_model_restores_the_system_prompt_unless_its_file_is_damaged() {
     let folder = tempfile::tempdir().unwrap();
     let path = Tiny::new("llama").save(folder.path());
     let mut request = Request::new([Message::user("Hi")]);
@@ -91,7 +91,7 @@ async fn a_gguf_and_files_saved_on_windows_answer_as_the_plain_folder_does() {
 }
 
 #[tokio::test]
-async fn a_turn_ends_at_an_end_that_the_files_do_not_name() {
+async fn a_turn_ends_at_a_stop_token_that_the_files_do_not_name() {
     let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("llama").with_habit(58, END));
     tiny.config["eos_token_id"] = 0.into();
     let path = tiny.save(folder.path());

@@ -20,13 +20,13 @@ const LAYERS: usize = 2;
 const HEADS: usize = 4;
 const KV_HEADS: usize = 2;
 const CONTEXT: usize = 4096;
-const ROTARY_BASE: f32 = 500.0;
+const ROPE_BASE: f32 = 500.0;
 /// The tokens after the 256 bytes. The first two are control tokens.
-const MARKERS: [&str; 4] = ["<|im_start|>", "<|im_end|>", "<tool_call>", "</tool_call>"];
+const SPECIAL_TOKENS: [&str; 4] = ["<|im_start|>", "<|im_end|>", "<tool_call>", "</tool_call>"];
 pub(crate) const END: usize = 257;
 pub(crate) const OPEN_CALL: usize = 258;
 pub(crate) const CLOSE_CALL: usize = 259;
-pub(crate) const VOCABULARY: usize = 256 + MARKERS.len();
+pub(crate) const VOCABULARY: usize = 256 + SPECIAL_TOKENS.len();
 
 const PLAIN_TEMPLATE: &str = "\
 {% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}\
@@ -54,7 +54,7 @@ impl Tiny {
             "model_type": architecture, "vocab_size": VOCABULARY, "hidden_size": WIDTH,
             "intermediate_size": 2 * WIDTH, "num_hidden_layers": LAYERS, "head_dim": head_size,
             "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS, "hidden_act": "silu",
-            "max_position_embeddings": CONTEXT, "rope_theta": ROTARY_BASE, "rms_norm_eps": 1e-5,
+            "max_position_embeddings": CONTEXT, "rope_theta": ROPE_BASE, "rms_norm_eps": 1e-5,
             "sliding_window": CONTEXT, "use_sliding_window": false, "max_window_layers": LAYERS,
             "tie_word_embeddings": false, "attention_bias": false, "eos_token_id": END,
         });
@@ -125,7 +125,7 @@ impl Tiny {
     pub(crate) fn save(&self, parent: &Path) -> PathBuf {
         let folder = parent.join("tiny");
         fs::create_dir_all(&folder).unwrap();
-        let added = (256..).zip(MARKERS).map(|(id, content)| {
+        let added = (256..).zip(SPECIAL_TOKENS).map(|(id, content)| {
             json!({
                 "id": id, "content": content, "special": id <= END,
                 "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
@@ -137,7 +137,7 @@ impl Tiny {
             "added_tokens": Vec::from_iter(added), "pre_tokenizer": bytes, "decoder": bytes,
             "model": {"type": "BPE", "vocab": vocab, "merges": []},
         });
-        let chat = json!({"chat_template": self.template, "eos_token": MARKERS[1]});
+        let chat = json!({"chat_template": self.template, "eos_token": SPECIAL_TOKENS[1]});
         let files =
             [("config", &self.config), ("tokenizer", &tokenizer), ("tokenizer_config", &chat)];
         for (name, json) in files {
@@ -163,7 +163,7 @@ impl Tiny {
             ("attention.head_count_kv", size("num_key_value_heads")),
             ("attention.key_length", size("head_dim")),
             ("attention.layer_norm_rms_epsilon", F32(1e-5)),
-            ("rope.freq_base", F32(ROTARY_BASE)),
+            ("rope.freq_base", F32(ROPE_BASE)),
         ];
         let of_network = of_network.map(|(key, value)| (format!("{architecture}.{key}"), value));
         let kinds = [1; 256].into_iter().chain([3, 3, 4, 4]);
@@ -209,5 +209,5 @@ fn tokens() -> Vec<String> {
         b'!'..=b'~' | 0xa1..=0xac | 0xae.. => char::from(byte).to_string(),
         _ => spare.next().unwrap().to_string(),
     };
-    (0..=255).map(spell).chain(MARKERS.map(String::from)).collect()
+    (0..=255).map(spell).chain(SPECIAL_TOKENS.map(String::from)).collect()
 }

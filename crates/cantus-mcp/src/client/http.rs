@@ -27,7 +27,7 @@ type Headers = HashMap<HeaderName, HeaderValue>;
 type HttpError = StreamableHttpError<reqwest::Error>;
 
 #[derive(Clone)]
-pub(super) struct Http {
+pub(super) struct RedactingClient {
     client: reqwest::Client,
     target: Arc<Target>,
 }
@@ -35,7 +35,7 @@ pub(super) struct Http {
 pub(super) async fn transport(
     target: &Target,
     url: &str,
-) -> Result<StreamableHttpClientTransport<Http>, McpError> {
+) -> Result<StreamableHttpClientTransport<RedactingClient>, McpError> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let bad_url = "an MCP server's URL must be valid, and start with http:// or https://";
     let url = url.ok_or_else(|| McpError::new(Kind::Invalid, bad_url))?;
@@ -52,9 +52,9 @@ pub(super) async fn transport(
     // Servers redirect `/mcp` to `/mcp/`. Any other host must not get our headers.
     let origin = url.origin();
     let redirects = redirect::Policy::custom(move |attempt| {
-        let is_near = attempt.url().origin() == origin && attempt.previous().len() <= 3;
+        let is_same_origin = attempt.url().origin() == origin && attempt.previous().len() <= 3;
         let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
-        if is_near && keeps_body { attempt.follow() } else { attempt.stop() }
+        if is_same_origin && keeps_body { attempt.follow() } else { attempt.stop() }
     });
     let mut builder = reqwest::Client::builder().redirect(redirects).pool_max_idle_per_host(0);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -66,29 +66,29 @@ pub(super) async fn transport(
     // Building reads the system's certificates from disk.
     let built = tokio::task::spawn_blocking(|| builder.build()).await;
     let client = built
-        .map_err(|error| target.failure(Kind::Unavailable, &error))?
-        .map_err(|error| target.failure(Kind::Unavailable, &error))?;
-    let http = Http { client, target: Arc::new(target.clone()) };
+        .map_err(|error| target.error_from(Kind::Unavailable, &error))?
+        .map_err(|error| target.error_from(Kind::Unavailable, &error))?;
+    let http = RedactingClient { client, target: Arc::new(target.clone()) };
     Ok(StreamableHttpClientTransport::with_client(http, config))
 }
 
 /// Why a message could not be sent, over either transport.
-pub(super) fn unsent(target: &Target, cause: &(dyn Error + 'static)) -> McpError {
+pub(super) fn send_error(target: &Target, cause: &(dyn Error + 'static)) -> McpError {
     match cause.downcast_ref() {
         // rmcp gives this variant no source, which would hide why the connection failed.
-        Some(HttpError::Client(error)) => target.failure(Kind::Unavailable, error),
-        Some(HttpError::InsufficientScope(_)) => target.failure(Kind::Authentication, cause),
+        Some(HttpError::Client(error)) => target.error_from(Kind::Unavailable, error),
+        Some(HttpError::InsufficientScope(_)) => target.error_from(Kind::Authentication, cause),
         // A refusal with no `WWW-Authenticate` comes only as text.
         Some(HttpError::UnexpectedServerResponse(said))
             if said.starts_with("HTTP 401") || said.starts_with("HTTP 403") =>
         {
             target.error(Kind::Authentication, said)
         }
-        _ => target.failure(Kind::Unavailable, cause),
+        _ => target.error_from(Kind::Unavailable, cause),
     }
 }
 
-impl Http {
+impl RedactingClient {
     #[expect(clippy::wildcard_enum_match_arm, reason = "only these two hold a URL or a body")]
     fn redact(&self, error: HttpError) -> HttpError {
         match error {
@@ -101,7 +101,7 @@ impl Http {
     }
 }
 
-impl StreamableHttpClient for Http {
+impl StreamableHttpClient for RedactingClient {
     type Error = reqwest::Error;
 
     async fn post_message(

@@ -130,9 +130,9 @@ impl Client {
             let why = format!("it has no tool {missing:?}, only {offered:?}");
             return Err(self.target.error(McpErrorKind::Invalid, &why));
         }
-        let mut untaken = self.allowed.clone().unwrap_or(offered);
+        let mut remaining = self.allowed.clone().unwrap_or(offered);
         let mut connection = Connection { session, skills: Vec::new(), skipped: Vec::new() };
-        for tool in tools.into_iter().filter(|tool| untaken.remove(&*tool.name)) {
+        for tool in tools.into_iter().filter(|tool| remaining.remove(&*tool.name)) {
             match self.skill(tool, connection.session.clone()) {
                 Ok(skill) => connection.skills.push(skill),
                 Err(error) => {

@@ -12,9 +12,9 @@ pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
     let mut parts: Vec<_> = result.content.into_iter().map(part).collect();
     if let Some(structured) = result.structured_content {
         // Servers repeat their structured result as text, which a model need not read twice.
-        if says(&parts, &structured) {
+        if repeats(&parts, &structured) {
             parts = Output::from(structured).into_parts();
-        } else if let Some(value) = wrapped(&structured).filter(|value| says(&parts, value)) {
+        } else if let Some(value) = wrapped(&structured).filter(|value| repeats(&parts, value)) {
             parts = Output::from(value.clone()).into_parts();
         } else {
             parts.push(Part::Json(structured));
@@ -42,7 +42,7 @@ fn wrapped(structured: &Value) -> Option<&Value> {
 }
 
 /// Whether `parts` is `value` as one text, or as a text for each of its items.
-fn says(parts: &[Part], value: &Value) -> bool {
+fn repeats(parts: &[Part], value: &Value) -> bool {
     let is = |part: &Part, value: &Value| {
         let Part::Text(text) = part else { return false };
         value == text || serde_json::from_str(text).is_ok_and(|it: Value| it == *value)

@@ -76,10 +76,10 @@ impl Session {
             match &cursor {
                 None => return Ok(tools),
                 Some(next) if seen.insert(next.clone()) => {}
-                Some(_) => return Err(self.broke("its list of tools repeats a page")),
+                Some(_) => return Err(self.protocol_error("its list of tools repeats a page")),
             }
         }
-        Err(self.broke(&format!("its list of tools has over {MAX_PAGES} pages")))
+        Err(self.protocol_error(&format!("its list of tools has over {MAX_PAGES} pages")))
     }
 
     /// Dropping the future, as a timeout does, cancels the request at the server.
@@ -124,17 +124,17 @@ impl Session {
     fn error(&self, error: &ServiceError) -> McpError {
         match error {
             ServiceError::McpError(error) => {
-                self.broke(&format!("{} (code {})", error.message, error.code.0))
+                self.protocol_error(&format!("{} (code {})", error.message, error.code.0))
             }
             ServiceError::TransportClosed => {
                 self.target.error(Kind::Unavailable, "the connection is closed")
             }
-            ServiceError::TransportSend(cause) => http::unsent(&self.target, &*cause.error),
-            other => self.target.failure(Kind::Protocol, other),
+            ServiceError::TransportSend(cause) => http::send_error(&self.target, &*cause.error),
+            other => self.target.error_from(Kind::Protocol, other),
         }
     }
 
-    fn broke(&self, why: &str) -> McpError {
+    fn protocol_error(&self, why: &str) -> McpError {
         self.target.error(Kind::Protocol, why)
     }
 }
@@ -167,7 +167,9 @@ fn startup_error(target: &Target, error: &ClientInitializeError) -> McpError {
         ClientInitializeError::ConnectionClosed(_) => {
             target.error(Kind::Unavailable, "it exited or hung up before it answered")
         }
-        ClientInitializeError::TransportError { error, .. } => http::unsent(target, &*error.error),
-        other => target.failure(Kind::Protocol, other),
+        ClientInitializeError::TransportError { error, .. } => {
+            http::send_error(target, &*error.error)
+        }
+        other => target.error_from(Kind::Protocol, other),
     }
 }

@@ -80,7 +80,7 @@ impl Target {
     }
 
     /// An error that tells of `cause` and its own causes.
-    pub(super) fn failure(&self, kind: Kind, cause: &(dyn Error + 'static)) -> McpError {
+    pub(super) fn error_from(&self, kind: Kind, cause: &(dyn Error + 'static)) -> McpError {
         let mut why = String::new();
         for text in successors(Some(cause), |error| (*error).source()).map(ToString::to_string) {
             if !why.contains(&text) {

@@ -84,7 +84,7 @@ impl HttpServer {
             if stop.is_cancelled() {
                 return StatusCode::SERVICE_UNAVAILABLE.into_response();
             }
-            if token.is_some_and(|token| !bears(request.headers(), &token)) {
+            if token.is_some_and(|token| !has_bearer_token(request.headers(), &token)) {
                 let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
                 return (StatusCode::UNAUTHORIZED, challenge).into_response();
             }
@@ -108,7 +108,7 @@ fn with_port(origin: &str) -> Option<String> {
     Some(format!("{}://{}{port}", url.scheme(), url.host_str()?))
 }
 
-fn bears(headers: &HeaderMap, token: &str) -> bool {
+fn has_bearer_token(headers: &HeaderMap, token: &str) -> bool {
     let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     value.and_then(|value| value.split_once(' ')).is_some_and(|(scheme, given)| {
         scheme.eq_ignore_ascii_case("bearer") && given.as_bytes().ct_eq(token.as_bytes()).into()

@@ -6,17 +6,17 @@ mod request;
 use cantus_core::model::{Deltas, ModelError, Reply, Request};
 
 use crate::{
-    client::{Client, impl_model},
+    client::{ModelClient, impl_model},
     settings::model_setters,
-    transport::Service,
+    transport::Provider,
 };
 
-const SERVICE: Service = Service {
+const PROVIDER: Provider = Provider {
     name: "anthropic",
     base_url: Some("https://api.anthropic.com"),
     base_url_variable: Some("ANTHROPIC_BASE_URL"),
     bare_host_port: None,
-    complete: |url| {
+    complete_url: |url| {
         let root = url.path().trim_end_matches('/').trim_end_matches("/v1").to_owned();
         url.set_path(&format!("{root}/v1"));
     },
@@ -42,7 +42,7 @@ const PAUSED: &str = "paused";
 /// ```
 #[derive(Clone, Debug)]
 pub struct Anthropic {
-    client: Client,
+    client: ModelClient,
     strict: bool,
     caching: bool,
 }
@@ -51,7 +51,7 @@ impl Anthropic {
     /// A model at Anthropic, with the key in `ANTHROPIC_API_KEY`. `ANTHROPIC_BASE_URL` moves it
     /// elsewhere. The API needs an output limit, which is 8192 tokens unless it is set.
     pub fn new(model: impl Into<String>) -> Self {
-        Self { client: Client::new(&SERVICE, model.into()), strict: false, caching: true }
+        Self { client: ModelClient::new(&PROVIDER, model.into()), strict: false, caching: true }
     }
 
     /// Has the server enforce the schemas of skills. Recursive ones, and those with maps, tuples
@@ -72,7 +72,7 @@ impl Anthropic {
 
     async fn take_turn(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
         let turn = self.client.turn("messages.1", &request, deltas)?;
-        turn.send("messages", request::body(self, &turn), || reply::Blocks::new(&turn)).await
+        turn.send("messages", request::body(self, &turn), || reply::MessageParser::new(&turn)).await
     }
 }
 

@@ -8,40 +8,40 @@ use serde_json::{Value, json};
 
 use super::PAUSED;
 use crate::{
-    client::Turn,
+    client::ProviderTurn,
     history::{ITEM, ON_TEXT},
     json::{append, arguments_text, count, items, pick, text},
-    transport::{Fault, Reader},
+    transport::{AttemptError, ResponseParser},
 };
 
 /// Puts a stream's events back together into the message that would have come whole.
-pub(super) struct Blocks<'a> {
-    turn: &'a Turn<'a>,
+pub(super) struct MessageParser<'a> {
+    turn: &'a ProviderTurn<'a>,
     /// By index: each block, and the pieces of its `input` so far.
     blocks: BTreeMap<u64, (Value, String)>,
     /// Holds `stop_reason` and `stop_details`.
     stop: Value,
     usage: Value,
-    is_over: bool,
+    is_done: bool,
 }
 
-impl<'a> Blocks<'a> {
-    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
-        Self { turn, blocks: BTreeMap::new(), stop: Value::Null, usage: json!({}), is_over: false }
+impl<'a> MessageParser<'a> {
+    pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
+        Self { turn, blocks: BTreeMap::new(), stop: Value::Null, usage: json!({}), is_done: false }
     }
 
     fn start(&mut self, index: u64, block: &Value) {
         if block.is_object() {
-            self.show(block);
+            self.emit(block);
             self.blocks.insert(index, (block.clone(), String::new()));
         }
     }
 
-    fn extend(&mut self, index: u64, delta: &Value) -> Result<(), Fault> {
-        self.show(delta);
+    fn extend(&mut self, index: u64, delta: &Value) -> Result<(), AttemptError> {
+        self.emit(delta);
         let Some((block, input)) = self.blocks.get_mut(&index) else {
             let why = "it continues a block that never started";
-            return Err(Fault::invalid(why, delta.to_string().as_bytes()));
+            return Err(AttemptError::invalid(why, delta.to_string().as_bytes()));
         };
         match text(&delta["type"]) {
             "text_delta" => append(&mut block["text"], text(&delta["text"])),
@@ -57,10 +57,10 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    fn show(&self, piece: &Value) {
+    fn emit(&self, piece: &Value) {
         match text(&piece["type"]) {
-            "text" | "text_delta" => self.turn.show_text(text(&piece["text"])),
-            "thinking" | "thinking_delta" => self.turn.show_reasoning(text(&piece["thinking"])),
+            "text" | "text_delta" => self.turn.emit_text(text(&piece["text"])),
+            "thinking" | "thinking_delta" => self.turn.emit_reasoning(text(&piece["thinking"])),
             _ => {}
         }
     }
@@ -73,10 +73,10 @@ impl<'a> Blocks<'a> {
     }
 }
 
-impl Reader for Blocks<'_> {
+impl ResponseParser for MessageParser<'_> {
     type Output = Reply;
 
-    fn whole(&mut self, message: Value) -> Result<(), Fault> {
+    fn parse_body(&mut self, message: Value) -> Result<(), AttemptError> {
         for (index, block) in (0..).zip(items(&message["content"])) {
             self.start(index, block);
         }
@@ -85,10 +85,10 @@ impl Reader for Blocks<'_> {
         Ok(())
     }
 
-    fn event(&mut self, mut event: Value) -> Result<(), Fault> {
+    fn parse_event(&mut self, mut event: Value) -> Result<(), AttemptError> {
         let index = count(&event["index"]);
         match text(&event["type"]) {
-            "message_start" => return self.whole(event["message"].take()),
+            "message_start" => return self.parse_body(event["message"].take()),
             "content_block_start" => self.start(index, &event["content_block"]),
             "content_block_delta" => return self.extend(index, &event["delta"]),
             "message_delta" => {
@@ -97,23 +97,23 @@ impl Reader for Blocks<'_> {
                     self.stop = event["delta"].take();
                 }
             }
-            "message_stop" => self.is_over = true,
+            "message_stop" => self.is_done = true,
             _ => {}
         }
         Ok(())
     }
 
-    fn is_over(&self) -> bool {
-        self.is_over
+    fn is_done(&self) -> bool {
+        self.is_done
     }
 
-    fn finish(self) -> Result<Option<Reply>, Fault> {
+    fn finish(self) -> Result<Option<Reply>, AttemptError> {
         let Some(reason) = self.stop["stop_reason"].as_str() else { return Ok(None) };
-        let (mut parts, mut was_cut) = (Vec::new(), false);
+        let (mut parts, mut was_truncated) = (Vec::new(), false);
         for (mut block, input) in self.blocks.into_values() {
             if !input.trim().is_empty() {
                 block["input"] = serde_json::from_str(&input).unwrap_or_else(|error| {
-                    was_cut |= error.is_eof();
+                    was_truncated |= error.is_eof();
                     input.into()
                 });
             }
@@ -121,7 +121,7 @@ impl Reader for Blocks<'_> {
                 "text" if text(&block["text"]).is_empty() => {}
                 "text" => {
                     if !items(&block["citations"]).is_empty() {
-                        parts.push(self.turn.keep(ON_TEXT, pick(&block, &["citations"])));
+                        parts.push(self.turn.opaque_part(ON_TEXT, pick(&block, &["citations"])));
                     }
                     parts.push(Part::Text(text(&block["text"]).to_owned()));
                 }
@@ -131,7 +131,7 @@ impl Reader for Blocks<'_> {
                 }
                 // Thinking that was cut off has no signature, and would be refused.
                 "thinking" if reason == "max_tokens" && text(&block["signature"]).is_empty() => {}
-                _ => parts.push(self.turn.keep(ITEM, block)),
+                _ => parts.push(self.turn.opaque_part(ITEM, block)),
             }
         }
 
@@ -143,15 +143,15 @@ impl Reader for Blocks<'_> {
             Usage::new(input.saturating_add(cached), cached, output)
         });
         reply.finish = match reason {
-            "schema_enforcement_failed" => return Err(Fault::botched(reason)),
+            "schema_enforcement_failed" => return Err(AttemptError::discarded(reason)),
             "refusal" => {
                 let explanation = self.stop["stop_details"]["explanation"].as_str();
                 Finish::Refused(explanation.unwrap_or(reason).to_owned())
             }
             "max_tokens" | "model_context_window_exceeded" => Finish::Truncated,
-            _ if was_cut => Finish::Truncated,
+            _ if was_truncated => Finish::Truncated,
             "pause_turn" => {
-                reply.parts.push(self.turn.keep(PAUSED, true.into()));
+                reply.parts.push(self.turn.opaque_part(PAUSED, true.into()));
                 Finish::Paused
             }
             "end_turn" | "stop_sequence" | "tool_use" => Finish::Complete,

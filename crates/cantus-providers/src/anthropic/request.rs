@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use super::{Anthropic, PAUSED};
 use crate::{
     ToolChoice,
-    client::Turn,
-    history::{self, Piece},
+    client::ProviderTurn,
+    history::{self, WirePart},
     json::patch,
     schema::{Dialect, Tool, is_plain, wire_name},
 };
 
 const DEFAULT_MAX_TOKENS: usize = 8192;
 
-pub(super) fn body(model: &Anthropic, turn: &Turn<'_>) -> Value {
+pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });
     let cache = model.caching.then(|| json!({ "type": "ephemeral" }));
     let choice = turn.choice.as_ref().map(|choice| match choice {
@@ -61,10 +61,10 @@ fn declaration(tool: &Tool, strict: bool) -> Value {
     declaration
 }
 
-fn messages(turn: &Turn<'_>) -> Vec<Value> {
+fn messages(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     // Models refuse to go on from their own finished turn, so that gets a user's turn after it.
-    let go_on = || ("user", Vec::from_iter(text_block("Continue.")));
+    let continue_turn = || ("user", Vec::from_iter(text_block("Continue.")));
     let mut awaits_user = false;
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
         let blocks: Vec<_> = pieces.into_iter().filter_map(block).collect();
@@ -72,7 +72,7 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
             continue;
         }
         let is_assistant = history::is_assistant(message);
-        turns.extend((is_assistant && awaits_user).then(go_on));
+        turns.extend((is_assistant && awaits_user).then(continue_turn));
         awaits_user = is_assistant && !is_paused(message);
         let role = if is_assistant { "assistant" } else { "user" };
         match turns.last_mut() {
@@ -80,7 +80,7 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
             _ => turns.push((role, blocks)),
         }
     }
-    turns.extend(awaits_user.then(go_on));
+    turns.extend(awaits_user.then(continue_turn));
     turns.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect()
 }
 
@@ -88,22 +88,22 @@ fn is_paused(message: &Message) -> bool {
     matches!(message.parts.last(), Some(Part::Opaque(mark)) if mark.data[PAUSED] == true)
 }
 
-fn block(piece: Piece<'_>) -> Option<Value> {
+fn block(piece: WirePart<'_>) -> Option<Value> {
     Some(match piece {
-        Piece::Text(text, attached) => {
+        WirePart::Text(text, attached) => {
             let mut block = text_block(&text)?;
             patch(&mut block, attached.cloned().unwrap_or_else(|| json!({})));
             block
         }
-        Piece::Image(image) => image_block(image),
-        Piece::Item(block) => block.clone(),
-        Piece::Call(call, _) => json!({
+        WirePart::Image(image) => image_block(image),
+        WirePart::Item(block) => block.clone(),
+        WirePart::Call(call, _) => json!({
             "type": "tool_use",
             "id": call_id(&call.id),
             "name": wire_name(&call.name),
             "input": history::arguments(call),
         }),
-        Piece::Result(result) => result_block(&result),
+        WirePart::Result(result) => result_block(&result),
     })
 }
 

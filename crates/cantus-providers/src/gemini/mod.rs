@@ -7,17 +7,17 @@ use cantus_core::model::{Deltas, ModelError, Reply, Request};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::{
-    client::{Client, impl_model},
+    client::{ModelClient, impl_model},
     settings::model_setters,
-    transport::Service,
+    transport::Provider,
 };
 
-const SERVICE: Service = Service {
+const PROVIDER: Provider = Provider {
     name: "gemini",
     base_url: Some("https://generativelanguage.googleapis.com"),
     base_url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
     bare_host_port: None,
-    complete: |url| {
+    complete_url: |url| {
         if !url.path().contains("/v1") {
             url.set_path(&format!("{}/v1beta", url.path().trim_end_matches('/')));
         }
@@ -40,14 +40,16 @@ const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#')
 /// ```
 #[derive(Clone, Debug)]
 pub struct Gemini {
-    client: Client,
+    client: ModelClient,
 }
 
 impl Gemini {
     /// A model of the Gemini API, with the key in `GEMINI_API_KEY` or `GOOGLE_API_KEY`.
     /// `GOOGLE_GEMINI_BASE_URL` moves it elsewhere.
     pub fn new(model: impl Into<String>) -> Self {
-        Self { client: Client::new(&SERVICE, model.into().trim_start_matches("models/").into()) }
+        Self {
+            client: ModelClient::new(&PROVIDER, model.into().trim_start_matches("models/").into()),
+        }
     }
 
     model_setters!();
@@ -59,7 +61,7 @@ impl Gemini {
         let method =
             if turn.streams() { "streamGenerateContent?alt=sse" } else { "generateContent" };
         let path = format!("models/{model}:{method}");
-        turn.send(&path, request::body(&turn), || reply::Candidate::new(&turn)).await
+        turn.send(&path, request::body(&turn), || reply::CandidateParser::new(&turn)).await
     }
 }
 

@@ -5,17 +5,17 @@ use cantus_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    client::Turn,
+    client::ProviderTurn,
     history::{ITEM, ON_CALL, ON_TEXT},
     json::{append, arguments_text, count, items, patch, pick, text},
-    transport::{Fault, Reader},
+    transport::{AttemptError, ResponseParser},
 };
 
 const SIGNATURE: &str = "thoughtSignature";
 
 /// Each event of a stream has the shape of a whole response.
-pub(super) struct Candidate<'a> {
-    turn: &'a Turn<'a>,
+pub(super) struct CandidateParser<'a> {
+    turn: &'a ProviderTurn<'a>,
     parts: Vec<Value>,
     /// Why the model stopped, and the server's explanation.
     stop: Option<(String, String)>,
@@ -23,25 +23,25 @@ pub(super) struct Candidate<'a> {
     usage: Option<Usage>,
 }
 
-impl<'a> Candidate<'a> {
-    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+impl<'a> CandidateParser<'a> {
+    pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
         Self { turn, parts: Vec::new(), stop: None, was_blocked: false, usage: None }
     }
 
     fn add(&mut self, part: &Value) {
         let (said, is_thought) = (text(&part["text"]), part["thought"] == true);
         if is_thought {
-            self.turn.show_reasoning(said)
+            self.turn.emit_reasoning(said)
         } else {
-            self.turn.show_text(said)
+            self.turn.emit_text(said)
         }
         // A signature belongs to the part that it came on, so only unsigned texts run together.
         let is_unsigned_text = |part: &Value| part["text"].is_string() && part[SIGNATURE].is_null();
-        let runs_on =
+        let can_merge =
             |last: &Value| is_unsigned_text(last) && (last["thought"] == true) == is_thought;
         match self.parts.last_mut() {
             _ if is_unsigned_text(part) && said.is_empty() => {}
-            Some(last) if is_unsigned_text(part) && runs_on(last) => {
+            Some(last) if is_unsigned_text(part) && can_merge(last) => {
                 append(&mut last["text"], said)
             }
             _ => self.parts.push(part.clone()),
@@ -55,14 +55,14 @@ fn stated(reason: &Value) -> Option<String> {
     (!reason.is_empty() && !reason.ends_with("_UNSPECIFIED")).then(|| reason.to_owned())
 }
 
-impl Reader for Candidate<'_> {
+impl ResponseParser for CandidateParser<'_> {
     type Output = Reply;
 
-    fn whole(&mut self, body: Value) -> Result<(), Fault> {
-        self.event(body)
+    fn parse_body(&mut self, body: Value) -> Result<(), AttemptError> {
+        self.parse_event(body)
     }
 
-    fn event(&mut self, event: Value) -> Result<(), Fault> {
+    fn parse_event(&mut self, event: Value) -> Result<(), AttemptError> {
         let usage = &event["usageMetadata"];
         if let Some(prompt) = usage["promptTokenCount"].as_u64() {
             let input = prompt.saturating_add(count(&usage["toolUsePromptTokenCount"]));
@@ -84,7 +84,7 @@ impl Reader for Candidate<'_> {
         Ok(())
     }
 
-    fn finish(self) -> Result<Option<Reply>, Fault> {
+    fn finish(self) -> Result<Option<Reply>, AttemptError> {
         let Some((reason, explanation)) = self.stop else { return Ok(None) };
         let mut parts = Vec::new();
         for part in self.parts {
@@ -95,12 +95,12 @@ impl Reader for Candidate<'_> {
                 patch(&mut attached, json!({ "id": function["id"] }));
                 let arguments = arguments_text(&function["args"]);
                 let call = Call::new(text(&function["id"]), text(&function["name"]), arguments);
-                parts.extend([self.turn.keep(ON_CALL, attached), Part::Call(call)]);
+                parts.extend([self.turn.opaque_part(ON_CALL, attached), Part::Call(call)]);
             } else if !said.is_empty() && part["thought"] != true {
-                parts.extend(part.get(SIGNATURE).map(|_| self.turn.keep(ON_TEXT, attached)));
+                parts.extend(part.get(SIGNATURE).map(|_| self.turn.opaque_part(ON_TEXT, attached)));
                 parts.push(Part::Text(said.to_owned()));
             } else if part.as_object().is_some_and(|fields| !fields.is_empty()) {
-                parts.push(self.turn.keep(ITEM, part));
+                parts.push(self.turn.opaque_part(ITEM, part));
             }
         }
 
@@ -112,7 +112,7 @@ impl Reader for Candidate<'_> {
             "STOP" => Finish::Complete,
             "MAX_TOKENS" | "CONTINUATION" => Finish::Truncated,
             "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" => {
-                return Err(Fault::botched(&format!("{reason} {explanation}")));
+                return Err(AttemptError::discarded(&format!("{reason} {explanation}")));
             }
             "BLOCKLIST"
             | "ESCALATION"

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use crate::{
     ToolChoice,
-    client::Turn,
-    history::{self, Piece, UNSIGNED},
+    client::ProviderTurn,
+    history::{self, PLACEHOLDER_SIGNATURE, WirePart},
     json::patch,
     schema::{Tool, wire_name},
 };
 
-pub(super) fn body(turn: &Turn<'_>) -> Value {
+pub(super) fn body(turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "contents": contents(turn) });
     if !turn.request.system.is_empty() {
         body["systemInstruction"] = json!({ "parts": [{ "text": turn.request.system }] });
@@ -39,7 +39,7 @@ fn declaration(tool: &Tool) -> Value {
     json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema })
 }
 
-fn generation_config(turn: &Turn<'_>) -> Value {
+fn generation_config(turn: &ProviderTurn<'_>) -> Value {
     let mut config = json!({});
     let level = turn.settings.reasoning_effort.as_ref().map(|effort| effort.to_uppercase());
     let settings = json!({
@@ -57,7 +57,7 @@ fn generation_config(turn: &Turn<'_>) -> Value {
     config
 }
 
-fn contents(turn: &Turn<'_>) -> Vec<Value> {
+fn contents(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut contents = Vec::new();
     // The ids that this server gave, by the id in the history. It wants no others back.
     let mut given_ids = HashMap::new();
@@ -66,18 +66,18 @@ fn contents(turn: &Turn<'_>) -> Vec<Value> {
         let mut is_first_call = true;
         for piece in pieces {
             parts.push(match piece {
-                Piece::Text(text, attached) => {
+                WirePart::Text(text, attached) => {
                     let mut part = json!({ "text": text });
                     patch(&mut part, attached.cloned().unwrap_or_else(|| json!({})));
                     part
                 }
-                Piece::Image(image) => image_part(image),
-                Piece::Item(part) => part.clone(),
-                Piece::Call(call, attached) => {
+                WirePart::Image(image) => image_part(image),
+                WirePart::Item(part) => part.clone(),
+                WirePart::Call(call, attached) => {
                     given_ids.insert(call.id.as_str(), attached.map(|fields| &fields["id"]));
                     call_part(call, attached, std::mem::take(&mut is_first_call))
                 }
-                Piece::Result(result) => {
+                WirePart::Result(result) => {
                     result_images.extend(history::images(&result.parts).map(image_part));
                     response_part(&result, given_ids.remove(result.id.as_str()).flatten())
                 }
@@ -100,7 +100,7 @@ fn call_part(call: &Call, attached: Option<&Value>, is_first: bool) -> Value {
         Some(own) => {
             json!({ "functionCall": { "id": own["id"] }, "thoughtSignature": own["thoughtSignature"] })
         }
-        None => json!({ "thoughtSignature": is_first.then_some(UNSIGNED) }),
+        None => json!({ "thoughtSignature": is_first.then_some(PLACEHOLDER_SIGNATURE) }),
     };
     patch(&mut part, fields);
     part

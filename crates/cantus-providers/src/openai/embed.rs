@@ -12,7 +12,7 @@ use super::{AZURE, COMPATIBLE, OLLAMA, OPENAI};
 use crate::{
     json::patch,
     settings::endpoint_setters,
-    transport::{Endpoint, Fault, Reader, Service},
+    transport::{AttemptError, Endpoint, Provider, ResponseParser},
 };
 
 /// Embeds texts through `/embeddings`, at OpenAI or on a compatible server. Its constructors find
@@ -49,10 +49,10 @@ impl OpenAiEmbedder {
         Self::at(&COMPATIBLE, model.into()).with_base_url(base_url)
     }
 
-    fn at(service: &'static Service, model: String) -> Self {
+    fn at(provider: &'static Provider, model: String) -> Self {
         Self {
-            endpoint: Endpoint::new(service),
-            name: format!("{}:{model}", service.name),
+            endpoint: Endpoint::new(provider),
+            name: format!("{}:{model}", provider.name),
             model,
             dimensions: None,
             batch_size: 32,
@@ -92,8 +92,8 @@ impl OpenAiEmbedder {
         let input: Vec<_> = input.map(|text| format!("{prefix}{text}")).collect();
         let mut body = json!({ "model": self.model, "input": input, "encoding_format": "float" });
         patch(&mut body, json!({ "dimensions": self.dimensions }));
-        let reader = || Vectors { wanted: texts.len(), data: None };
-        self.endpoint.post("embeddings", body, reader, || true).await
+        let parser = || Vectors { wanted: texts.len(), data: None };
+        self.endpoint.post("embeddings", body, parser, || true).await
     }
 }
 
@@ -144,23 +144,23 @@ struct Embedding {
     embedding: Vec<f32>,
 }
 
-impl Reader for Vectors {
+impl ResponseParser for Vectors {
     type Output = Vec<Vec<f32>>;
 
-    fn whole(&mut self, body: Value) -> Result<(), Fault> {
+    fn parse_body(&mut self, body: Value) -> Result<(), AttemptError> {
         self.data = Vec::deserialize(&body["data"]).ok();
         Ok(())
     }
 
-    fn event(&mut self, event: Value) -> Result<(), Fault> {
-        self.whole(event)
+    fn parse_event(&mut self, event: Value) -> Result<(), AttemptError> {
+        self.parse_body(event)
     }
 
-    fn finish(self) -> Result<Option<Self::Output>, Fault> {
+    fn finish(self) -> Result<Option<Self::Output>, AttemptError> {
         let Some(mut data) = self.data else { return Ok(None) };
         if data.len() != self.wanted {
             let message = format!("{} vectors came for {} texts", data.len(), self.wanted);
-            return Err(Fault::new(ModelErrorKind::InvalidReply, message));
+            return Err(AttemptError::new(ModelErrorKind::InvalidReply, message));
         }
         data.sort_by_key(|item| item.index);
         Ok(Some(data.into_iter().map(|item| item.embedding).collect()))

@@ -2,8 +2,8 @@
 
 mod chat;
 mod embed;
-mod mend;
 mod responses;
+mod workarounds;
 
 use cantus_core::{
     Call, Image,
@@ -13,29 +13,29 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 pub use self::embed::OpenAiEmbedder;
-use self::mend::Mends;
+use self::workarounds::Workarounds;
 use crate::{
     ToolChoice,
-    client::{Client, Turn, impl_model},
+    client::{ModelClient, ProviderTurn, impl_model},
     json::patch,
     schema::{Dialect, Tool},
     settings::model_setters,
-    transport::Service,
+    transport::Provider,
 };
 
-const COMPATIBLE: Service = Service {
+const COMPATIBLE: Provider = Provider {
     name: "openai",
     base_url: None,
     base_url_variable: None,
     bare_host_port: None,
-    complete: |url| default_path(url, "/v1"),
+    complete_url: |url| default_path(url, "/v1"),
     domains: &[],
     key_variables: &[],
     key_header: None,
     headers: &[],
 };
 
-const OPENAI: Service = Service {
+const OPENAI: Provider = Provider {
     base_url: Some("https://api.openai.com/v1"),
     base_url_variable: Some("OPENAI_BASE_URL"),
     domains: &[".openai.com"],
@@ -43,17 +43,17 @@ const OPENAI: Service = Service {
     ..COMPATIBLE
 };
 
-const AZURE: Service = Service {
+const AZURE: Provider = Provider {
     name: "azure",
     base_url_variable: Some("AZURE_OPENAI_ENDPOINT"),
-    complete: |url| default_path(url, "/openai/v1"),
+    complete_url: |url| default_path(url, "/openai/v1"),
     domains: &[".azure.com", ".azure.cn", ".azure.us"],
     key_variables: &["AZURE_OPENAI_API_KEY"],
     key_header: Some("api-key"),
     ..COMPATIBLE
 };
 
-const OLLAMA: Service = Service {
+const OLLAMA: Provider = Provider {
     name: "ollama",
     base_url: Some("http://127.0.0.1:11434"),
     base_url_variable: Some("OLLAMA_HOST"),
@@ -79,12 +79,12 @@ fn default_path(url: &mut Url, path: &str) {
 /// ```
 #[derive(Clone, Debug)]
 pub struct OpenAi {
-    client: Client,
+    client: ModelClient,
     uses_responses: bool,
     strict: bool,
     text_calls: bool,
     max_tokens_field: String,
-    mends: Mends,
+    workarounds: Workarounds,
 }
 
 impl OpenAi {
@@ -111,14 +111,14 @@ impl OpenAi {
         Self::at(&COMPATIBLE, model.into(), "max_tokens").with_base_url(base_url)
     }
 
-    fn at(service: &'static Service, model: String, max_tokens_field: &str) -> Self {
+    fn at(provider: &'static Provider, model: String, max_tokens_field: &str) -> Self {
         Self {
-            client: Client::new(service, model),
+            client: ModelClient::new(provider, model),
             uses_responses: false,
             strict: false,
             text_calls: false,
             max_tokens_field: max_tokens_field.into(),
-            mends: Mends::default(),
+            workarounds: Workarounds::default(),
         }
     }
 
@@ -173,7 +173,7 @@ fn declaration(tool: &Tool, schema_key: &str, strict: bool) -> Value {
 }
 
 /// The two APIs differ only in how they name one function.
-fn tool_choice(turn: &Turn<'_>, named: fn(&str) -> Value) -> Option<Value> {
+fn tool_choice(turn: &ProviderTurn<'_>, named: fn(&str) -> Value) -> Option<Value> {
     turn.choice.as_ref().map(|choice| match choice {
         ToolChoice::Auto => "auto".into(),
         ToolChoice::None => "none".into(),
@@ -187,7 +187,7 @@ fn data_url(image: &Image) -> String {
 }
 
 /// Whether a call was cut off although the server did not say so, as vLLM may not.
-fn is_cut(call: &Call, turn: &Turn<'_>, output_tokens: Option<u64>) -> bool {
+fn is_truncated(call: &Call, turn: &ProviderTurn<'_>, output_tokens: Option<u64>) -> bool {
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments);
     let at_limit = |(spent, limit): (u64, usize)| spent >= limit as u64;
     parsed.is_err_and(|error| error.is_eof())

@@ -51,17 +51,17 @@ impl Dialect {
 /// The strict form of a published schema. Maps, tuples and values of any type have none.
 pub(super) fn strict(schema: &Value, dialect: Dialect) -> Option<Value> {
     let mut schema = schema.clone();
-    Tightener { dialect, properties: 0, enum_values: 0 }.visit(&mut schema, 0)?;
+    StrictRewriter { dialect, properties: 0, enum_values: 0 }.visit(&mut schema, 0)?;
     Some(schema)
 }
 
-struct Tightener {
+struct StrictRewriter {
     dialect: Dialect,
     properties: usize,
     enum_values: usize,
 }
 
-impl Tightener {
+impl StrictRewriter {
     fn visit(&mut self, schema: &mut Value, mut level: usize) -> Option<()> {
         self.enum_values += items(&schema["enum"]).len();
         let is_object = schema["type"] == "object";
@@ -70,7 +70,7 @@ impl Tightener {
         if has_any(&INEXPRESSIBLE) || !has_any(&["type", "anyOf", "enum", "const", "$ref"]) {
             return None;
         }
-        self.describe_the_rest(object);
+        self.move_unsupported_to_description(object);
 
         level += usize::from(is_object);
         for child in children(object) {
@@ -89,7 +89,7 @@ impl Tightener {
     }
 
     /// Moves what the provider would refuse into the description. Skills still check it.
-    fn describe_the_rest(&self, object: &mut Map<String, Value>) {
+    fn move_unsupported_to_description(&self, object: &mut Map<String, Value>) {
         let (kept, rest): (Map<_, _>, Map<_, _>) = std::mem::take(object)
             .into_iter()
             .partition(|(keyword, value)| self.dialect.enforces(keyword, value));

@@ -34,7 +34,7 @@ type Fetch = dyn Fn() -> BoxFuture<'static, Result<Credential, String>> + Send +
 #[derive(Clone)]
 pub(crate) enum Auth {
     /// The provider's usual environment variables.
-    Usual,
+    DefaultVariables,
     Variable(String),
     Fixed(Credential),
     Fetched(Arc<Fetch>),

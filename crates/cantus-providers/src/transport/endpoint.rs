@@ -16,14 +16,14 @@ use super::{Auth, Credential, auth::is_secret};
 const ROUTES: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];
 
 /// A provider's conventions.
-pub(crate) struct Service {
+pub(crate) struct Provider {
     pub(crate) name: &'static str,
     pub(crate) base_url: Option<&'static str>,
     pub(crate) base_url_variable: Option<&'static str>,
     /// If set, the base URL may be a bare host, which then has this port by default.
     pub(crate) bare_host_port: Option<u16>,
     /// Adds what users may leave out of a base URL.
-    pub(crate) complete: fn(&mut Url),
+    pub(crate) complete_url: fn(&mut Url),
     /// The ends of the provider's own host names. These hosts need a key; others may not.
     pub(crate) domains: &'static [&'static str],
     pub(crate) key_variables: &'static [&'static str],
@@ -33,7 +33,7 @@ pub(crate) struct Service {
 }
 
 #[derive(Clone)]
-pub(crate) struct Options {
+pub(crate) struct EndpointOptions {
     pub(crate) base_url: Option<String>,
     pub(crate) auth: Auth,
     pub(crate) headers: Vec<(String, String)>,
@@ -45,27 +45,27 @@ pub(crate) struct Options {
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
-    pub(super) service: &'static Service,
-    pub(super) options: Options,
+    pub(super) provider: &'static Provider,
+    pub(super) options: EndpointOptions,
     http: OnceCell<reqwest::Client>,
 }
 
 impl Endpoint {
-    pub(crate) fn new(service: &'static Service) -> Self {
-        let base_url = service.base_url_variable.and_then(variable);
-        let options = Options {
-            base_url: base_url.or(service.base_url.map(Into::into)),
-            auth: Auth::Usual,
+    pub(crate) fn new(provider: &'static Provider) -> Self {
+        let base_url = provider.base_url_variable.and_then(variable);
+        let options = EndpointOptions {
+            base_url: base_url.or(provider.base_url.map(Into::into)),
+            auth: Auth::DefaultVariables,
             headers: Vec::new(),
             proxy: None,
             retries: 2,
             connect_timeout: Duration::from_secs(5),
             idle_timeout: Duration::from_secs(600),
         };
-        Self { service, options, http: OnceCell::new() }
+        Self { provider, options, http: OnceCell::new() }
     }
 
-    pub(crate) fn edit(&mut self) -> &mut Options {
+    pub(crate) fn edit(&mut self) -> &mut EndpointOptions {
         self.http.take();
         &mut self.options
     }
@@ -77,8 +77,8 @@ impl Endpoint {
     }
 
     /// Whether this is the provider's own service, and not a server that imitates it.
-    pub(crate) fn is_providers_own(&self) -> bool {
-        let is_own = |host: &str| self.service.domains.iter().any(|end| host.ends_with(end));
+    pub(crate) fn is_official_host(&self) -> bool {
+        let is_own = |host: &str| self.provider.domains.iter().any(|end| host.ends_with(end));
         self.base().is_ok_and(|url| url.host_str().is_some_and(is_own))
     }
 
@@ -90,10 +90,10 @@ impl Endpoint {
 
     pub(super) fn base(&self) -> Result<Url, ModelError> {
         let Some(text) = self.options.base_url.as_deref().map(str::trim) else {
-            let variable = self.service.base_url_variable.unwrap_or_default();
+            let variable = self.provider.base_url_variable.unwrap_or_default();
             return Err(invalid(format!("no base URL: set {variable}")));
         };
-        let text = match self.service.bare_host_port {
+        let text = match self.provider.bare_host_port {
             Some(_) if !text.contains("://") && text.contains(':') => format!("http://{text}"),
             Some(port) if !text.contains("://") => format!("http://{text}:{port}"),
             _ => text.to_owned(),
@@ -107,7 +107,7 @@ impl Endpoint {
         let path =
             ROUTES.iter().find_map(|route| path.strip_suffix(route)).unwrap_or(path).to_owned();
         url.set_path(&path);
-        (self.service.complete)(&mut url);
+        (self.provider.complete_url)(&mut url);
         Ok(url)
     }
 
@@ -134,11 +134,11 @@ impl Endpoint {
             Auth::Fetched(_) => None,
             Auth::Fixed(credential) => return Ok(Some(credential.clone())),
             Auth::Variable(name) => Some(variable(name).ok_or_else(|| missing(name.clone()))?),
-            Auth::Usual => {
-                let key = self.service.key_variables.iter().find_map(|name| variable(name));
+            Auth::DefaultVariables => {
+                let key = self.provider.key_variables.iter().find_map(|name| variable(name));
                 let has_own = self.options.headers.iter().any(|(name, _)| is_secret(name));
-                if key.is_none() && !has_own && self.is_providers_own() {
-                    return Err(missing(self.service.key_variables.join(" or ")));
+                if key.is_none() && !has_own && self.is_official_host() {
+                    return Err(missing(self.provider.key_variables.join(" or ")));
                 }
                 key
             }
@@ -157,9 +157,9 @@ impl Endpoint {
             headers.try_insert(name, value).map(drop).map_err(full)
         };
         set(CONTENT_TYPE.as_str(), "application/json")?;
-        self.service.headers.iter().try_for_each(|(name, value)| set(name, value))?;
+        self.provider.headers.iter().try_for_each(|(name, value)| set(name, value))?;
         if let Some(Credential { secret, is_bearer }) = credential {
-            match self.service.key_header {
+            match self.provider.key_header {
                 Some(name) if !is_bearer => set(name, secret)?,
                 _ => set(AUTHORIZATION.as_str(), &format!("Bearer {secret}"))?,
             }
@@ -222,12 +222,12 @@ mod tests {
 
     #[test]
     fn a_providers_own_server_is_not_asked_without_a_key() {
-        const ON_LOOPBACK: Service = Service {
+        const ON_LOOPBACK: Provider = Provider {
             name: "test",
             base_url: Some("http://127.0.0.1:1"),
             base_url_variable: None,
             bare_host_port: None,
-            complete: |_| {},
+            complete_url: |_| {},
             domains: &["127.0.0.1"],
             key_variables: &["CANTUS_UNSET", "CANTUS_UNSET_TOO"],
             key_header: None,

@@ -1,8 +1,8 @@
 //! What all providers share below their wire formats: addresses, keys, retries and timeouts.
 
+mod attempt_error;
 mod auth;
 mod endpoint;
-mod fault;
 mod redact;
 mod retry;
 mod sse;
@@ -16,9 +16,9 @@ use serde_json::Value;
 pub use self::auth::Credential;
 use self::sse::{Event, Events};
 pub(crate) use self::{
+    attempt_error::AttemptError,
     auth::Auth,
-    endpoint::{Endpoint, Service},
-    fault::Fault,
+    endpoint::{Endpoint, Provider},
 };
 use crate::json::canonical;
 
@@ -27,32 +27,32 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// Builds a value from one answer of a server, which comes whole or as events.
-pub(crate) trait Reader: Send {
+pub(crate) trait ResponseParser: Send {
     type Output;
 
     /// Takes an answer that was not streamed.
-    fn whole(&mut self, body: Value) -> Result<(), Fault>;
+    fn parse_body(&mut self, body: Value) -> Result<(), AttemptError>;
 
     /// Takes the data of one event.
-    fn event(&mut self, event: Value) -> Result<(), Fault>;
+    fn parse_event(&mut self, event: Value) -> Result<(), AttemptError>;
 
     /// Whether the last event has come, for formats that mark it other than by `[DONE]`.
-    fn is_over(&self) -> bool {
+    fn is_done(&self) -> bool {
         false
     }
 
     /// The value, or `None` if the answer stopped short of its end.
-    fn finish(self) -> Result<Option<Self::Output>, Fault>;
+    fn finish(self) -> Result<Option<Self::Output>, AttemptError>;
 }
 
 impl Endpoint {
     /// Posts `body` until an attempt succeeds or another would not help. Dropping the future
     /// closes the connection, or ends the wait between attempts.
-    pub(crate) async fn post<R: Reader>(
+    pub(crate) async fn post<R: ResponseParser>(
         &self,
         path: &str,
         body: Value,
-        reader: impl Fn() -> R,
+        parser: impl Fn() -> R,
         may_retry: impl Fn() -> bool,
     ) -> Result<R::Output, ModelError> {
         let url = self.url(path)?;
@@ -62,12 +62,12 @@ impl Endpoint {
             let credential = self.credential().await?;
             let headers = self.headers(credential.as_ref())?;
             let request = self.http().await?.post(url.clone()).headers(headers).body(body.clone());
-            let fault = match self.attempt(request, reader()).await {
+            let failure = match self.attempt(request, parser()).await {
                 Ok(output) => return Ok(output),
-                Err(fault) => fault,
+                Err(failure) => failure,
             };
-            let wait = retry::delay(fault.retry_after, retries).filter(|_| fault.is_transient);
-            let error = self.error(fault, credential.as_ref());
+            let wait = retry::delay(failure.retry_after, retries).filter(|_| failure.is_transient);
+            let error = self.error(failure, credential.as_ref());
             let Some(wait) = wait.filter(|_| retries < self.options.retries && may_retry()) else {
                 return Err(error);
             };
@@ -77,36 +77,41 @@ impl Endpoint {
         }
     }
 
-    async fn attempt<R: Reader>(
+    async fn attempt<R: ResponseParser>(
         &self,
         request: RequestBuilder,
-        mut reader: R,
-    ) -> Result<R::Output, Fault> {
+        mut parser: R,
+    ) -> Result<R::Output, AttemptError> {
         let idle = self.options.idle_timeout;
-        let mut body = Body { response: unless_idle(idle, request.send()).await?, idle, size: 0 };
+        let mut body =
+            Body { response: with_idle_timeout(idle, request.send()).await?, idle, size: 0 };
         let status = body.response.status();
         if !status.is_success() {
             // The status says enough, even if the body breaks off.
-            let bytes = body.start(MAX_ERROR_BYTES).await;
-            return Err(Fault::from_response(status, body.response.headers(), &bytes));
+            let bytes = body.read_prefix(MAX_ERROR_BYTES).await;
+            return Err(AttemptError::from_response(status, body.response.headers(), &bytes));
         }
         // Servers answer whole although asked to stream, and mislabel both kinds of answer. So every
         // body is read as a stream, in which a whole answer is lines that belong to no event.
         let mut events = Events::default();
-        let broken = body.read_events(&mut events, &mut reader).await?;
+        let broken = body.read_events(&mut events, &mut parser).await?;
         let stray = events.stray();
         if let Some(error) = stray.strip_prefix(b"error:") {
-            return Err(Fault::in_stream(error));
+            return Err(AttemptError::in_stream(error));
         }
         if events.were_none() && !stray.is_empty() {
-            reader.whole(parse(stray).map_err(|fault| broken.unwrap_or(fault))?)?;
-            return reader.finish()?.ok_or_else(|| Fault::invalid("it holds no reply", stray));
+            parser.parse_body(parse(stray).map_err(|failure| broken.unwrap_or(failure))?)?;
+            return parser
+                .finish()?
+                .ok_or_else(|| AttemptError::invalid("it holds no reply", stray));
         }
-        if let Some(fault) = Fault::in_json(&serde_json::from_slice(stray).unwrap_or_default()) {
-            return Err(fault);
+        if let Some(failure) =
+            AttemptError::in_json(&serde_json::from_slice(stray).unwrap_or_default())
+        {
+            return Err(failure);
         }
-        let closed = || Fault::unavailable("the connection closed before the reply ended");
-        reader.finish()?.ok_or_else(|| broken.unwrap_or_else(closed))
+        let closed = || AttemptError::unavailable("the connection closed before the reply ended");
+        parser.finish()?.ok_or_else(|| broken.unwrap_or_else(closed))
     }
 }
 
@@ -117,18 +122,18 @@ struct Body {
 }
 
 impl Body {
-    async fn next(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, Fault> {
-        let chunk = unless_idle(self.idle, self.response.chunk()).await?;
+    async fn next(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, AttemptError> {
+        let chunk = with_idle_timeout(self.idle, self.response.chunk()).await?;
         self.size += chunk.as_ref().map_or(0, |chunk| chunk.len());
         if self.size > MAX_REPLY_BYTES {
             let message = format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
-            return Err(Fault::new(ModelErrorKind::InvalidReply, message));
+            return Err(AttemptError::new(ModelErrorKind::InvalidReply, message));
         }
         Ok(chunk)
     }
 
     /// As much as can be read, until there is `enough`.
-    async fn start(&mut self, enough: usize) -> Vec<u8> {
+    async fn read_prefix(&mut self, enough: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         while bytes.len() < enough
             && let Ok(Some(chunk)) = self.next().await
@@ -138,13 +143,13 @@ impl Body {
         bytes
     }
 
-    /// Feeds `reader` to the end of the stream. Gives what broke the connection, if anything did:
+    /// Feeds `parser` to the end of the stream. Gives what broke the connection, if anything did:
     /// that matters only if the reply is not complete.
     async fn read_events(
         &mut self,
         events: &mut Events,
-        reader: &mut impl Reader,
-    ) -> Result<Option<Fault>, Fault> {
+        parser: &mut impl ResponseParser,
+    ) -> Result<Option<AttemptError>, AttemptError> {
         let broken = loop {
             let chunk = match self.next().await {
                 Ok(Some(chunk)) => chunk,
@@ -154,8 +159,8 @@ impl Body {
                 if event.data.trim_ascii() == b"[DONE]" {
                     return Ok(None);
                 }
-                deliver(&event, reader)?;
-                if reader.is_over() {
+                deliver(&event, parser)?;
+                if parser.is_done() {
                     return Ok(None);
                 }
             }
@@ -164,37 +169,37 @@ impl Body {
         if let Some(last) = events.end()
             && serde_json::from_slice::<Value>(&last.data).is_ok()
         {
-            deliver(&last, reader)?;
+            deliver(&last, parser)?;
         }
         Ok(broken)
     }
 }
 
-fn deliver(event: &Event, reader: &mut impl Reader) -> Result<(), Fault> {
+fn deliver(event: &Event, parser: &mut impl ResponseParser) -> Result<(), AttemptError> {
     match event.name.as_slice() {
-        b"error" => Err(Fault::in_stream(&event.data)),
+        b"error" => Err(AttemptError::in_stream(&event.data)),
         b"ping" => Ok(()),
-        _ => reader.event(parse(&event.data)?),
+        _ => parser.parse_event(parse(&event.data)?),
     }
 }
 
 /// Parses what came with a status of 200, which may be an error all the same.
-fn parse(bytes: &[u8]) -> Result<Value, Fault> {
+fn parse(bytes: &[u8]) -> Result<Value, AttemptError> {
     let value = serde_json::from_slice(bytes)
-        .map_err(|error| Fault::invalid(&format!("it is not JSON ({error})"), bytes))?;
-    match Fault::in_json(&value) {
-        Some(fault) => Err(fault),
+        .map_err(|error| AttemptError::invalid(&format!("it is not JSON ({error})"), bytes))?;
+    match AttemptError::in_json(&value) {
+        Some(failure) => Err(failure),
         None if value.is_object() => Ok(value),
-        None => Err(Fault::invalid("it is not a JSON object", bytes)),
+        None => Err(AttemptError::invalid("it is not a JSON object", bytes)),
     }
 }
 
-async fn unless_idle<T>(
+async fn with_idle_timeout<T>(
     idle: Duration,
     read: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Fault> {
+) -> Result<T, AttemptError> {
     match tokio::time::timeout(idle, read).await {
-        Ok(result) => result.map_err(Fault::from_connection),
-        Err(_) => Err(Fault::unavailable(format!("the server sent nothing for {idle:?}"))),
+        Ok(result) => result.map_err(AttemptError::from_connection),
+        Err(_) => Err(AttemptError::unavailable(format!("the server sent nothing for {idle:?}"))),
     }
 }

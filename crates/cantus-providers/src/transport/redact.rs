@@ -4,7 +4,7 @@ use cantus_core::model::{ModelError, ModelErrorKind as Kind};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{Credential, Endpoint, Fault, auth::is_secret};
+use super::{AttemptError, Credential, Endpoint, auth::is_secret};
 use crate::json::shorten;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -13,27 +13,31 @@ const MIN_SECRET_BYTES: usize = 4;
 
 impl Endpoint {
     /// The error that callers see, with no secret in it: servers repeat keys in their messages.
-    pub(super) fn error(&self, fault: Fault, credential: Option<&Credential>) -> ModelError {
-        let mut message = fault.message;
+    pub(super) fn error(
+        &self,
+        failure: AttemptError,
+        credential: Option<&Credential>,
+    ) -> ModelError {
+        let mut message = failure.message;
         for secret in self.secrets(credential) {
             message = message.replace(&secret, "[redacted]");
         }
         message = shorten(&message, MAX_MESSAGE_CHARS);
-        if fault.source.is_some() {
+        if failure.source.is_some() {
             message = format!("{}: {message}", self.server().unwrap_or_default());
         } else if let (Kind::Authentication, None, [name, ..]) =
-            (fault.kind, credential, self.service.key_variables)
+            (failure.kind, credential, self.provider.key_variables)
         {
             message = format!("{message} (no key was sent: set {name})");
         }
-        let mut error = ModelError::new(fault.kind, message);
-        if let Some(status) = fault.status {
+        let mut error = ModelError::new(failure.kind, message);
+        if let Some(status) = failure.status {
             error = error.with_status(status);
         }
-        if let Some(delay) = fault.retry_after {
+        if let Some(delay) = failure.retry_after {
             error = error.with_retry_after(delay);
         }
-        fault.source.into_iter().fold(error, ModelError::with_source)
+        failure.source.into_iter().fold(error, ModelError::with_source)
     }
 
     /// Longest first, as one may hold another.

@@ -3,8 +3,8 @@
 #![cfg(all(feature = "anthropic", feature = "gemini", feature = "openai"))]
 
 mod case;
+mod corrupted;
 mod embedder;
 mod mock;
-mod spoiled;
 mod transport;
 mod wire;

@@ -1,6 +1,6 @@
 //! Splits a request into the things that it asks for.
 
-const JOINTS: [&str; 17] = [
+const SEPARATORS: [&str; 17] = [
     ". ", "? ", "! ", "; ", ", ", "\n", " and ", " then ", "。", "？", "！", "；", "，", "並",
     "并", "然後", "然后",
 ];
@@ -11,7 +11,7 @@ const CONDITIONS: [&str; 9] =
 const NEGATIONS: [&str; 10] =
     [" not ", " no ", " never ", " without ", "n't ", "n’t ", "不", "別", "别", "勿"];
 /// These stand for something that an earlier clause named, or found.
-const POINTERS: [&str; 15] = [
+const PRONOUNS: [&str; 15] = [
     "there", "it", "that", "them", "him", "her", "那裡", "那里", "那邊", "那边", "當地", "当地",
     "它", "他", "她",
 ];
@@ -30,11 +30,11 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
         let here = |text: &&&str| !text.is_empty() && request[at..].starts_with(**text);
         if let Some(value) = values.iter().find(here) {
             at += value.len();
-        } else if let Some(joint) = JOINTS.iter().find(here) {
+        } else if let Some(separator) = SEPARATORS.iter().find(here) {
             // A sentence keeps its mark.
             let mark = if ".?!。？！".contains(next) { next.len_utf8() } else { 0 };
             clauses.push(request[start..at + mark].trim());
-            at += joint.len();
+            at += separator.len();
             start = at;
         } else {
             at += next.len_utf8();
@@ -52,6 +52,6 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
 }
 
 /// Whether `value` only refers to another. Case counts, since "It" and "IT" are names.
-pub(super) fn points_back(value: &str) -> bool {
-    POINTERS.contains(&value)
+pub(super) fn is_pronoun(value: &str) -> bool {
+    PRONOUNS.contains(&value)
 }

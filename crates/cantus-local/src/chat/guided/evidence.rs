@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 /// Words that two texts share by chance.
-const COMMON: [&str; 12] =
+const STOP_WORDS: [&str; 12] =
     ["a", "an", "and", "for", "i", "in", "is", "of", "on", "the", "to", "you"];
 /// Words that start with this many of the same letters count as one.
-const STEM: usize = 4;
+const STEM_LEN: usize = 4;
 /// Each number, and the words that say it. "Next month" is one month.
 const NUMBER_WORDS: [(f64, &str); 30] = [
     (0.0, "zero 零"),
@@ -64,26 +64,26 @@ impl Evidence {
     }
 
     /// Whether any part of `value` is in the text.
-    pub(super) fn shows(&self, value: &Value) -> bool {
+    pub(super) fn mentions_any(&self, value: &Value) -> bool {
         match value {
             Value::Null | Value::Bool(_) => false,
             Value::Number(number) => number.as_f64().is_some_and(|number| self.has_number(number)),
             Value::String(text) => words(text).iter().any(|word| self.has_word(word)),
-            Value::Array(items) => items.iter().any(|item| self.shows(item)),
-            Value::Object(fields) => fields.values().any(|field| self.shows(field)),
+            Value::Array(items) => items.iter().any(|item| self.mentions_any(item)),
+            Value::Object(fields) => fields.values().any(|field| self.mentions_any(field)),
         }
     }
 
     /// Whether all of `value` is in the text, or is of a kind that no text spells out.
-    pub(super) fn spells_out(&self, value: &Value) -> bool {
+    pub(super) fn mentions_all(&self, value: &Value) -> bool {
         match value {
             Value::Null | Value::Bool(_) => true,
-            Value::Number(_) => self.shows(value),
+            Value::Number(_) => self.mentions_any(value),
             Value::String(text) => {
-                self.shows(value) && words(text).iter().all(|word| self.has_word(word))
+                self.mentions_any(value) && words(text).iter().all(|word| self.has_word(word))
             }
-            Value::Array(items) => items.iter().all(|item| self.spells_out(item)),
-            Value::Object(fields) => fields.values().all(|field| self.spells_out(field)),
+            Value::Array(items) => items.iter().all(|item| self.mentions_all(item)),
+            Value::Object(fields) => fields.values().all(|field| self.mentions_all(field)),
         }
     }
 
@@ -99,7 +99,7 @@ impl Evidence {
             return self.has_number(number as f64);
         }
         // A short word may be a code for a longer one, as "en" is for "English".
-        let stem: String = word.chars().take(STEM).collect();
+        let stem: String = word.chars().take(STEM_LEN).collect();
         self.words.range(stem.clone()..).next().is_some_and(|found| found.starts_with(&stem))
     }
 }
@@ -118,7 +118,7 @@ fn words(text: &str) -> Vec<String> {
             words.push(String::from_iter(run));
         }
     }
-    words.retain(|word| !COMMON.contains(&word.as_str()));
+    words.retain(|word| !STOP_WORDS.contains(&word.as_str()));
     words
 }
 

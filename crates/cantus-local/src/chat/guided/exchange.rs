@@ -5,7 +5,7 @@ use std::fmt::Write;
 use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
 use serde_json::{Map, Value};
 
-use crate::chat::{recalled, schema::spaced};
+use crate::chat::{recalled, schema::python_json};
 
 #[derive(Default)]
 pub(super) struct Exchange<'a> {
@@ -56,12 +56,14 @@ impl<'a> Exchange<'a> {
         for (index, (call, result)) in self.calls.iter().enumerate() {
             // A false start would only lead the answer astray.
             let later = &self.calls[index + 1..];
-            if later.iter().any(|(next, end)| end.failure.is_none() && advises(result, &next.name))
+            if later
+                .iter()
+                .any(|(next, end)| end.failure.is_none() && error_names_skill(result, &next.name))
             {
                 continue;
             }
             let arguments =
-                arguments(call).into_iter().map(|(key, v)| format!("{key}={}", spaced(&v)));
+                arguments(call).into_iter().map(|(key, v)| format!("{key}={}", python_json(&v)));
             let arguments = arguments.collect::<Vec<_>>().join(", ");
             let verb = if result.failure.is_some() { "failed:" } else { "gave" };
             let _ = writeln!(text, "{}({arguments}) {verb} {}", call.name, result_text(result));
@@ -95,7 +97,7 @@ pub(super) fn is_same(a: &Call, b: &Call) -> bool {
 }
 
 /// Whether `call` gives a text of `first` to a parameter of another name.
-pub(super) fn echoes(call: &Call, first: &Call) -> bool {
+pub(super) fn copies_argument(call: &Call, first: &Call) -> bool {
     let given = arguments(first);
     arguments(call).iter().any(|(key, value)| {
         value.is_string()
@@ -105,7 +107,7 @@ pub(super) fn echoes(call: &Call, first: &Call) -> bool {
 }
 
 /// Whether `result` is an error that names `skill`. A plain word may be there by chance.
-pub(super) fn advises(result: &CallResult, skill: &str) -> bool {
+pub(super) fn error_names_skill(result: &CallResult, skill: &str) -> bool {
     let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
     result.failure == Some(Failure::Error)
         && skill.contains(['_', '-'])
@@ -117,7 +119,7 @@ fn result_text(result: &CallResult) -> String {
         [Part::Json(value)] => {
             let mut value = value.clone();
             value.sort_all_objects();
-            spaced(&value)
+            python_json(&value)
         }
         _ => result.text(),
     }

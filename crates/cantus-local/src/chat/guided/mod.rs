@@ -4,12 +4,12 @@
 //! both skills and results in view it repeats its call. So each job gets a prompt of its own, and
 //! the choice between them is made here, from the model's own odds.
 
-mod caller;
-mod caution;
+mod call_prompt;
 mod clauses;
 mod evidence;
 mod exchange;
 mod planner;
+mod safe_guess;
 #[cfg(test)]
 mod tests;
 
@@ -20,10 +20,10 @@ use cantus_core::{
 use serde_json::Value;
 
 use self::exchange::Exchange;
-use super::{Chat, reply_of, template::message};
+use super::{Chat, build_reply, template::message};
 use crate::{
-    engine::{Session, Step},
     error::Error,
+    inference::{DecodeStep, InferenceSession},
 };
 
 const INSTRUCTION: &str = "Answer the user briefly from the results given, in the user's language. \
@@ -58,17 +58,17 @@ const CHINESE_EXAMPLES: &[[&str; 2]] = &[
     ],
 ];
 /// How those answers start. Left to start its own, the model rambles and makes up fields.
-const CHINESE_CUE: &str = "結果：";
+const CHINESE_PREFILL: &str = "結果：";
 
 pub(super) fn reply(
     chat: &Chat,
-    session: &mut Session,
+    session: &mut InferenceSession,
     request: &Request,
     deltas: &Deltas,
 ) -> Result<Reply, Error> {
     let exchanges = Exchange::split(&request.messages);
     let Some(calls) = planner::next_calls(chat, session, request, &exchanges)? else {
-        return Ok(reply_of(Vec::new(), false));
+        return Ok(build_reply(Vec::new(), false));
     };
     if !calls.is_empty() {
         return Ok(Reply::new(calls.into_iter().map(Part::Call)));
@@ -80,21 +80,21 @@ pub(super) fn reply(
         turns.extend((!exchange.answer.is_empty()).then(|| message("assistant", &exchange.answer)));
     }
     let current = &exchanges[exchanges.len() - 1];
-    let (examples, cue) = match current.calls.is_empty() || request.output.is_some() {
+    let (examples, prefill) = match current.calls.is_empty() || request.output.is_some() {
         true => (&[][..], ""),
-        false if evidence::is_chinese(&current.question) => (CHINESE_EXAMPLES, CHINESE_CUE),
+        false if evidence::is_chinese(&current.question) => (CHINESE_EXAMPLES, CHINESE_PREFILL),
         false => (EXAMPLES, ""),
     };
     let mut tokens =
-        chat.template.open(session, &opening(&request.system, examples), &turns, &[])?;
-    tokens.extend(chat.vocabulary.encode_more(cue));
+        chat.template.start_turn(session, &preamble(&request.system, examples), &turns, &[])?;
+    tokens.extend(chat.vocabulary.encode_continuation(prefill));
     let (text, end) =
-        chat.write_text(session, &mut tokens, request.output.as_deref(), None, deltas)?;
-    Ok(reply_of(vec![Part::Text(text)], end == Step::Ended))
+        chat.generate_text(session, &mut tokens, request.output.as_deref(), None, deltas)?;
+    Ok(build_reply(vec![Part::Text(text)], end == DecodeStep::Finished))
 }
 
 /// The messages that come before the conversation when the model is to answer.
-fn opening(system: &str, examples: &[[&str; 2]]) -> Vec<Value> {
+fn preamble(system: &str, examples: &[[&str; 2]]) -> Vec<Value> {
     if examples.is_empty() {
         return Vec::from_iter((!system.is_empty()).then(|| message("system", system)));
     }

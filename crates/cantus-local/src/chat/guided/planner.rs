@@ -7,30 +7,30 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    caller::Caller,
-    caution::is_safe_guess,
+    call_prompt::CallPrompt,
     clauses,
     evidence::Evidence,
-    exchange::{Exchange, advises, arguments, echoes, is_same},
+    exchange::{Exchange, arguments, copies_argument, error_names_skill, is_same},
+    safe_guess::is_safe_guess,
 };
-use crate::{chat::Chat, engine::Session, error::Error};
+use crate::{chat::Chat, error::Error, inference::InferenceSession};
 
 // The model would start a call for nearly anything, small talk included, so its odds alone tell
 // little. The less the conversation supplies of the required arguments, the higher they must be.
 /// The log-odds that a call needs if the conversation spells out all of them.
-const ODDS_IF_ALL: f32 = 0.0;
+const THRESHOLD_GROUNDED: f32 = 0.0;
 /// If it shows only a part of each. Each one that it spells out takes its share off.
-const ODDS_IF_EACH: f32 = 3.25;
+const THRESHOLD_PARTLY_GROUNDED: f32 = 3.25;
 /// If it lacks one altogether.
-const ODDS_IF_LACKING: f32 = 4.0;
+const THRESHOLD_UNGROUNDED: f32 = 4.0;
 /// The log-odds that a part of a request needs, which says less than the whole.
-const ODDS_OF_CLAUSE: f32 = 1.5;
+const THRESHOLD_CLAUSE: f32 = 1.5;
 /// The skills that are tried for a request, when the model makes up arguments for the first.
 const MAX_GUESSES: usize = 3;
 /// With less chance than this, a skill is not worth a guess.
-const REMOTE: f32 = 1e-4;
+const MIN_GUESS_PROBABILITY: f32 = 1e-4;
 /// With this chance, a skill is no guess.
-const SURE: f32 = 0.9;
+const CONFIDENT_PROBABILITY: f32 = 0.9;
 /// The most calls that one question leads to.
 const MAX_CALLS: usize = 12;
 /// The most calls to a skill that keeps failing.
@@ -39,7 +39,7 @@ const MAX_TRIES: usize = 3;
 /// The calls to make now, which are none when it is time to answer, or `None` if they were cut off.
 pub(super) fn next_calls(
     chat: &Chat,
-    session: &mut Session,
+    session: &mut InferenceSession,
     request: &Request,
     exchanges: &[Exchange],
 ) -> Result<Option<Vec<Call>>, Error> {
@@ -53,7 +53,7 @@ pub(super) fn next_calls(
     notes += &current.recalled;
     notes += &if found.is_some() { String::new() } else { current.results() };
     let mut planner = Planner {
-        caller: Caller::new(chat, session, &request.system, skills),
+        call_prompt: CallPrompt::new(chat, session, &request.system, skills),
         evidence: Evidence::new(&format!("{}\n{notes}{}", request.system, current.question)),
         current,
         notes,
@@ -86,7 +86,7 @@ fn is_worth_retrying(failure: Failure) -> bool {
 }
 
 struct Planner<'a, 's> {
-    caller: Caller<'a, 's>,
+    call_prompt: CallPrompt<'a, 's>,
     current: &'a Exchange<'a>,
     /// What the conversation has made known, besides the question.
     notes: String,
@@ -97,38 +97,39 @@ struct Planner<'a, 's> {
 impl<'a> Planner<'a, '_> {
     fn first_calls(&mut self) -> Result<Option<Vec<Call>>, Error> {
         let question = &self.current.question;
-        let leaning = self.caller.leaning(question)?;
-        if leaning.odds < ODDS_IF_ALL {
+        let scores = self.call_prompt.scores(question)?;
+        if scores.log_odds < THRESHOLD_GROUNDED {
             return Ok(Some(Vec::new()));
         }
-        let ranking = leaning.ranking();
+        let ranking = scores.ranking();
         let layout = format!(r#""[" call_{} (", " call){{0,{}}} "]""#, ranking[0], MAX_CALLS - 1);
-        let Some(written) = self.caller.write(&self.notes, question, &layout)? else {
+        let Some(written) = self.call_prompt.generate(&self.notes, question, &layout)? else {
             return Ok(None);
         };
 
         // A made-up argument may mean the wrong skill, or one that has to wait for another.
-        let (needed, asked) = (self.odds_needed(&written[0]), Evidence::new(question));
-        if needed > ODDS_IF_ALL {
-            let (skills, notes) = (self.caller.skills, self.notes.clone());
+        let (threshold, asked) = (self.threshold(&written[0]), Evidence::new(question));
+        if threshold > THRESHOLD_GROUNDED {
+            let (skills, notes) = (self.call_prompt.skills, self.notes.clone());
             let guesses = ranking[1..].iter().filter(|&&skill| {
-                leaning.chances[skill] > REMOTE && is_safe_guess(&skills[skill], &asked)
+                scores.probabilities[skill] > MIN_GUESS_PROBABILITY
+                    && is_safe_guess(&skills[skill], &asked)
             });
             for &skill in guesses.take(MAX_GUESSES - 1) {
                 if let Some(call) = self.try_call(skill, &notes, question)?
-                    && self.odds_needed(&call) == ODDS_IF_ALL
+                    && self.threshold(&call) == THRESHOLD_GROUNDED
                 {
                     return Ok(Some(vec![call]));
                 }
             }
         }
-        if leaning.odds < needed {
+        if scores.log_odds < threshold {
             return Ok(Some(Vec::new()));
         }
         let mut calls: Vec<Call> = Vec::new();
         for mut call in written {
-            if calls.first().is_none_or(|first| self.goes_beside(first, &call, &asked)) {
-                self.caller.prune(&mut call, question, &self.evidence)?;
+            if calls.first().is_none_or(|first| self.can_run_alongside(first, &call, &asked)) {
+                self.call_prompt.drop_invented_arguments(&mut call, question, &self.evidence)?;
                 if !self.current.has_called(&call)
                     && !calls.iter().any(|earlier| is_same(earlier, &call))
                 {
@@ -140,19 +141,19 @@ impl<'a> Planner<'a, '_> {
     }
 
     /// Whether `call` can be made with `first`, and need not wait for its result.
-    fn goes_beside(&self, first: &Call, call: &Call, asked: &Evidence) -> bool {
+    fn can_run_alongside(&self, first: &Call, call: &Call, asked: &Evidence) -> bool {
         // For a value that it has yet to learn, the model makes one up or echoes the first call's.
         // An echo may be right, so it waits only if its clause will be asked about again.
-        let is_doubtful = echoes(call, first) && !self.clauses([first]).is_empty();
+        let is_doubtful = copies_argument(call, first) && !self.clauses([first]).is_empty();
         first.name == call.name
             || (self.is_grounded(call)
                 && !is_doubtful
-                && is_safe_guess(self.caller.spec_of(call), asked))
+                && is_safe_guess(self.call_prompt.spec_of(call), asked))
     }
 
     /// A further call, now that there are results.
     fn next_call(&mut self) -> Result<Option<Call>, Error> {
-        let (current, skills) = (self.current, self.caller.skills);
+        let (current, skills) = (self.current, self.call_prompt.skills);
         let question = &current.question;
         let outcomes = |skill: usize| {
             let calls =
@@ -160,21 +161,24 @@ impl<'a> Planner<'a, '_> {
             calls.map(|(_, result)| result.failure)
         };
         let is_untried = |skill| outcomes(skill).next().is_none();
-        let can_mend = |failure: Option<Failure>| failure.is_some_and(is_worth_retrying);
+        let can_retry = |failure: Option<Failure>| failure.is_some_and(is_worth_retrying);
 
         // An error may say which skill to use first, and a call that failed may be mended.
         let advised = (0..skills.len()).filter(|&skill| {
             is_untried(skill)
-                && current.calls.iter().any(|(_, result)| advises(result, &skills[skill].name))
+                && current
+                    .calls
+                    .iter()
+                    .any(|(_, result)| error_names_skill(result, &skills[skill].name))
         });
         let failing = (0..skills.len()).filter(|&skill| {
-            (1..MAX_TRIES).contains(&outcomes(skill).count()) && outcomes(skill).all(can_mend)
+            (1..MAX_TRIES).contains(&outcomes(skill).count()) && outcomes(skill).all(can_retry)
         });
         for skill in advised.chain(failing) {
             // Once another skill has served, a failed guess needs no mending.
             if !is_untried(skill)
                 && current.calls.last().is_some_and(|(_, result)| result.failure.is_none())
-                && self.caller.leaning(question)?.chances[skill] < SURE
+                && self.call_prompt.scores(question)?.probabilities[skill] < CONFIDENT_PROBABILITY
             {
                 continue;
             }
@@ -190,11 +194,11 @@ impl<'a> Planner<'a, '_> {
         // The model often serves one part of a request, and the others when it sees them alone.
         let notes = self.notes.clone();
         for clause in self.clauses(current.calls.iter().map(|(call, _)| *call)) {
-            let leaning = self.caller.leaning(clause)?;
-            let skill = leaning.ranking()[0];
-            if leaning.odds > ODDS_OF_CLAUSE
+            let scores = self.call_prompt.scores(clause)?;
+            let skill = scores.ranking()[0];
+            if scores.log_odds > THRESHOLD_CLAUSE
                 && is_untried(skill)
-                && (leaning.chances[skill] > SURE
+                && (scores.probabilities[skill] > CONFIDENT_PROBABILITY
                     || is_safe_guess(&skills[skill], &Evidence::new(clause)))
             {
                 // A clause may lean on an earlier one, as "find a hotel there" does.
@@ -203,7 +207,7 @@ impl<'a> Planner<'a, '_> {
                         && !arguments(&call)
                             .values()
                             .filter_map(Value::as_str)
-                            .any(clauses::points_back)
+                            .any(clauses::is_pronoun)
                     {
                         return Ok(Some(call));
                     }
@@ -229,27 +233,30 @@ impl<'a> Planner<'a, '_> {
         notes: &str,
         request: &str,
     ) -> Result<Option<Call>, Error> {
-        let written = self.caller.write(notes, request, &format!(r#""[" call_{skill} "]""#))?;
+        let written =
+            self.call_prompt.generate(notes, request, &format!(r#""[" call_{skill} "]""#))?;
         let call = written.into_iter().flatten().find(|call| self.is_grounded(call));
         let Some(mut call) = call else { return Ok(None) };
-        self.caller.prune(&mut call, request, &self.evidence)?;
+        self.call_prompt.drop_invented_arguments(&mut call, request, &self.evidence)?;
         Ok(Some(call).filter(|call| !self.current.has_called(call)))
     }
 
-    fn odds_needed(&self, call: &Call) -> f32 {
-        let values = self.caller.required_values(call);
-        let partial = Vec::from_iter(values.iter().filter(|v| !self.evidence.spells_out(v)));
+    fn threshold(&self, call: &Call) -> f32 {
+        let values = self.call_prompt.required_values(call);
+        let partial = Vec::from_iter(values.iter().filter(|v| !self.evidence.mentions_all(v)));
         if values.is_empty() {
-            ODDS_IF_EACH
-        } else if partial.iter().all(|value| self.evidence.shows(value)) {
-            ODDS_IF_ALL + (ODDS_IF_EACH - ODDS_IF_ALL) * partial.len() as f32 / values.len() as f32
+            THRESHOLD_PARTLY_GROUNDED
+        } else if partial.iter().all(|value| self.evidence.mentions_any(value)) {
+            THRESHOLD_GROUNDED
+                + (THRESHOLD_PARTLY_GROUNDED - THRESHOLD_GROUNDED) * partial.len() as f32
+                    / values.len() as f32
         } else {
-            ODDS_IF_LACKING
+            THRESHOLD_UNGROUNDED
         }
     }
 
     fn is_grounded(&self, call: &Call) -> bool {
-        let values = self.caller.required_values(call);
-        values.is_empty() || values.iter().any(|value| self.evidence.shows(value))
+        let values = self.call_prompt.required_values(call);
+        values.is_empty() || values.iter().any(|value| self.evidence.mentions_any(value))
     }
 }

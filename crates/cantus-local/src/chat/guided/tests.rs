@@ -2,11 +2,10 @@ use cantus_core::{Call, CallResult, Failure, Message, Part, Role, Spec};
 use serde_json::json;
 
 use super::{
-    Exchange,
-    caution::is_safe_guess,
-    clauses,
+    Exchange, clauses,
     evidence::{Evidence, is_chinese},
-    exchange::echoes,
+    exchange::copies_argument,
+    safe_guess::is_safe_guess,
 };
 
 #[test]
@@ -23,14 +22,14 @@ fn a_request_splits_into_the_clauses_that_stand_alone() {
 }
 
 #[test]
-fn a_value_is_shown_however_the_text_spells_it() {
+fn a_value_is_found_however_the_text_spells_it() {
     let evidence = Evidence::new("Lend two friends $1,500 at 5% in English, 去台北三天");
     let shown = json!([2, 3, 1500, 0.05, "en", "Friend", "台北", ["x", "lend"], {"sum": 1500}]);
     for value in shown.as_array().unwrap() {
-        assert!(evidence.shows(value), "{value}");
+        assert!(evidence.mentions_any(value), "{value}");
     }
     for value in json!([7, 150, "de", "the", "高雄", "", true, null, []]).as_array().unwrap() {
-        assert!(!evidence.shows(value), "{value}");
+        assert!(!evidence.mentions_any(value), "{value}");
     }
 }
 
@@ -40,16 +39,19 @@ fn a_number_may_be_said_in_words() {
         [("next month", 1.0), ("a dozen eggs", 12.0), ("半小時", 0.5), ("Forty", 40.0)]
     {
         let evidence = Evidence::new(text);
-        assert!(evidence.shows(&json!(number)) && !evidence.shows(&json!(8)), "{text}");
+        assert!(
+            evidence.mentions_any(&json!(number)) && !evidence.mentions_any(&json!(8)),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_value_is_spelled_out_only_if_all_of_it_is_there() {
     let evidence = Evidence::new("Anything on sailing, 2 or 3 titles?");
-    assert!(evidence.spells_out(&json!({"topic": "Sailing", "counts": [2, 3], "new": true})));
+    assert!(evidence.mentions_all(&json!({"topic": "Sailing", "counts": [2, 3], "new": true})));
     for value in [json!("Sailing for Beginners"), json!([2, 4]), json!("")] {
-        assert!(!evidence.spells_out(&value), "{value}");
+        assert!(!evidence.mentions_all(&value), "{value}");
     }
 }
 
@@ -65,15 +67,15 @@ fn a_skill_that_may_act_is_a_safe_guess_only_if_the_request_names_it() {
 }
 
 #[test]
-fn an_echo_is_the_same_text_under_another_name() {
+fn a_copied_argument_is_the_same_text_under_another_name() {
     let first = Call::new("1", "find_home", r#"{"name": "Mina", "n": 1}"#);
-    let is_echo = |arguments| echoes(&Call::new("2", "other", arguments), &first);
-    assert!(is_echo(r#"{"city": "Mina"}"#));
-    assert!(!is_echo(r#"{"name": "Mina", "city": "Oslo", "days": 1}"#));
+    let is_copy = |arguments| copies_argument(&Call::new("2", "other", arguments), &first);
+    assert!(is_copy(r#"{"city": "Mina"}"#));
+    assert!(!is_copy(r#"{"name": "Mina", "city": "Oslo", "days": 1}"#));
 }
 
 #[test]
-fn the_answer_is_spared_an_error_whose_advice_was_taken() {
+fn the_answer_prompt_omits_an_error_whose_advice_was_taken() {
     let (first, second) = (Call::new("1", "price", "{}"), Call::new("2", "find_id", "{}"));
     let failed = CallResult::failed(&first, Failure::Error, "Use find_id.");
     let found = CallResult::ok(&second, [Part::Text("7".into())]);
@@ -91,7 +93,7 @@ fn a_chinese_name_does_not_make_a_request_chinese() {
 }
 
 #[test]
-fn a_question_that_got_no_answer_runs_on_into_the_next() {
+fn an_unanswered_question_is_merged_into_the_next() {
     let call = Call::new("1", "look_up", r#"{"id": 7}"#);
     let messages = [
         Message::user("Hi"),

@@ -9,8 +9,8 @@ use candle_core::quantized::gguf_file::Content;
 
 use self::metadata::{Metadata, missing};
 use super::{
-    checkpoint::{ChatSettings, Checkpoint, Tensor, check_architecture},
-    config::Config,
+    checkpoint::{ChatSettings, Checkpoint, TensorInfo, check_architecture},
+    config::ModelConfig,
 };
 use crate::error::Error;
 
@@ -52,10 +52,10 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint, Error> {
     let tensors = content.tensor_infos.into_iter().map(|(name, info)| {
         let rename =
             |word| NAMES.iter().find(|names| names.0 == word).map_or(word, |names| names.1);
-        let tensor = Tensor {
+        let tensor = TensorInfo {
             file: path.into(),
             offset: content.tensor_data_offset.saturating_add(info.offset),
-            stored: info.ggml_dtype,
+            dtype: info.ggml_dtype,
             shape: info.shape.into_dims(),
         };
         (name.split('.').map(rename).collect::<Vec<_>>().join("."), tensor)
@@ -66,7 +66,7 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint, Error> {
     let required = |name: &str| metadata.number(&key(name)).ok_or_else(|| missing(&key(name)));
     let size = |name: &str| required(name).map(|size| size as usize);
     let (width, heads) = (size("embedding_length")?, size("attention.head_count")?);
-    let config = Config {
+    let config = ModelConfig {
         vocabulary: tokens.len(),
         context: size("context_length")?,
         layers: size("block_count")?,
@@ -76,10 +76,10 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint, Error> {
         kv_heads: size("attention.head_count_kv").unwrap_or(heads),
         head_size: size("attention.key_length").unwrap_or(width / heads.max(1)),
         epsilon: required("attention.layer_norm_rms_epsilon")? as f32,
-        frequencies: Vec::new(),
-        adjacent_pairs: architecture == "llama",
+        rope_frequencies: Vec::new(),
+        rope_interleaved: architecture == "llama",
     };
-    let mut config = config.with_rotary_base(required("rope.freq_base").unwrap_or(10_000.0))?;
+    let mut config = config.with_rope_base(required("rope.freq_base").unwrap_or(10_000.0))?;
     let mut divisors = match metadata.text(&key("rope.scaling.type")) {
         None | Some("none") => Vec::new(),
         Some("linear") => vec![required("rope.scaling.factor")? as f32; config.head_size],
@@ -88,7 +88,7 @@ pub(super) fn open(path: &Path) -> Result<Checkpoint, Error> {
     if let Some(tensor) = tensors.get("rope_freqs.weight") {
         divisors = tensor.values(&tensor.read()?)?;
     }
-    config.frequencies.iter_mut().zip(divisors).for_each(|(frequency, by)| *frequency /= by);
+    config.rope_frequencies.iter_mut().zip(divisors).for_each(|(frequency, by)| *frequency /= by);
 
     let id = |name: &str| metadata.number(&format!("tokenizer.ggml.{name}_token_id"));
     let token = |name| id(name).and_then(|id| tokens.get(id as usize).copied()).unwrap_or_default();

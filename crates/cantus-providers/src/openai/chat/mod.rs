@@ -1,18 +1,18 @@
 //! Chat Completions.
 
-mod local;
+mod local_servers;
 mod reply;
 mod request;
 
 use cantus_core::model::{ModelError, Reply};
 
 use super::OpenAi;
-use crate::client::Turn;
+use crate::client::ProviderTurn;
 
-pub(super) async fn reply(model: &OpenAi, turn: &Turn<'_>) -> Result<Reply, ModelError> {
-    let (body, reader) = (request::body(model, turn), || reply::Completion::new(turn));
-    let mut reply = model.mends.send(turn, "chat/completions", body, reader).await?;
-    local::find_leaked_calls(&mut reply, turn, model.text_calls);
-    local::warn_of_cut_prompt(&reply, turn);
+pub(super) async fn reply(model: &OpenAi, turn: &ProviderTurn<'_>) -> Result<Reply, ModelError> {
+    let (body, parser) = (request::body(model, turn), || reply::CompletionParser::new(turn));
+    let mut reply = model.workarounds.send(turn, "chat/completions", body, parser).await?;
+    local_servers::find_leaked_calls(&mut reply, turn, model.text_calls);
+    local_servers::warn_of_truncated_prompt(&reply, turn);
     Ok(reply)
 }

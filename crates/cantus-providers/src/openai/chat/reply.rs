@@ -7,16 +7,16 @@ use cantus_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    client::Turn,
+    client::ProviderTurn,
     history::{ITEM, ON_CALL},
     json::{append, arguments_text, count, items, text},
-    openai::is_cut,
-    transport::{Fault, Reader},
+    openai::is_truncated,
+    transport::{AttemptError, ResponseParser},
 };
 
 /// A whole message is read as if it were a stream's only delta.
-pub(super) struct Completion<'a> {
-    turn: &'a Turn<'a>,
+pub(super) struct CompletionParser<'a> {
+    turn: &'a ProviderTurn<'a>,
     text: String,
     refusal: String,
     /// The message's fields that the server wants back: its reasoning, under various names.
@@ -36,8 +36,8 @@ struct PartialCall {
     extra_content: Option<Value>,
 }
 
-impl<'a> Completion<'a> {
-    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+impl<'a> CompletionParser<'a> {
+    pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
         Self {
             turn,
             text: String::new(),
@@ -51,7 +51,7 @@ impl<'a> Completion<'a> {
         }
     }
 
-    fn read(&mut self, body: &Value, is_whole: bool) -> Result<(), Fault> {
+    fn read(&mut self, body: &Value, is_whole: bool) -> Result<(), AttemptError> {
         let usage = &body["usage"];
         // Some servers fill in zeros where they have no count.
         if let input @ 1.. = count(&usage["prompt_tokens"]) {
@@ -64,15 +64,15 @@ impl<'a> Completion<'a> {
         else {
             return Ok(());
         };
-        if let Some(fault) = Fault::in_json(choice) {
-            return Err(fault);
+        if let Some(failure) = AttemptError::in_json(choice) {
+            return Err(failure);
         }
         let message = &choice[if is_whole { "message" } else { "delta" }];
         self.read_reasoning(message);
         // Mistral sends a list of parts.
         let content = &message["content"];
         for piece in items(content).iter().map(|part| &part["text"]).chain([content]).map(text) {
-            self.turn.show_text(piece);
+            self.turn.emit_text(piece);
             self.text.push_str(piece);
         }
         self.refusal.push_str(text(&message["refusal"]));
@@ -90,7 +90,7 @@ impl<'a> Completion<'a> {
     fn read_reasoning(&mut self, message: &Value) {
         let names = ["reasoning_content", "reasoning"];
         let mut said = names.iter().map(|name| text(&message[name]));
-        self.turn.show_reasoning(said.find(|text| !text.is_empty()).unwrap_or_default());
+        self.turn.emit_reasoning(said.find(|text| !text.is_empty()).unwrap_or_default());
         for name in names {
             if let Some(more) = message[name].as_str() {
                 append(&mut self.echoed[name], more);
@@ -165,7 +165,7 @@ impl PartialCall {
     }
 
     /// Whether a delta starts another call, although its id and index say that it continues this.
-    fn is_followed_by(&self, name: &str, arguments: &Value, turn: &Turn<'_>) -> bool {
+    fn is_followed_by(&self, name: &str, arguments: &Value, turn: &ProviderTurn<'_>) -> bool {
         if name.is_empty() || self.name.is_empty() {
             false
         } else if name == self.name {
@@ -198,48 +198,50 @@ fn add_detail(details: &mut Value, fragment: &Value) {
     }
 }
 
-impl Reader for Completion<'_> {
+impl ResponseParser for CompletionParser<'_> {
     type Output = Reply;
 
-    fn whole(&mut self, body: Value) -> Result<(), Fault> {
+    fn parse_body(&mut self, body: Value) -> Result<(), AttemptError> {
         self.read(&body, true)
     }
 
-    fn event(&mut self, event: Value) -> Result<(), Fault> {
+    fn parse_event(&mut self, event: Value) -> Result<(), AttemptError> {
         self.read(&event, false)
     }
 
-    fn finish(self) -> Result<Option<Reply>, Fault> {
+    fn finish(self) -> Result<Option<Reply>, AttemptError> {
         let Some(reason) = self.finish_reason else { return Ok(None) };
         let mut parts = Vec::new();
         if !self.echoed.is_null() {
-            parts.push(self.turn.keep(ITEM, self.echoed));
+            parts.push(self.turn.opaque_part(ITEM, self.echoed));
         }
         if !self.text.is_empty() {
             parts.push(Part::Text(self.text));
         }
-        let mut was_cut = false;
+        let mut was_truncated = false;
         for PartialCall { id, name, arguments, extra_content } in self.calls {
             // A delta that holds nothing is no call.
             if id.is_empty() && name.is_empty() && arguments.is_null() {
                 continue;
             }
             let call = Call::new(id, name, arguments_text(&arguments));
-            was_cut |= is_cut(&call, self.turn, self.usage.map(|usage| usage.output));
+            was_truncated |= is_truncated(&call, self.turn, self.usage.map(|usage| usage.output));
             let attached = extra_content.map(|extra| json!({ "extra_content": extra }));
-            parts.extend(attached.map(|fields| self.turn.keep(ON_CALL, fields)));
+            parts.extend(attached.map(|fields| self.turn.opaque_part(ON_CALL, fields)));
             parts.push(Part::Call(call));
         }
         let mut reply = Reply::new(parts);
         reply.usage = self.usage;
         reply.finish = match reason.as_str() {
             "error" | "insufficient_system_resource" => {
-                return Err(Fault::unavailable(format!("the reply broke off with `{reason}`")));
+                return Err(AttemptError::unavailable(format!(
+                    "the reply broke off with `{reason}`"
+                )));
             }
             _ if !self.refusal.is_empty() => Finish::Refused(self.refusal),
             "content_filter" => Finish::Refused(reason),
             "length" | "model_length" => Finish::Truncated,
-            _ if was_cut => Finish::Truncated,
+            _ if was_truncated => Finish::Truncated,
             "" | "stop" | "tool_calls" | "function_call" => Finish::Complete,
             _ => Finish::Other(reason),
         };

@@ -2,14 +2,14 @@ use cantus_core::{Image, Role};
 use serde_json::{Value, json};
 
 use crate::{
-    client::Turn,
-    history::{self, Piece},
+    client::ProviderTurn,
+    history::{self, WirePart},
     json::{append, patch, text},
     openai::{OpenAi, data_url, declaration, tool_choice},
     schema::{Tool, wire_name},
 };
 
-pub(super) fn body(model: &OpenAi, turn: &Turn<'_>) -> Value {
+pub(super) fn body(model: &OpenAi, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });
     let named = |name: &str| json!({ "type": "function", "function": { "name": name } });
     let settings = json!({
@@ -33,7 +33,7 @@ pub(super) fn body(model: &OpenAi, turn: &Turn<'_>) -> Value {
     body
 }
 
-fn messages(turn: &Turn<'_>) -> Vec<Value> {
+fn messages(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut messages = Vec::new();
     if !turn.request.system.is_empty() {
         messages.push(json!({ "role": "system", "content": turn.request.system }));
@@ -46,9 +46,9 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
         let mut content = Vec::new();
         for piece in pieces {
             match piece {
-                Piece::Text(text, _) => content.push(json!({ "type": "text", "text": text })),
-                Piece::Image(image) => content.push(image_part(image)),
-                Piece::Result(result) => {
+                WirePart::Text(text, _) => content.push(json!({ "type": "text", "text": text })),
+                WirePart::Image(image) => content.push(image_part(image)),
+                WirePart::Result(result) => {
                     let mut text = history::flagged_text(&result);
                     // A tool's message holds only text, so its images follow as the user's.
                     for image in history::images(&result.parts) {
@@ -61,7 +61,7 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
                         json!({ "role": "tool", "tool_call_id": result.id, "content": text }),
                     );
                 }
-                Piece::Call(..) | Piece::Item(_) => {}
+                WirePart::Call(..) | WirePart::Item(_) => {}
             }
         }
         // Servers with no vision may refuse a list of parts, even one of texts.
@@ -75,21 +75,21 @@ fn messages(turn: &Turn<'_>) -> Vec<Value> {
     messages
 }
 
-fn assistant(pieces: Vec<Piece<'_>>) -> Option<Value> {
+fn assistant(pieces: Vec<WirePart<'_>>) -> Option<Value> {
     let mut message = json!({ "role": "assistant", "content": null });
     let mut calls = Vec::new();
     for piece in pieces {
         match piece {
-            Piece::Text(text, _) => append(&mut message["content"], &text),
-            Piece::Item(fields) if fields.is_object() => patch(&mut message, fields.clone()),
-            Piece::Call(call, attached) => {
+            WirePart::Text(text, _) => append(&mut message["content"], &text),
+            WirePart::Item(fields) if fields.is_object() => patch(&mut message, fields.clone()),
+            WirePart::Call(call, attached) => {
                 let arguments = history::arguments_text(call);
                 let function = json!({ "name": wire_name(&call.name), "arguments": arguments });
                 let mut call = json!({ "id": call.id, "type": "function", "function": function });
                 patch(&mut call, attached.cloned().unwrap_or_else(|| json!({})));
                 calls.push(call);
             }
-            Piece::Image(_) | Piece::Result(_) | Piece::Item(_) => {}
+            WirePart::Image(_) | WirePart::Result(_) | WirePart::Item(_) => {}
         }
     }
     if calls.is_empty() {

@@ -6,9 +6,9 @@ mod request;
 use cantus_core::model::{ModelError, Reply};
 
 use super::OpenAi;
-use crate::client::Turn;
+use crate::client::ProviderTurn;
 
-pub(super) async fn reply(model: &OpenAi, turn: &Turn<'_>) -> Result<Reply, ModelError> {
-    let (body, reader) = (request::body(model, turn), || reply::Response::new(turn));
-    model.mends.send(turn, "responses", body, reader).await
+pub(super) async fn reply(model: &OpenAi, turn: &ProviderTurn<'_>) -> Result<Reply, ModelError> {
+    let (body, parser) = (request::body(model, turn), || reply::OutputParser::new(turn));
+    model.workarounds.send(turn, "responses", body, parser).await
 }

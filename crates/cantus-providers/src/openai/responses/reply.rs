@@ -7,74 +7,76 @@ use cantus_core::{
 use serde_json::Value;
 
 use crate::{
-    client::Turn,
+    client::ProviderTurn,
     history::{ITEM, ON_CALL, ON_TEXT},
     json::{arguments_text, count, items, pick, text},
-    openai::is_cut,
-    transport::{Fault, Reader},
+    openai::is_truncated,
+    transport::{AttemptError, ResponseParser},
 };
 
 /// Deltas are only shown. The reply is built from finished items, as the SDK advises: earlier
 /// events may hold incomplete encrypted reasoning.
-pub(super) struct Response<'a> {
-    turn: &'a Turn<'a>,
+pub(super) struct OutputParser<'a> {
+    turn: &'a ProviderTurn<'a>,
     done: Vec<Value>,
     has_deltas: bool,
     last: Option<Value>,
 }
 
-impl<'a> Response<'a> {
-    pub(super) fn new(turn: &'a Turn<'a>) -> Self {
+impl<'a> OutputParser<'a> {
+    pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
         Self { turn, done: Vec::new(), has_deltas: false, last: None }
     }
 
-    fn show_whole(&self, item: &Value) {
+    fn emit_item(&self, item: &Value) {
         for part in items(&item["summary"]).iter().chain(items(&item["content"])) {
             match text(&item["type"]) {
-                "reasoning" => self.turn.show_reasoning(text(&part["text"])),
-                "message" => self.turn.show_text(text(&part["text"])),
+                "reasoning" => self.turn.emit_reasoning(text(&part["text"])),
+                "message" => self.turn.emit_text(text(&part["text"])),
                 _ => {}
             }
         }
     }
 }
 
-impl Reader for Response<'_> {
+impl ResponseParser for OutputParser<'_> {
     type Output = Reply;
 
-    fn whole(&mut self, body: Value) -> Result<(), Fault> {
+    fn parse_body(&mut self, body: Value) -> Result<(), AttemptError> {
         self.last = body["output"].is_array().then_some(body);
         Ok(())
     }
 
-    fn event(&mut self, mut event: Value) -> Result<(), Fault> {
+    fn parse_event(&mut self, mut event: Value) -> Result<(), AttemptError> {
         match text(&event["type"]) {
             "response.output_text.delta" => {
                 self.has_deltas = true;
-                self.turn.show_text(text(&event["delta"]));
+                self.turn.emit_text(text(&event["delta"]));
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.has_deltas = true;
-                self.turn.show_reasoning(text(&event["delta"]));
+                self.turn.emit_reasoning(text(&event["delta"]));
             }
             "response.output_item.done" => self.done.push(event["item"].take()),
             "response.completed" | "response.incomplete" => {
                 self.last = Some(event["response"].take());
             }
             "response.failed" => {
-                let fault = Fault::in_json(&event["response"]);
-                return Err(fault.unwrap_or_else(|| Fault::unavailable("the response failed")));
+                let failure = AttemptError::in_json(&event["response"]);
+                return Err(
+                    failure.unwrap_or_else(|| AttemptError::unavailable("the response failed"))
+                );
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn is_over(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.last.is_some()
     }
 
-    fn finish(mut self) -> Result<Option<Reply>, Fault> {
+    fn finish(mut self) -> Result<Option<Reply>, AttemptError> {
         let Some(response) = self.last.take() else { return Ok(None) };
         let (done, listed) = (take(&mut self.done), items(&response["output"]));
         let usage = &response["usage"];
@@ -83,10 +85,10 @@ impl Reader for Response<'_> {
             Usage::new(input, cached, count(&usage["output_tokens"]))
         });
 
-        let (mut parts, mut refusal, mut was_cut) = (Vec::new(), String::new(), false);
+        let (mut parts, mut refusal, mut was_truncated) = (Vec::new(), String::new(), false);
         for item in if done.len() >= listed.len() { &done } else { listed } {
             if !self.has_deltas {
-                self.show_whole(item);
+                self.emit_item(item);
             }
             match text(&item["type"]) {
                 "message" => {
@@ -94,20 +96,20 @@ impl Reader for Response<'_> {
                     refusal.extend(content.iter().map(|part| text(&part["refusal"])));
                     let said: String = content.iter().map(|part| text(&part["text"])).collect();
                     if !said.is_empty() {
-                        let attached = self.turn.keep(ON_TEXT, pick(item, &["id", "phase"]));
+                        let attached = self.turn.opaque_part(ON_TEXT, pick(item, &["id", "phase"]));
                         parts.extend([attached, Part::Text(said)]);
                     }
                 }
                 "function_call" => {
                     let arguments = arguments_text(&item["arguments"]);
                     let call = Call::new(text(&item["call_id"]), text(&item["name"]), arguments);
-                    was_cut |= item["status"] == "incomplete"
-                        || is_cut(&call, self.turn, usage.map(|usage| usage.output));
-                    let attached = self.turn.keep(ON_CALL, pick(item, &["id", "namespace"]));
+                    was_truncated |= item["status"] == "incomplete"
+                        || is_truncated(&call, self.turn, usage.map(|usage| usage.output));
+                    let attached = self.turn.opaque_part(ON_CALL, pick(item, &["id", "namespace"]));
                     parts.extend([attached, Part::Call(call)]);
                 }
                 "" => {}
-                _ => parts.push(self.turn.keep(ITEM, item.clone())),
+                _ => parts.push(self.turn.opaque_part(ITEM, item.clone())),
             }
         }
 
@@ -119,9 +121,9 @@ impl Reader for Response<'_> {
                 Finish::Refused("content_filter".into())
             }
             "incomplete" => Finish::Truncated,
-            _ if was_cut => Finish::Truncated,
+            _ if was_truncated => Finish::Truncated,
             "" | "completed" => Finish::Complete,
-            status => return Err(Fault::unavailable(format!("the response is `{status}`"))),
+            status => return Err(AttemptError::unavailable(format!("the response is `{status}`"))),
         };
         Ok(Some(reply))
     }

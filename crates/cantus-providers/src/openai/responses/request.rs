@@ -2,14 +2,14 @@ use cantus_core::{CallResult, Image, Role};
 use serde_json::{Value, json};
 
 use crate::{
-    client::Turn,
-    history::{self, Piece},
+    client::ProviderTurn,
+    history::{self, WirePart},
     json::patch,
     openai::{OpenAi, data_url, declaration, tool_choice},
     schema::{Tool, wire_name},
 };
 
-pub(super) fn body(model: &OpenAi, turn: &Turn<'_>) -> Value {
+pub(super) fn body(model: &OpenAi, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });
     let system = &turn.request.system;
     let settings = json!({
@@ -42,19 +42,19 @@ fn typed(kind: &str, tool: &Tool, schema_key: &str, strict: bool) -> Value {
     declaration
 }
 
-fn input(turn: &Turn<'_>) -> Vec<Value> {
+fn input(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut input = Vec::new();
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
         let mut content = Vec::new();
         for piece in pieces {
             match piece {
-                Piece::Text(text, attached) if history::is_assistant(message) => {
+                WirePart::Text(text, attached) if history::is_assistant(message) => {
                     input.push(assistant_text(&text, attached));
                 }
-                Piece::Text(text, _) => content.push(text_part(&text)),
-                Piece::Image(image) => content.push(image_part(image)),
-                Piece::Item(item) => input.push(item.clone()),
-                Piece::Call(call, attached) => {
+                WirePart::Text(text, _) => content.push(text_part(&text)),
+                WirePart::Image(image) => content.push(image_part(image)),
+                WirePart::Item(item) => input.push(item.clone()),
+                WirePart::Call(call, attached) => {
                     let mut item = json!({
                         "type": "function_call",
                         "call_id": call.id,
@@ -64,7 +64,7 @@ fn input(turn: &Turn<'_>) -> Vec<Value> {
                     patch(&mut item, attached.cloned().unwrap_or_else(|| json!({})));
                     input.push(item);
                 }
-                Piece::Result(result) => input.push(call_output(&result)),
+                WirePart::Result(result) => input.push(call_output(&result)),
             }
         }
         // The server refuses reasoning that led to nothing, as in a turn that was cut off.

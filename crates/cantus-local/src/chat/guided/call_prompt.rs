@@ -5,15 +5,15 @@ use std::sync::Arc;
 use cantus_core::{Call, Spec};
 use serde_json::{Map, Value};
 
-use super::{caution::is_safe_guess, evidence::Evidence, exchange::arguments};
+use super::{evidence::Evidence, exchange::arguments, safe_guess::is_safe_guess};
 use crate::{
     chat::{
         Chat, calls,
-        schema::{self, spaced},
+        schema::{self, python_json},
         template::message,
     },
-    engine::{Session, log_chance},
     error::Error,
+    inference::{InferenceSession, log_prob},
     kernel::math::exp,
 };
 
@@ -35,68 +35,69 @@ const OPEN: &str = "<tool_call>";
 const BEFORE_NAME: &str = r#"<tool_call>[{"name": ""#;
 
 /// Stands in for the request, to show what the model writes whatever it is asked.
-const NO_REQUEST: &str = "N/A";
+const NEUTRAL_REQUEST: &str = "N/A";
 /// A value that the request does not spell out must be this much likelier for the request, as a log.
-const MIN_LIFT: f32 = 2.0;
+const MIN_LOG_PROB_GAIN: f32 = 2.0;
 /// Skills with less chance than this, as a log, are not told apart.
-const UNLIKELY: f32 = -4.0;
+const MIN_RESCORED_LOG_PROB: f32 = -4.0;
 /// The handicap, as a log, of a skill that may act where the request does not name it.
-const CAUTION: f32 = 3.0;
+const SIDE_EFFECT_PENALTY: f32 = 3.0;
 
-pub(super) struct Caller<'a, 's> {
+pub(super) struct CallPrompt<'a, 's> {
     chat: &'a Chat,
-    session: &'a mut Session<'s>,
+    session: &'a mut InferenceSession<'s>,
     pub(super) skills: &'a [Arc<Spec>],
     system: [Value; 1],
 }
 
 /// What the model makes of a request.
-pub(super) struct Leaning {
+pub(super) struct CallScores {
     /// The log-odds that it starts a call, and not a sentence.
-    pub(super) odds: f32,
+    pub(super) log_odds: f32,
     /// For each skill, the chance that the call is to it.
-    pub(super) chances: Vec<f32>,
+    pub(super) probabilities: Vec<f32>,
 }
 
-impl Leaning {
+impl CallScores {
     /// The skills, likeliest first.
     pub(super) fn ranking(&self) -> Vec<usize> {
-        let mut skills = Vec::from_iter(0..self.chances.len());
-        skills.sort_by(|&a, &b| self.chances[b].total_cmp(&self.chances[a]));
+        let mut skills = Vec::from_iter(0..self.probabilities.len());
+        skills.sort_by(|&a, &b| self.probabilities[b].total_cmp(&self.probabilities[a]));
         skills
     }
 }
 
-impl<'a, 's> Caller<'a, 's> {
+impl<'a, 's> CallPrompt<'a, 's> {
     pub(super) fn new(
         chat: &'a Chat,
-        session: &'a mut Session<'s>,
+        session: &'a mut InferenceSession<'s>,
         system: &str,
         skills: &'a [Arc<Spec>],
     ) -> Self {
         let tools: Vec<_> = skills.iter().map(|skill| schema::tool(skill)).collect();
-        let system = format!("{system}\n\n{ROLE}\n<tools>{}</tools>\n\n{FORMAT}", spaced(&tools));
+        let system =
+            format!("{system}\n\n{ROLE}\n<tools>{}</tools>\n\n{FORMAT}", python_json(&tools));
         Self { chat, session, skills, system: [message("system", system.trim_start())] }
     }
 
     /// Turns to the prompt for `request`, and gives its tokens.
-    fn open(&mut self, notes: &str, request: &str) -> Result<Vec<u32>, Error> {
+    fn set_prompt(&mut self, notes: &str, request: &str) -> Result<Vec<u32>, Error> {
         let text = match notes {
             "" => request.to_owned(),
             _ => format!("Known so far:\n{notes}\nRequest: {request}"),
         };
-        self.chat.template.open(self.session, &self.system, &[message("user", &text)], &[])
+        self.chat.template.start_turn(self.session, &self.system, &[message("user", &text)], &[])
     }
 
     /// Asks about the request alone: with results in view, the model calls something for any words.
-    pub(super) fn leaning(&mut self, request: &str) -> Result<Leaning, Error> {
+    pub(super) fn scores(&mut self, request: &str) -> Result<CallScores, Error> {
         let vocabulary = &self.chat.vocabulary;
-        let prompt = self.open("", request)?;
-        let tokens = [&prompt[..], &vocabulary.encode_more(BEFORE_NAME)].concat();
-        self.session.read_to(&tokens, tokens.len() - prompt.len() + 1)?;
+        let prompt = self.set_prompt("", request)?;
+        let tokens = [&prompt[..], &vocabulary.encode_continuation(BEFORE_NAME)].concat();
+        self.session.prefill(&tokens, tokens.len() - prompt.len() + 1)?;
 
         let logits = self.session.logits(&prompt)?;
-        let peak = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let max_logit = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
         let (mut call, mut prose) = (f32::MIN_POSITIVE, f32::MIN_POSITIVE);
         for (token, logit) in (0..).zip(logits) {
             let is_code = vocabulary
@@ -104,44 +105,51 @@ impl<'a, 's> Caller<'a, 's> {
                 .trim_ascii()
                 .first()
                 .is_some_and(|b| b"<[{'\"`".contains(b));
-            *(if is_code { &mut call } else { &mut prose }) += exp(logit - peak);
+            *(if is_code { &mut call } else { &mut prose }) += exp(logit - max_logit);
         }
-        let odds = call.ln() - prose.ln() + self.session.settings.call_bias;
+        let log_odds = call.ln() - prose.ln() + self.session.settings.call_bias;
 
-        let names =
-            self.skills.iter().map(|skill| vocabulary.encode_more(&format!("{}\",", skill.name)));
+        let names = self
+            .skills
+            .iter()
+            .map(|skill| vocabulary.encode_continuation(&format!("{}\",", skill.name)));
         let names: Vec<_> = names.collect();
         let logits = self.session.logits(&tokens)?;
-        let mut chances: Vec<_> = names.iter().map(|name| log_chance(logits, name[0])).collect();
+        let mut log_probs: Vec<_> = names.iter().map(|name| log_prob(logits, name[0])).collect();
         let asked = Evidence::new(request);
-        for ((chance, name), skill) in chances.iter_mut().zip(&names).zip(self.skills) {
-            if *chance > UNLIKELY && names.iter().filter(|other| other[0] == name[0]).count() > 1 {
-                *chance = self.session.score(&tokens, name)?;
+        for ((skill_log_prob, name), skill) in log_probs.iter_mut().zip(&names).zip(self.skills) {
+            if *skill_log_prob > MIN_RESCORED_LOG_PROB
+                && names.iter().filter(|other| other[0] == name[0]).count() > 1
+            {
+                *skill_log_prob = self.session.continuation_log_prob(&tokens, name)?;
             }
             if !is_safe_guess(skill, &asked) {
-                *chance -= CAUTION;
+                *skill_log_prob -= SIDE_EFFECT_PENALTY;
             }
         }
-        tracing::debug!(odds, ?chances, "leaning");
-        let total = chances.iter().map(|&chance| exp(chance)).sum::<f32>().max(f32::MIN_POSITIVE);
-        Ok(Leaning { odds, chances: chances.into_iter().map(|c| exp(c) / total).collect() })
+        tracing::debug!(log_odds, ?log_probs, "call scores");
+        let total = log_probs.iter().map(|&p| exp(p)).sum::<f32>().max(f32::MIN_POSITIVE);
+        Ok(CallScores {
+            log_odds,
+            probabilities: log_probs.into_iter().map(|p| exp(p) / total).collect(),
+        })
     }
 
-    /// The calls for `request`, laid out as [`Chat::write_calls`] takes it.
-    pub(super) fn write(
+    /// The calls for `request`, laid out as [`Chat::generate_calls`] takes it.
+    pub(super) fn generate(
         &mut self,
         notes: &str,
         request: &str,
         layout: &str,
     ) -> Result<Option<Vec<Call>>, Error> {
-        let mut tokens = self.open(notes, request)?;
-        tokens.extend(self.chat.vocabulary.encode_more(OPEN));
-        self.chat.write_calls(self.session, &mut tokens, self.skills, layout)
+        let mut tokens = self.set_prompt(notes, request)?;
+        tokens.extend(self.chat.vocabulary.encode_continuation(OPEN));
+        self.chat.generate_calls(self.session, &mut tokens, self.skills, layout)
     }
 
     /// Takes out the optional arguments that the model made up: those that `evidence` does not show,
     /// and that it would write about as readily for no request at all.
-    pub(super) fn prune(
+    pub(super) fn drop_invented_arguments(
         &mut self,
         call: &mut Call,
         request: &str,
@@ -157,15 +165,15 @@ impl<'a, 's> Caller<'a, 's> {
                 _ if is_required || schema["properties"].get(key).is_none() => true,
                 // No text spells these out, and they mean something only in place of a default.
                 Value::Bool(_) | Value::Null => value != default,
-                _ if evidence.shows(value) => true,
+                _ if evidence.mentions_any(value) => true,
                 Value::Number(_) | Value::String(_) | Value::Array(_) | Value::Object(_) => {
                     value != default && self.is_implied(request, &call.name, &kept, key, value)?
                 }
             };
             kept.extend(keep.then(|| (key.clone(), value.clone())));
         }
-        if kept.len() < written.len() && calls::check(spec, &spaced(&kept)).is_ok() {
-            call.arguments = spaced(&kept);
+        if kept.len() < written.len() && calls::check(spec, &python_json(&kept)).is_ok() {
+            call.arguments = python_json(&kept);
         }
         Ok(())
     }
@@ -180,22 +188,24 @@ impl<'a, 's> Caller<'a, 's> {
     ) -> Result<bool, Error> {
         let mut arguments = before.clone();
         arguments.insert(key.into(), value.clone());
-        let text = format!(r#"{BEFORE_NAME}{name}", "arguments": {}"#, spaced(&arguments));
+        let text = format!(r#"{BEFORE_NAME}{name}", "arguments": {}"#, python_json(&arguments));
         // The value is scored without its closing marks, which tokens join with what follows.
         let whole = text[..text.len() - 1].trim_end_matches(['"', ']', '}']);
-        let start = &text[..text.len() - 2 - spaced(value).len()];
-        let [whole, start] = [whole, start].map(|text| self.chat.vocabulary.encode_more(text));
+        let start = &text[..text.len() - 2 - python_json(value).len()];
+        let [whole, start] =
+            [whole, start].map(|text| self.chat.vocabulary.encode_continuation(text));
         let (start, value) =
             whole.split_at(whole.iter().zip(&start).take_while(|(a, b)| a == b).count());
         let mut score = |request| {
-            let prompt = self.open("", request)?;
-            self.session.score(&[&prompt, start].concat(), value)
+            let prompt = self.set_prompt("", request)?;
+            self.session.continuation_log_prob(&[&prompt, start].concat(), value)
         };
-        let unasked = score(NO_REQUEST)?;
-        let is_implied = unasked < -MIN_LIFT && score(request)? - unasked > MIN_LIFT;
+        let baseline = score(NEUTRAL_REQUEST)?;
+        let is_implied =
+            baseline < -MIN_LOG_PROB_GAIN && score(request)? - baseline > MIN_LOG_PROB_GAIN;
         tracing::debug!(
             key,
-            unasked,
+            baseline,
             is_implied,
             "an argument that the request does not spell out"
         );

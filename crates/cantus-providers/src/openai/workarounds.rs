@@ -9,17 +9,17 @@ use cantus_core::model::{ModelError, ModelErrorKind, Reply};
 use serde_json::{Value, json};
 
 use crate::{
-    client::Turn,
-    history::UNSIGNED,
+    client::ProviderTurn,
+    history::PLACEHOLDER_SIGNATURE,
     json::{patch, text},
     schema::hash,
-    transport::Reader,
+    transport::ResponseParser,
 };
 
 /// The words of a refusal in lower case, and the change. Making a change twice adds nothing.
-type Mend = (&'static [&'static str], fn(&mut Value));
+type Workaround = (&'static [&'static str], fn(&mut Value));
 
-const MENDS: [Mend; 5] = [
+const WORKAROUNDS: [Workaround; 5] = [
     (&["encrypted content is not supported"], drop_include),
     (&["response_format type is unavailable", "'json_schema' is not supported"], drop_schema),
     (&["must be passed back", "reasoning_content is missing"], fill_reasoning),
@@ -29,41 +29,41 @@ const MENDS: [Mend; 5] = [
 
 /// Which changes a model's server has asked for.
 #[derive(Debug, Default)]
-pub(super) struct Mends([AtomicBool; MENDS.len()]);
+pub(super) struct Workarounds([AtomicBool; WORKAROUNDS.len()]);
 
 /// A clone starts afresh, as it may be pointed at another server.
-impl Clone for Mends {
+impl Clone for Workarounds {
     fn clone(&self) -> Self {
         Self::default()
     }
 }
 
-impl Mends {
-    /// As [`Turn::send`], with the changes that the server has asked for or asks for now.
-    pub(super) async fn send<R: Reader<Output = Reply>>(
+impl Workarounds {
+    /// As [`ProviderTurn::send`], with the changes that the server has asked for or asks for now.
+    pub(super) async fn send<R: ResponseParser<Output = Reply>>(
         &self,
-        turn: &Turn<'_>,
+        turn: &ProviderTurn<'_>,
         path: &str,
         mut body: Value,
-        reader: impl Fn() -> R,
+        parser: impl Fn() -> R,
     ) -> Result<Reply, ModelError> {
-        let mends = || MENDS.iter().zip(&self.0);
-        for ((_, change), _) in mends().filter(|(_, is_wanted)| is_wanted.load(Relaxed)) {
+        let workarounds = || WORKAROUNDS.iter().zip(&self.0);
+        for ((_, change), _) in workarounds().filter(|(_, is_wanted)| is_wanted.load(Relaxed)) {
             change(&mut body);
         }
         loop {
-            let error = match turn.send(path, body.clone(), &reader).await {
+            let error = match turn.send(path, body.clone(), &parser).await {
                 Err(error) if error.kind() == ModelErrorKind::InvalidRequest => error,
                 result => return result,
             };
             let (refused, said) = (body.clone(), error.message().to_lowercase());
-            for ((words, change), is_wanted) in mends() {
+            for ((words, change), is_wanted) in workarounds() {
                 if words.iter().any(|words| said.contains(words)) {
                     is_wanted.store(true, Relaxed);
                     change(&mut body);
                 }
             }
-            if body == refused || turn.was_seen() {
+            if body == refused || turn.has_emitted() {
                 return Err(error);
             }
             tracing::warn!(model = turn.model, %error, "changing requests as the server asks");
@@ -94,7 +94,8 @@ fn fill_reasoning(body: &mut Value) {
 fn fill_signatures(body: &mut Value) {
     for call in each(body, "messages").filter_map(|message| each(message, "tool_calls").next()) {
         if call["extra_content"].is_null() {
-            call["extra_content"] = json!({ "google": { "thought_signature": UNSIGNED } });
+            call["extra_content"] =
+                json!({ "google": { "thought_signature": PLACEHOLDER_SIGNATURE } });
         }
     }
 }

@@ -12,21 +12,21 @@ const BREAK: char = '\u{fdd0}';
 
 /// Published files often name only one of a model's ends, and past the others it writes the
 /// user's next turn.
-const ENDS: [&str; 5] =
+const END_OF_TURN_TOKENS: [&str; 5] =
     ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
 
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
     /// The texts that the tokenizer reads as structure, such as `<|im_end|>`.
-    markers: Vec<String>,
+    special_tokens: Vec<String>,
     stops: Vec<u32>,
 }
 
 impl Vocabulary {
     pub(super) fn new(weights: &Weights) -> Result<Arc<Self>, Error> {
         let invalid = |error: &dyn std::fmt::Display| Error::invalid(format!("tokenizer: {error}"));
-        let (tokenizer, spellings) = rayon::join(
+        let (tokenizer, token_bytes) = rayon::join(
             // `Tokenizer::from_bytes` is generic, so all its deserialisers would be compiled again here.
             || {
                 let json = str::from_utf8(weights.tokenizer()).map_err(|error| invalid(&error))?;
@@ -37,32 +37,34 @@ impl Vocabulary {
                 llguidance::token_bytes_from_tokenizer_json(&json).map_err(|e| invalid(&e))
             },
         );
-        let (mut tokenizer, mut spellings) = (tokenizer?, spellings?);
+        let (mut tokenizer, mut token_bytes) = (tokenizer?, token_bytes?);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| invalid(&error))?;
         let size = weights.config().vocabulary;
-        if spellings.len() > size {
-            return Err(invalid(&format!("{} tokens, for {size} embeddings", spellings.len())));
+        if token_bytes.len() > size {
+            return Err(invalid(&format!("{} tokens, for {size} embeddings", token_bytes.len())));
         }
-        spellings.resize(size, Vec::new());
+        token_bytes.resize(size, Vec::new());
 
         let chat = weights.chat();
         let named = tokenizer.token_to_id(&chat.eos).into_iter().chain(chat.stops.iter().copied());
-        let stops = named.chain(ENDS.iter().filter_map(|end| tokenizer.token_to_id(end)));
+        let stops =
+            named.chain(END_OF_TURN_TOKENS.iter().filter_map(|end| tokenizer.token_to_id(end)));
         let stops: Vec<u32> = stops.filter(|&token| (token as usize) < size).collect();
         let eos = *stops.first().ok_or_else(|| invalid(&"no token ends a turn"))?;
-        let trie = TokTrie::from(&TokRxInfo::new(size as u32, eos), &spellings);
-        let markers = tokenizer.get_added_vocabulary().get_vocab().keys();
-        let markers = markers.filter(|text| text.trim().chars().count() > 1).cloned().collect();
-        Ok(Arc::new(Self { tokenizer, trie, markers, stops }))
+        let trie = TokTrie::from(&TokRxInfo::new(size as u32, eos), &token_bytes);
+        let special_tokens = tokenizer.get_added_vocabulary().get_vocab().keys();
+        let special_tokens =
+            special_tokens.filter(|text| text.trim().chars().count() > 1).cloned().collect();
+        Ok(Arc::new(Self { tokenizer, trie, special_tokens, stops }))
     }
 
     /// Keeps `text` from being read as structure, so that it cannot end a turn or start another.
-    pub(crate) fn defuse<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub(crate) fn escape_special_tokens<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
-        for marker in &self.markers {
-            if text.contains(marker) {
-                let (first, rest) = marker.split_at(marker.ceil_char_boundary(1));
-                text = text.replace(marker, &format!("{first}{BREAK}{rest}")).into();
+        for special in &self.special_tokens {
+            if text.contains(special) {
+                let (first, rest) = special.split_at(special.ceil_char_boundary(1));
+                text = text.replace(special, &format!("{first}{BREAK}{rest}")).into();
             }
         }
         text
@@ -78,7 +80,7 @@ impl Vocabulary {
     }
 
     /// The tokens of `text` where it goes on from other text.
-    pub(crate) fn encode_more(&self, text: &str) -> Vec<u32> {
+    pub(crate) fn encode_continuation(&self, text: &str) -> Vec<u32> {
         self.tokenize_bytes(text.as_bytes())
     }
 
@@ -109,10 +111,10 @@ impl TokenizerEnv for Vocabulary {
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
             // A tokenizer may add a space at the start, or read a marker.
-            let spells_it = |tokens: &Vec<u32>| {
+            let round_trips = |tokens: &Vec<u32>| {
                 tokens.iter().flat_map(|&token| self.bytes(token)).eq(text.as_bytes())
             };
-            let exact = self.encode(text).ok().filter(spells_it);
+            let exact = self.encode(text).ok().filter(round_trips);
             exact.unwrap_or_else(|| self.trie.greedy_tokenize(text.as_bytes()))
         })
     }

@@ -16,7 +16,7 @@ const MAX_OPEN_CALLS: usize = 65_536;
 pub(crate) const MAX_NAME: usize = 128;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Progress {
+pub(crate) struct RunState {
     /// The id of the first event's run.
     pub(crate) run: Option<Arc<str>>,
     /// How the run ended, unless it was resumed since.
@@ -26,7 +26,7 @@ pub(crate) struct Progress {
     /// Microseconds between an end or a crash and the resume after it.
     pub(crate) waiting: u64,
     last_time: u64,
-    root: Agent,
+    root: AgentState,
     /// By `run/call`, which is also the id of the run of a sub-agent that answers the call.
     calls: BTreeMap<String, OpenCall>,
     calls_seen: u64,
@@ -34,10 +34,10 @@ pub(crate) struct Progress {
 
 /// The loop of the run or of a sub-agent.
 #[derive(Clone, Copy, Debug, Default)]
-struct Agent {
+struct AgentState {
     step: u32,
     last_event: u64,
-    is_asking: bool,
+    awaits_reply: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,7 +52,7 @@ pub(crate) struct OpenCall {
     is_paused: bool,
     spent: u64,
     running_since: Option<u64>,
-    sub_agent: Agent,
+    sub_agent: AgentState,
 }
 
 impl OpenCall {
@@ -62,13 +62,13 @@ impl OpenCall {
         (self.starts > 0).then(|| self.spent.saturating_add(running))
     }
 
-    fn halt(&mut self, now: u64) {
+    fn stop_clock(&mut self, now: u64) {
         self.spent = self.time(now).unwrap_or(0);
         self.running_since = None;
     }
 
     fn apply(&mut self, kind: &EventKind, now: u64) {
-        self.halt(now);
+        self.stop_clock(now);
         self.awaits_approval = false;
         match kind {
             EventKind::CallChecked { rewritten, coercions, needs_approval, .. } => {
@@ -108,13 +108,13 @@ impl OpenCall {
 
 /// An event's place in its run.
 #[derive(Debug, Default)]
-pub(crate) struct Moment {
+pub(crate) struct EventContext {
     /// The running time so far.
     pub(crate) now: u64,
     /// How long the run had waited for this event.
     pub(crate) waited: u64,
     /// The running time since the same agent's last event: what a reply or a recall took.
-    pub(crate) took: u64,
+    pub(crate) elapsed: u64,
     /// Whether this ends a request to the model, with or without a reply.
     pub(crate) ends_request: bool,
     pub(crate) step: u32,
@@ -128,9 +128,9 @@ pub(crate) struct Moment {
     pub(crate) cut_off: Vec<OpenCall>,
 }
 
-impl Progress {
+impl RunState {
     /// Takes in the next event, unless it belongs to another run.
-    pub(crate) fn advance(&mut self, event: &Event) -> Option<Moment> {
+    pub(crate) fn advance(&mut self, event: &Event) -> Option<EventContext> {
         if self.run.is_none() {
             (self.run, self.last_time) = (Some(event.run.clone()), event.time);
         }
@@ -138,13 +138,14 @@ impl Progress {
         if !path.is_empty() && !path.starts_with('/') {
             return None;
         }
-        let mut moment = Moment { depth: path.matches('/').count(), ..Moment::default() };
-        self.tick(event, &mut moment);
+        let mut context =
+            EventContext { depth: path.matches('/').count(), ..EventContext::default() };
+        self.tick(event, &mut context);
         if !matches!(event.kind, EventKind::Delta(_)) {
-            self.advance_agent(event, &mut moment);
-            self.advance_calls(event, &mut moment);
+            self.advance_agent(event, &mut context);
+            self.advance_calls(event, &mut context);
         }
-        Some(moment)
+        Some(context)
     }
 
     /// The calls with no result, oldest first, each with the id that a decision on it takes.
@@ -155,50 +156,51 @@ impl Progress {
         open
     }
 
-    fn tick(&mut self, event: &Event, moment: &mut Moment) {
+    fn tick(&mut self, event: &Event, context: &mut EventContext) {
         // A resume on another machine can set the time back.
         let gap = event.time.saturating_sub(mem::replace(&mut self.last_time, event.time));
-        let resumes = moment.depth == 0 && matches!(event.kind, EventKind::Resumed { .. });
+        let resumes = context.depth == 0 && matches!(event.kind, EventKind::Resumed { .. });
         if resumes || self.outcome.is_some() {
-            moment.waited = gap;
+            context.waited = gap;
             self.waiting = self.waiting.saturating_add(gap);
         } else {
             self.running = self.running.saturating_add(gap);
         }
-        moment.now = self.running;
+        context.now = self.running;
         if resumes {
             self.outcome = None;
-            self.calls.values_mut().for_each(|call| call.halt(moment.now));
-        } else if let (0, EventKind::Ended { outcome, .. }) = (moment.depth, &event.kind) {
+            self.calls.values_mut().for_each(|call| call.stop_clock(context.now));
+        } else if let (0, EventKind::Ended { outcome, .. }) = (context.depth, &event.kind) {
             self.outcome = Some(outcome.clone());
         }
     }
 
-    fn advance_agent(&mut self, event: &Event, moment: &mut Moment) {
-        let agent = if moment.depth == 0 {
+    fn advance_agent(&mut self, event: &Event, context: &mut EventContext) {
+        let agent = if context.depth == 0 {
             &mut self.root
         } else {
-            let caller = self.call(event.run.to_string(), moment);
-            moment.caller = Some(caller.clone());
+            let caller = self.call(event.run.to_string(), context);
+            context.caller = Some(caller.clone());
             &mut caller.sub_agent
         };
         if let EventKind::Asked { step, .. } = event.kind {
             agent.step = step;
         }
-        let is_asking = matches!(event.kind, EventKind::Asked { .. });
-        moment.ends_request = mem::replace(&mut agent.is_asking, is_asking);
-        moment.took = moment.now.saturating_sub(mem::replace(&mut agent.last_event, moment.now));
-        moment.step = agent.step;
+        let awaits_reply = matches!(event.kind, EventKind::Asked { .. });
+        context.ends_request = mem::replace(&mut agent.awaits_reply, awaits_reply);
+        context.elapsed =
+            context.now.saturating_sub(mem::replace(&mut agent.last_event, context.now));
+        context.step = agent.step;
     }
 
-    fn advance_calls(&mut self, event: &Event, moment: &mut Moment) {
+    fn advance_calls(&mut self, event: &Event, context: &mut EventContext) {
         let key = |id: &str| [&event.run, "/", id].concat();
         let id = match &event.kind {
             EventKind::Replied(reply) => {
                 for asked in reply.calls() {
-                    let call = self.call(key(&asked.id), moment);
+                    let call = self.call(key(&asked.id), context);
                     call.name = clip(&asked.name, MAX_NAME).into();
-                    moment.calls.push(call.clone());
+                    context.calls.push(call.clone());
                 }
                 return;
             }
@@ -220,18 +222,18 @@ impl Progress {
             | EventKind::Ended { .. } => return,
             _ => return,
         };
-        let call = self.call(key(id), moment);
-        call.apply(&event.kind, moment.now);
-        moment.calls.push(call.clone());
+        let call = self.call(key(id), context);
+        call.apply(&event.kind, context.now);
+        context.calls.push(call.clone());
         if matches!(event.kind, EventKind::CallEnded { .. }) {
-            self.forget(key(id), moment);
+            self.forget(key(id), context);
         }
     }
 
     /// The live events of a resumed run speak of calls whose start they never show.
-    fn call(&mut self, key: String, moment: &mut Moment) -> &mut OpenCall {
+    fn call(&mut self, key: String, context: &mut EventContext) -> &mut OpenCall {
         if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(&key) {
-            moment.cut_off.extend(self.calls.pop_first().map(|(_, call)| call));
+            context.cut_off.extend(self.calls.pop_first().map(|(_, call)| call));
         }
         self.calls.entry(key).or_insert_with(|| {
             self.calls_seen += 1;
@@ -239,12 +241,12 @@ impl Progress {
         })
     }
 
-    fn forget(&mut self, key: String, moment: &mut Moment) {
+    fn forget(&mut self, key: String, context: &mut EventContext) {
         self.calls.remove(&key);
         if !self.calls.is_empty() {
             // `0` is the character after `/`.
             let below = format!("{key}/")..format!("{key}0");
-            moment.cut_off.extend(self.calls.extract_if(below, |_, _| true).map(|(_, call)| call));
+            context.cut_off.extend(self.calls.extract_if(below, |_, _| true).map(|(_, call)| call));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Picks the next token.
 
-use crate::{kernel::math::exp, settings::Generation};
+use crate::{kernel::math::exp, settings::GenerationSettings};
 
 pub(super) struct Sampler {
     pub(super) temperature: f32,
@@ -9,7 +9,7 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn new(settings: &Generation) -> Self {
+    pub(super) fn new(settings: &GenerationSettings) -> Self {
         let rng = match settings.seed.or((settings.temperature == 0.0).then_some(0)) {
             Some(seed) => fastrand::Rng::with_seed(seed),
             None => fastrand::Rng::new(),
@@ -30,18 +30,18 @@ impl Sampler {
         }
         let weight =
             |(token, logit): (u32, &f32)| (token, exp((logit - best.1) / self.temperature));
-        let likely =
+        let candidates =
             (0..).zip(logits).map(weight).filter(|&(t, weight)| weight > 1e-7 && allowed(t));
-        let mut likely: Vec<_> = likely.collect();
-        likely.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut candidates: Vec<_> = candidates.collect();
+        candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut sum = 0.0;
-        for (_, weight) in &mut likely {
+        for (_, weight) in &mut candidates {
             sum += *weight;
             *weight = sum;
         }
-        let nucleus = likely.iter().find(|(_, so_far)| *so_far >= self.top_p * sum)?.1;
+        let nucleus = candidates.iter().find(|(_, cumulative)| *cumulative >= self.top_p * sum)?.1;
         let draw = self.rng.f32() * nucleus;
-        likely.iter().find(|(_, so_far)| *so_far >= draw).map(|&(token, _)| token)
+        candidates.iter().find(|(_, cumulative)| *cumulative >= draw).map(|&(token, _)| token)
     }
 }
 
@@ -51,8 +51,12 @@ mod tests {
 
     #[test]
     fn draws_follow_the_nucleus_of_the_allowed_tokens() {
-        let settings =
-            Generation { temperature: 1.0, top_p: 0.85, seed: Some(1), ..Default::default() };
+        let settings = GenerationSettings {
+            temperature: 1.0,
+            top_p: 0.85,
+            seed: Some(1),
+            ..Default::default()
+        };
         let (mut sampler, mut counts) = (Sampler::new(&settings), [0; 4]);
         let logits = [0.1f32, 0.6, 5.0, 0.3].map(f32::ln);
         for _ in 0..3000 {

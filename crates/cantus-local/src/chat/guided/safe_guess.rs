@@ -8,7 +8,7 @@ use cantus_core::Spec;
 use super::evidence::Evidence;
 
 /// How the name or the description of a skill that changes nothing tends to start.
-const READING: [&str; 22] = [
+const READ_ONLY_VERBS: [&str; 22] = [
     "calc", "check", "comput", "convert", "estimat", "fetch", "find", "get", "list", "look",
     "query", "read", "recall", "retriev", "search", "show", "tell", "查", "搜", "找", "計算",
     "计算",
@@ -18,8 +18,8 @@ const READING: [&str; 22] = [
 pub(super) fn is_safe_guess(skill: &Spec, request: &Evidence) -> bool {
     let reads = |text: &str| {
         let text = text.trim_start().to_lowercase();
-        READING.iter().any(|verb| text.starts_with(verb))
+        READ_ONLY_VERBS.iter().any(|verb| text.starts_with(verb))
     };
     let verb = skill.name.split(['_', '-']).next().unwrap_or_default();
-    reads(&skill.name) || reads(&skill.description) || request.shows(&verb.into())
+    reads(&skill.name) || reads(&skill.description) || request.mentions_any(&verb.into())
 }

@@ -6,57 +6,57 @@ use half::{f16, slice::HalfBitsSliceExt, slice::HalfFloatSliceExt};
 
 use crate::{
     kernel::{HalfLanes, LANES},
-    weights::Config,
+    weights::ModelConfig,
 };
 
 /// The tokens in a page.
-pub(crate) const PAGE: usize = LANES;
+pub(crate) const PAGE_TOKENS: usize = LANES;
 
 /// For each layer and head, keys as `[feature][token]` and then values as
 /// `[16 features][token][feature]`: both halves of attention then read whole vectors.
-pub(crate) type Page = Arc<Vec<HalfLanes>>;
+pub(crate) type KvPage = Arc<Vec<HalfLanes>>;
 
 /// Tokens that the network has read. Clones share their pages until one of them writes.
 #[derive(Clone, Default)]
-pub(crate) struct Sequence {
+pub(crate) struct KvCache {
     pub(crate) tokens: Vec<u32>,
-    pub(crate) pages: Vec<Page>,
+    pub(crate) pages: Vec<KvPage>,
 }
 
-impl Sequence {
+impl KvCache {
     pub(crate) fn len(&self) -> usize {
         self.tokens.len()
     }
 
     /// How many tokens this and `tokens` start with alike.
-    pub(crate) fn shared_with(&self, tokens: &[u32]) -> usize {
+    pub(crate) fn common_prefix_len(&self, tokens: &[u32]) -> usize {
         self.tokens.iter().zip(tokens).take_while(|(a, b)| a == b).count()
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
         self.tokens.truncate(len);
-        self.pages.truncate(self.len().div_ceil(PAGE));
+        self.pages.truncate(self.len().div_ceil(PAGE_TOKENS));
     }
 
     /// Appends `tokens`, whose keys and values are yet to be written.
-    pub(super) fn extend(&mut self, tokens: &[u32], config: &Config) {
+    pub(super) fn extend(&mut self, tokens: &[u32], config: &ModelConfig) {
         self.tokens.extend(tokens);
         let blank = || Arc::new(vec![[0; LANES]; config.page_len()]);
-        self.pages.resize_with(self.len().div_ceil(PAGE), blank);
+        self.pages.resize_with(self.len().div_ceil(PAGE_TOKENS), blank);
     }
 
     /// Stores a token's key and value for the head `slot`, which counts through all layers.
     pub(super) fn write(&mut self, slot: usize, position: usize, key: &[f32], value: &[f32]) {
         let size = key.len();
-        let page = Arc::make_mut(&mut self.pages[position / PAGE]);
+        let page = Arc::make_mut(&mut self.pages[position / PAGE_TOKENS]);
         let (keys, values) = page[slot * 2 * size..][..2 * size].split_at_mut(size);
         for (lanes, keys) in key.as_chunks().0.iter().zip(keys.chunks_mut(LANES)) {
-            for (half, keys) in narrow(lanes).into_iter().zip(keys) {
-                keys[position % PAGE] = half;
+            for (half, keys) in to_f16(lanes).into_iter().zip(keys) {
+                keys[position % PAGE_TOKENS] = half;
             }
         }
-        for (lanes, values) in value.as_chunks().0.iter().zip(values.chunks_mut(PAGE)) {
-            values[position % PAGE] = narrow(lanes);
+        for (lanes, values) in value.as_chunks().0.iter().zip(values.chunks_mut(PAGE_TOKENS)) {
+            values[position % PAGE_TOKENS] = to_f16(lanes);
         }
     }
 
@@ -68,7 +68,7 @@ impl Sequence {
 }
 
 /// An infinity in a slot that is masked out would still spoil a sum, so values saturate.
-fn narrow(lanes: &[f32; LANES]) -> HalfLanes {
+fn to_f16(lanes: &[f32; LANES]) -> HalfLanes {
     let limit = f16::MAX.to_f32_const();
     let mut halves = [0; LANES];
     halves

@@ -12,14 +12,14 @@ use serde_json::{Value, json};
 use crate::mock::{Answer, Mock};
 
 /// Replaces about one value in twenty with one of another type.
-fn spoil(value: &mut Value, random: &mut fastrand::Rng) {
+fn corrupt(value: &mut Value, random: &mut fastrand::Rng) {
     let junk = json!([null, true, -1, u64::MAX, 0.5, "", "#", [], [null], {}, { "": [] }]);
     match value {
         _ if random.u8(..20) == 0 => {
             *value = random.choice(junk.as_array().unwrap()).unwrap().clone()
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| spoil(item, random)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| spoil(field, random)),
+        Value::Array(items) => items.iter_mut().for_each(|item| corrupt(item, random)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| corrupt(field, random)),
         _ => {}
     }
 }
@@ -30,7 +30,7 @@ fn all(cases: &str, field: &str) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn spoiled_answers_and_schemas_cause_no_panic() {
+async fn corrupted_answers_and_schemas_cause_no_panic() {
     let next = Arc::new(Mutex::new(Answer::default()));
     let played = next.clone();
     let mock = Mock::new(move |_, _| played.lock().unwrap().clone()).await;
@@ -52,11 +52,15 @@ async fn spoiled_answers_and_schemas_cause_no_panic() {
         for _ in 0..300 {
             let mut answer: Answer =
                 serde_json::from_value(random.choice(&answers).unwrap()[0].clone()).unwrap();
-            answer.events.iter_mut().chain(&mut answer.json).for_each(|it| spoil(it, &mut random));
+            answer
+                .events
+                .iter_mut()
+                .chain(&mut answer.json)
+                .for_each(|it| corrupt(it, &mut random));
             answer.then = Default::default();
             *next.lock().unwrap() = answer;
             let mut schema = (*random.choice(&schemas).unwrap()).clone();
-            spoil(&mut schema, &mut random);
+            corrupt(&mut schema, &mut random);
 
             let mut request = Request::new(["Hi".into()]);
             request.skills = [Arc::new(Spec::new("search", "", schema))].into();

@@ -6,16 +6,16 @@ use cantus_core::{
 };
 use serde_json::Value;
 
-use crate::{client::Turn, json::arguments_text};
+use crate::{client::ProviderTurn, json::arguments_text};
 
 /// No tokenizer averages this many bytes a token on real text; English averages about 4.
 const IMPLAUSIBLE_BYTES_PER_TOKEN: u64 = 12;
 /// Servers cut at 2048 tokens or later, so a shorter prompt is whole.
-const MIN_CUT_BYTES: u64 = 4096;
+const MIN_TRUNCATED_BYTES: u64 = 4096;
 
 /// Looks for calls that the server left in the text. They become calls only if `take` is set: the
 /// text may be a quotation, or something that a user talked the model into writing.
-pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &Turn<'_>, take: bool) {
+pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &ProviderTurn<'_>, take: bool) {
     if turn.tools.is_empty() || reply.parts.iter().any(|part| matches!(part, Part::Call(_))) {
         return;
     }
@@ -35,7 +35,7 @@ pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &Turn<'_>, take: bool) 
 }
 
 /// The calls that `text` consists of: objects or lists of them, bare, fenced or in `<tool_call>`.
-fn calls_in(text: &str, turn: &Turn<'_>) -> Option<Vec<Call>> {
+fn calls_in(text: &str, turn: &ProviderTurn<'_>) -> Option<Vec<Call>> {
     let text = text.trim().trim_start_matches("```json").trim_matches('`');
     let mut calls = Vec::new();
     for block in text.split("<tool_call>").filter(|block| !block.trim().is_empty()) {
@@ -52,7 +52,7 @@ fn calls_in(text: &str, turn: &Turn<'_>) -> Option<Vec<Call>> {
     (!calls.is_empty()).then_some(calls)
 }
 
-pub(super) fn warn_of_cut_prompt(reply: &Reply, turn: &Turn<'_>) {
+pub(super) fn warn_of_truncated_prompt(reply: &Reply, turn: &ProviderTurn<'_>) {
     let Some(read) = reply.usage.map(|usage| usage.input).filter(|&read| read > 0) else { return };
     let size = |message: &Message| {
         message.text().len()
@@ -60,7 +60,7 @@ pub(super) fn warn_of_cut_prompt(reply: &Reply, turn: &Turn<'_>) {
     };
     let sent = turn.request.system.len() + turn.request.messages.iter().map(size).sum::<usize>();
     let sent = sent as u64;
-    if sent > MIN_CUT_BYTES && sent / IMPLAUSIBLE_BYTES_PER_TOKEN > read {
+    if sent > MIN_TRUNCATED_BYTES && sent / IMPLAUSIBLE_BYTES_PER_TOKEN > read {
         tracing::warn!(
             model = turn.model,
             bytes_sent = sent,

@@ -2,42 +2,42 @@
 
 use llguidance::Matcher;
 
-use super::Session;
+use super::InferenceSession;
 use crate::error::{Error, first_line};
 
 /// What became of a request for more tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum DecodeStep {
     /// That many were added.
-    Wrote(usize),
+    Generated(usize),
     /// The turn or the grammar is complete.
-    Ended,
+    Finished,
     /// The context or the allowance of tokens is spent.
-    Full,
+    OutOfTokens,
 }
 
-impl Session<'_> {
+impl InferenceSession<'_> {
     /// Adds the next token to `tokens`, or all those that `grammar` leaves no choice about.
-    pub(crate) fn step(
+    pub(crate) fn decode_step(
         &mut self,
         tokens: &mut Vec<u32>,
         mut grammar: Option<&mut Matcher>,
-    ) -> Result<Step, Error> {
-        let failed = |error| Error::Engine(format!("grammar: {}", first_line(error)));
-        let room = self.engine.context.saturating_sub(tokens.len());
-        let room = room.min(self.settings.max_tokens.saturating_sub(self.written));
+    ) -> Result<DecodeStep, Error> {
+        let failed = |error| Error::Internal(format!("grammar: {}", first_line(error)));
+        let room = self.model.context.saturating_sub(tokens.len());
+        let room = room.min(self.settings.max_tokens.saturating_sub(self.generated));
         let mut mask = None;
         if let Some(grammar) = &mut grammar {
             if let Some(error) = grammar.get_error() {
                 return Err(failed(error));
             } else if grammar.is_stopped() {
-                return Ok(Step::Ended);
+                return Ok(DecodeStep::Finished);
             }
             // These are read with the next token's pass, as one batch.
             let forced = grammar.consume_ff_tokens();
             if !forced.is_empty() {
                 return Ok(if forced.len() > room {
-                    Step::Full
+                    DecodeStep::OutOfTokens
                 } else {
                     self.push(tokens, &forced)
                 });
@@ -45,17 +45,17 @@ impl Session<'_> {
             mask = Some(grammar.compute_mask_or_eos().map_err(|error| failed(error.to_string()))?);
         }
         if room == 0 {
-            return Ok(Step::Full);
+            return Ok(DecodeStep::OutOfTokens);
         }
 
         let logits =
-            self.logits_drafting(tokens, self.settings.draft_tokens.min(room - 1))?.to_vec();
+            self.speculative_logits(tokens, self.settings.draft_tokens.min(room - 1))?.to_vec();
         let allowed = |token| mask.as_ref().is_none_or(|mask| mask.is_allowed(token));
         let token = self.sampler.pick(&logits, allowed);
         let token =
             token.ok_or_else(|| Error::Invalid("the weights give no finite logits".into()))?;
-        if self.engine.vocabulary.ends_turn(token) {
-            return Ok(Step::Ended);
+        if self.model.vocabulary.ends_turn(token) {
+            return Ok(DecodeStep::Finished);
         }
         if let Some(grammar) = grammar {
             grammar.consume_token(token).map_err(|error| failed(error.to_string()))?;
@@ -63,9 +63,9 @@ impl Session<'_> {
         Ok(self.push(tokens, &[token]))
     }
 
-    fn push(&mut self, tokens: &mut Vec<u32>, more: &[u32]) -> Step {
+    fn push(&mut self, tokens: &mut Vec<u32>, more: &[u32]) -> DecodeStep {
         tokens.extend(more);
-        self.written += more.len();
-        Step::Wrote(more.len())
+        self.generated += more.len();
+        DecodeStep::Generated(more.len())
     }
 }

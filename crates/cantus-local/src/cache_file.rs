@@ -19,16 +19,16 @@ const VERSION: &[u8] = b"cantus cache 3\n";
 const ALIGNMENT: usize = 64;
 
 /// A checked file, mapped into memory.
-pub(crate) struct Stored(Mmap);
+pub(crate) struct CacheFile(Mmap);
 
-impl Stored {
+impl CacheFile {
     pub(crate) fn open(path: &Path) -> Option<Self> {
         let stored = Self(map(&File::open(path).ok()?).ok()?);
         let (body, sum) = stored.0.split_last_chunk()?;
         (body.starts_with(VERSION) && checksum(body) == u64::from_le_bytes(*sum)).then_some(stored)
     }
 
-    /// The value given to [`Writer::finish`].
+    /// The value given to [`CacheWriter::finish`].
     pub(crate) fn index<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
         let (body, start) = self.split_last_chunk()?;
         serde_json::from_slice(body.get(usize::try_from(u64::from_le_bytes(*start)).ok()?..)?).ok()
@@ -40,7 +40,7 @@ impl Stored {
     }
 }
 
-impl Deref for Stored {
+impl Deref for CacheFile {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -49,17 +49,17 @@ impl Deref for Stored {
 }
 
 /// Where a piece lies in its file.
-pub(crate) type Span = std::ops::Range<usize>;
+pub(crate) type ByteRange = std::ops::Range<usize>;
 
 /// Writes a cache file. One process at a time holds a writer for a given `partial` path.
-pub(crate) struct Writer {
+pub(crate) struct CacheWriter {
     file: BufWriter<File>,
     partial: PathBuf,
     written: usize,
     _lock: File,
 }
 
-impl Writer {
+impl CacheWriter {
     /// Waits its turn, and starts a file at `partial` with the permissions of `options`.
     pub(crate) fn start(partial: PathBuf, options: &mut OpenOptions) -> Result<Self, Error> {
         let mut start = || {
@@ -76,7 +76,7 @@ impl Writer {
         Ok(writer)
     }
 
-    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<Span, Error> {
+    pub(crate) fn push(&mut self, bytes: &[u8]) -> Result<ByteRange, Error> {
         let span = self.written..self.written + bytes.len();
         self.written = span.end.next_multiple_of(ALIGNMENT);
         let padding = &[0; ALIGNMENT][..self.written - span.end];
@@ -102,7 +102,7 @@ impl Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for CacheWriter {
     fn drop(&mut self) {
         // After `finish` there is nothing to remove.
         let _ = fs::remove_file(&self.partial);

@@ -58,7 +58,7 @@ const PHRASES: [(Kind, &[&str]); 5] = [
 ];
 
 /// A failed attempt. Its message may hold a key until the endpoint turns it into an error.
-pub(crate) struct Fault {
+pub(crate) struct AttemptError {
     pub(super) kind: Kind,
     pub(super) message: String,
     pub(super) status: Option<u16>,
@@ -67,7 +67,7 @@ pub(crate) struct Fault {
     pub(super) source: Option<reqwest::Error>,
 }
 
-impl Fault {
+impl AttemptError {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
         let is_transient = match kind {
             Kind::Rate | Kind::Unavailable => true,
@@ -95,7 +95,7 @@ impl Fault {
     }
 
     /// The model wrote something that the server threw away. Sampling again often mends that.
-    pub(crate) fn botched(reason: &str) -> Self {
+    pub(crate) fn discarded(reason: &str) -> Self {
         let message = format!("the server discarded the model's turn: {reason}");
         Self { is_transient: true, ..Self::new(Kind::InvalidReply, message.trim_end()) }
     }
@@ -110,16 +110,16 @@ impl Fault {
     }
 
     pub(super) fn from_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
-        let mut fault = Self::from_body(Some(status.as_u16()), body);
-        if fault.message.is_empty() {
-            fault.message = status.canonical_reason().unwrap_or("no message").to_owned();
+        let mut failure = Self::from_body(Some(status.as_u16()), body);
+        if failure.message.is_empty() {
+            failure.message = status.canonical_reason().unwrap_or("no message").to_owned();
         }
-        fault.status = Some(status.as_u16());
-        fault.retry_after = retry::asked_in_headers(headers).or(fault.retry_after);
+        failure.status = Some(status.as_u16());
+        failure.retry_after = retry::retry_after_in_headers(headers).or(failure.retry_after);
         if let Some(advice) = headers.get("x-should-retry") {
-            fault.is_transient = advice == "true" || (fault.is_transient && advice != "false");
+            failure.is_transient = advice == "true" || (failure.is_transient && advice != "false");
         }
-        fault
+        failure
     }
 
     /// From the data of an `error` event.
@@ -164,7 +164,7 @@ impl Fault {
             408 | 409 | 500.. => Kind::Unavailable,
             _ => Kind::InvalidRequest,
         });
-        Self { retry_after: retry::asked_in_error(error), ..Self::new(kind, message.trim()) }
+        Self { retry_after: retry::retry_after_in_error(error), ..Self::new(kind, message.trim()) }
     }
 }
 
