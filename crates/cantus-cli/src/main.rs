@@ -34,7 +34,8 @@ const EXIT_ERROR: u8 = 2;
 fn main() -> ExitCode {
     let message = match Cli::try_parse() {
         Err(help) if !help.use_stderr() => help.exit(),
-        // It quotes the arguments, and a file's name can hold anything.
+        // clap quotes the arguments, which may hold control characters, so its error is escaped
+        // too.
         Err(usage) => usage.to_string(),
         Ok(cli) => {
             let mut code = ExitCode::SUCCESS;
@@ -120,7 +121,7 @@ fn write_page(out: &mut impl Write, journal: &Path, output: Option<PathBuf>) -> 
     Ok(())
 }
 
-/// Writes to stderr. If that fails there is nobody left to tell.
+/// Escapes `message` and writes it to stderr, ignoring a failure.
 fn print_to_stderr(message: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(message));
 }

@@ -35,7 +35,7 @@ impl JournalSource {
     }
 }
 
-/// All the events of a journal. Unlike `Journal::read`, it takes a run that makes no sense.
+/// All the events of a journal. Unlike `Journal::read`, it accepts an inconsistent run.
 pub(crate) fn load(journal: &Path) -> Result<Vec<Event>> {
     let mut events = Vec::new();
     JournalSource { journal: journal.to_owned(), follow: false }.read(|event| {

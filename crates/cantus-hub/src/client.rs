@@ -64,7 +64,7 @@ impl<'a> HubClient<'a> {
         Err(ErrorCause::NoCommit)
     }
 
-    /// Completes `partial`, going on from whatever an earlier attempt left there.
+    /// Downloads into `partial`, resuming after whatever an earlier attempt left there.
     pub(crate) fn fetch(&self, commit: &str, partial: &Path) -> Result<(), ErrorCause> {
         with_retries(|| {
             let offset = fs::metadata(partial).map_or(0, |file| file.len());

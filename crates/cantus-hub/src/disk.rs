@@ -4,7 +4,7 @@ use std::{fs, io, path::Path};
 
 use crate::error::ErrorCause;
 
-/// Makes the folder of `path`, and then writes there.
+/// Creates the parent folder of `path`, and then calls `write` with `path`.
 pub(crate) fn write_path<T>(
     path: &Path,
     write: impl FnOnce(&Path) -> io::Result<T>,

@@ -1,6 +1,7 @@
 use std::{fmt::Display, io, path::PathBuf};
 
-/// Why a model's file cannot be had. The message names the model, the file and the cause.
+/// Why a model's file could not be found or downloaded. The message names the model, the file and
+/// the cause.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot get {file} of {model}: {cause}")]
 pub struct HubError {

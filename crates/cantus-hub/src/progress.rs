@@ -4,7 +4,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::settings;
 
-/// A smaller job ends before anyone wonders what the program is doing.
+/// A smaller job is over too soon to need a progress bar.
 const MIN_BYTES_FOR_BAR: u64 = 10_000_000;
 
 /// A bar on stderr for a long job on a model's bytes, or one line where stderr is no terminal.

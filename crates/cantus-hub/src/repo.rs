@@ -43,7 +43,8 @@ impl<'a> Repo<'a> {
         self.cached(name).unwrap_or_else(|| self.download(name))
     }
 
-    /// The file or its absence, if the cache knows of either.
+    /// The cached file, `NotFound` if the cache records that there is none, or `None` if it does
+    /// not know.
     fn cached(&self, name: &str) -> Option<Result<PathBuf, ErrorCause>> {
         let commit = self.commit()?;
         let path = self.path("snapshots", &commit, name);
@@ -90,7 +91,7 @@ impl<'a> Repo<'a> {
     }
 }
 
-/// Names go into both a URL and a path, so they hold nothing that means something in either.
+/// Names go into both a URL and a path, so only characters that are safe in both are allowed.
 fn check_name(name: &str) -> Result<(), ErrorCause> {
     let is_plain = |part: &str| {
         !matches!(part, "" | "." | "..")

@@ -92,7 +92,7 @@ fn compare(left: &[Item], right: &[Item]) -> Vec<Difference> {
 
 type Pair<'a> = (Vec<String>, Option<Subtree<'a>>, Option<Subtree<'a>>);
 
-/// The branches of both sides that go by one name, last first.
+/// Pairs the subtrees of both sides by name, in reverse order for the caller's stack.
 fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<'a>> {
     let place = |name: String| [above, &[name]].concat();
     let left = subtrees(left);
@@ -103,7 +103,7 @@ fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<
             .enumerate()
             .map(|(at, (name, subtree))| ((at, 1), (place(name), Some(subtree), None))),
     );
-    // What only the right has goes just before the next thing that both have.
+    // A subtree that only the right side has goes just before the next one that both have.
     let (mut next, mut added) = (pairs.len(), Vec::new());
     for (name, subtree) in subtrees(right).into_iter().rev() {
         match positions.get(&name) {
@@ -116,7 +116,7 @@ fn pairs<'a>(above: &[String], left: &'a [Item], right: &'a [Item]) -> Vec<Pair<
     pairs.into_iter().rev().map(|(_, pair)| pair).collect()
 }
 
-/// The top items of `items` that say what the run did, each under a name of its own.
+/// The top-level subtrees of `items`, without interruptions, each with a unique name.
 fn subtrees(mut items: &[Item]) -> Vec<(String, Subtree<'_>)> {
     let (mut subtrees, mut seen) = (Vec::new(), HashMap::new());
     while let [top, rest @ ..] = items {
@@ -136,7 +136,7 @@ fn subtrees(mut items: &[Item]) -> Vec<(String, Subtree<'_>)> {
     subtrees
 }
 
-/// The texts to compare, in the order of their labels and with the words that name them.
+/// An item's texts to compare, keyed by label and display name.
 fn by_label(item: &Item) -> BTreeMap<(Label, String), String> {
     let mut texts: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for fact in item.facts.iter().filter(|fact| fact.label != Label::Fork) {
@@ -161,7 +161,7 @@ fn comparable(fact: &Fact) -> String {
     }
 }
 
-/// What a branch that only one run has was about.
+/// A short description of a subtree that only one run has.
 fn gist(subtree: Subtree<'_>) -> String {
     let Some((top, below)) = subtree.split_first() else { return String::new() };
     let calls =

@@ -1,4 +1,4 @@
-//! What each event has to say, in the words that the replay, the page and a comparison share.
+//! The labelled texts ("facts") of each event, which the replay, the page and the diff all show.
 
 use cantus_core::{
     Call, Coercion, Message, Part, Role, Spec,
@@ -149,8 +149,8 @@ pub(crate) fn arguments(call: &Call) -> Fact {
     Fact { form: Form::Raw, ..Label::Arguments.text(&call.arguments) }
 }
 
-/// The id that a decision takes, if the event asks for one. `run` and `root` are the ids of the
-/// event's run and of the whole.
+/// If the event asks for approval, a fact with the call id to pass to `decide`. `run` is the id of
+/// the event's run, and `root` that of the top-level run.
 pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> {
     let EventKind::CallChecked { id, needs_approval: true, .. } = kind else { return None };
     let path = format!("{run}/{id}");
@@ -158,7 +158,7 @@ pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> 
     Some(Label::Approval.text("needed").with_note(format!("call {id}")))
 }
 
-/// Whether an outcome is one that nobody asked for.
+/// Whether the run ended without an answer. A pause or a missing end is not a failure.
 pub(crate) fn is_failure(outcome: &Outcome) -> bool {
     match outcome {
         Outcome::Answered | Outcome::Paused | Outcome::Unfinished => false,

@@ -34,8 +34,8 @@ pub use self::{diff::Diff, narrator::Narrator, summary::Summary, terminal::print
 
 /// Shows a run: step by step, in brief, as a page, or beside another.
 ///
-/// It takes any events of one run, such as those of a run that failed or is still going. Nothing
-/// that a user, model or skill wrote can drive the terminal or the page.
+/// It takes any events of one run, such as those of a run that failed or is still going. Text from
+/// a user, model or skill is escaped, so it cannot inject terminal codes or HTML.
 #[derive(Clone, Copy, Debug)]
 pub struct Inspector<'a> {
     events: &'a [Event],

@@ -24,8 +24,9 @@ const MAX_INDENT: usize = 16;
 
 /// Tells a run step by step as its events come, in constant memory.
 ///
-/// It is what [`Inspector::replay`](crate::Inspector::replay) uses, for a live run or a journal
-/// too long to hold. Events of any run but the first one's are left out.
+/// It is what [`Inspector::replay`](crate::Inspector::replay) uses. Use it directly for a live run,
+/// or for a journal too long to hold in memory. It follows the run of the first event, and leaves
+/// out events of other runs.
 #[derive(Debug)]
 pub struct Narrator<W> {
     out: W,
@@ -57,7 +58,7 @@ impl<W: Write> Narrator<W> {
         self.write()
     }
 
-    /// Says so if the run has no end, and flushes the writer.
+    /// Writes the outcome `unfinished` if the run has no end, and flushes the writer.
     ///
     /// # Errors
     /// If the writer fails.
@@ -249,8 +250,8 @@ impl Lines {
         self.line(&line);
     }
 
-    /// A label, then `lead` on one line, then `text`, whose later lines stay out of the labels'
-    /// column so that they cannot pass for entries.
+    /// Writes a label, then `lead` on one line, then `text`. Later lines of `text` are indented
+    /// past the labels, so that they cannot be mistaken for entries.
     fn entry(&mut self, style: Style, label: &str, lead: &str, text: &str) {
         let mut label = self.palette.paint(style, format_args!("{label:LABEL$}"));
         let space = if lead.is_empty() || text.is_empty() { "" } else { " " };
@@ -261,7 +262,7 @@ impl Lines {
         }
     }
 
-    /// Sub-agents that run at once take turns, so each is named again when it goes on.
+    /// The lines of concurrent sub-agents interleave, so each is named again when its lines resume.
     fn line(&mut self, line: &str) {
         if self.speaker != self.last_speaker {
             self.last_speaker.clone_from(&self.speaker);

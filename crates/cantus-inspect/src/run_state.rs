@@ -1,7 +1,8 @@
 //! Where a run stands after each event: its clock, and the calls that have no result yet.
 //!
-//! Every view is built on this, so they agree on times. It takes events in any order, since a run
-//! is inspected when something has gone wrong, and it forgets each call as it ends.
+//! Every view is built on this, so they agree on times. It accepts events in any order, since a run
+//! is often inspected because something went wrong. It forgets each call as it ends, which bounds
+//! its memory.
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
@@ -32,7 +33,7 @@ pub(crate) struct RunState {
     calls_seen: u64,
 }
 
-/// The loop of the run or of a sub-agent.
+/// The state of the top-level agent or of a sub-agent.
 #[derive(Clone, Copy, Debug, Default)]
 struct AgentState {
     step: u32,
@@ -118,7 +119,7 @@ pub(crate) struct EventContext {
     /// Whether this ends a request to the model, with or without a reply.
     pub(crate) ends_request: bool,
     pub(crate) step: u32,
-    /// How many agents stand between the run and this event.
+    /// The sub-agent's nesting depth, or 0 for the top-level agent.
     pub(crate) depth: usize,
     /// For a sub-agent's event, the call that it answers.
     pub(crate) caller: Option<OpenCall>,
@@ -230,7 +231,8 @@ impl RunState {
         }
     }
 
-    /// The live events of a resumed run speak of calls whose start they never show.
+    /// The open call `key`, created if need be: the live events of a resumed run refer to calls
+    /// that began before them.
     fn call(&mut self, key: String, context: &mut EventContext) -> &mut OpenCall {
         if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(&key) {
             context.cut_off.extend(self.calls.pop_first().map(|(_, call)| call));
@@ -244,7 +246,7 @@ impl RunState {
     fn forget(&mut self, key: String, context: &mut EventContext) {
         self.calls.remove(&key);
         if !self.calls.is_empty() {
-            // `0` is the character after `/`.
+            // All keys that start with `key/`, since `0` is the character after `/`.
             let below = format!("{key}/")..format!("{key}0");
             context.cut_off.extend(self.calls.extract_if(below, |_, _| true).map(|(_, call)| call));
         }

@@ -4,7 +4,8 @@ use std::{borrow::Cow, fmt};
 
 use unicode_width::UnicodeWidthStr;
 
-/// `text`, with each character that could drive a terminal or reorder a line spelled as `\u001b`.
+/// `text`, with each character that could control a terminal or reorder a line escaped, as in
+/// `\u001b`.
 ///
 /// Those are the C0 and C1 controls other than newline and tab, the bidirectional controls, and
 /// the line and paragraph separators. The spelling is JSON's, so serialised JSON keeps its meaning.
@@ -36,7 +37,7 @@ fn drives_terminal(character: char) -> bool {
     }
 }
 
-/// Printable and on one line, so that it cannot pass for a line of ours.
+/// Printable and on one line, so that it cannot be mistaken for the inspector's own output.
 pub(crate) fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n").replace('\t', "\\t")
 }

@@ -26,7 +26,7 @@ pub(crate) struct Item {
     pub(crate) depth: usize,
     pub(crate) kind: ItemKind,
     pub(crate) title: String,
-    /// On the run's clock, which stands still while the run waits.
+    /// In microseconds of running time, which leaves out waiting.
     pub(crate) start: u64,
     pub(crate) time: Option<u64>,
     pub(crate) usage: Option<cantus_core::model::Usage>,
@@ -35,7 +35,7 @@ pub(crate) struct Item {
     pub(crate) status: String,
     pub(crate) call_id: String,
     pub(crate) facts: Vec<Fact>,
-    /// Whether it tells how the run was interrupted, and not what the run did.
+    /// Whether it records a pause, a crash or a resume, which a diff ignores.
     pub(crate) is_interruption: bool,
 }
 
@@ -85,7 +85,7 @@ impl Item {
         Self { kind, title: title.into(), start, ..Self::default() }
     }
 
-    /// Something that has no event for its start, and so took all the time since the last one.
+    /// An item with no start event, which is taken to have begun at the agent's previous event.
     fn ending_at(context: &EventContext, kind: ItemKind, title: &str) -> Self {
         Self {
             time: Some(context.elapsed),

@@ -1,4 +1,4 @@
-//! Cache files, which appear whole or not at all, and are used only if their checksum holds.
+//! Cache files, which are written atomically and used only if their checksum matches.
 
 use std::{
     fs::{self, File, OpenOptions},
@@ -15,10 +15,10 @@ use crate::error::Error;
 
 /// Starts each file. A file of another version counts as damaged, and so is made again.
 const VERSION: &[u8] = b"cantus cache 3\n";
-/// Each piece starts on a cache line.
+/// Each section of a file starts on a CPU cache line.
 const ALIGNMENT: usize = 64;
 
-/// A checked file, mapped into memory.
+/// A memory-mapped file whose version and checksum have been verified.
 pub(crate) struct CacheFile(Mmap);
 
 impl CacheFile {
@@ -34,7 +34,7 @@ impl CacheFile {
         serde_json::from_slice(body.get(usize::try_from(u64::from_le_bytes(*start)).ok()?..)?).ok()
     }
 
-    /// Differs between files of different content.
+    /// The checksum, which identifies the content.
     pub(crate) fn id(&self) -> u64 {
         self.0.last_chunk().map_or(0, |sum| u64::from_le_bytes(*sum))
     }
@@ -48,7 +48,7 @@ impl Deref for CacheFile {
     }
 }
 
-/// Where a piece lies in its file.
+/// Where a section lies in its file.
 pub(crate) type ByteRange = std::ops::Range<usize>;
 
 /// Writes a cache file. One process at a time holds a writer for a given `partial` path.
@@ -60,7 +60,8 @@ pub(crate) struct CacheWriter {
 }
 
 impl CacheWriter {
-    /// Waits its turn, and starts a file at `partial` with the permissions of `options`.
+    /// Takes the lock, waiting if need be, and starts a file at `partial` with the permissions of
+    /// `options`.
     pub(crate) fn start(partial: PathBuf, options: &mut OpenOptions) -> Result<Self, Error> {
         let mut start = || {
             fs::create_dir_all(partial.parent().unwrap_or(&partial))?;
@@ -84,7 +85,7 @@ impl CacheWriter {
         written.map(|()| span).map_err(|error| Error::Write(self.partial.clone(), error))
     }
 
-    /// Ends the file with `index`, which says what its pieces are, and moves it to `path`.
+    /// Ends the file with `index`, which describes its sections, and renames it to `path`.
     pub(crate) fn finish(
         mut self,
         index: &impl serde::Serialize,
@@ -118,7 +119,7 @@ fn map(file: &File) -> io::Result<Mmap> {
     Ok(map)
 }
 
-/// A hash against accidents, taken on every core and the same in every build.
+/// A non-cryptographic hash, computed in parallel, that is the same in every build.
 pub(crate) fn checksum(bytes: &[u8]) -> u64 {
     let pieces: Vec<u64> = bytes.par_chunks(1 << 21).map(XxHash3_64::oneshot).collect();
     XxHash3_64::oneshot(bytemuck::cast_slice(&pieces))

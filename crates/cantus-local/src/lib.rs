@@ -1,4 +1,5 @@
-//! A language model in this process, held to the grammar of an agent's skills.
+//! A language model that runs in this process, with its calls constrained by a grammar of the
+//! agent's skills.
 //!
 //! ```no_run
 //! use cantus_core::{Agent, blocking::wait};
@@ -8,9 +9,9 @@
 //! # Ok::<(), cantus_core::RunError>(())
 //! ```
 //!
-//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars, `model`
-//! finds what follows a prompt, `network` is the forward pass and `kernel` its arithmetic, on what
-//! `weights` loads.
+//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars,
+//! `inference` decodes tokens and caches prefixes, `network` is the forward pass, `weights` loads
+//! and packs the tensors, and `kernel` is the SIMD arithmetic.
 
 // A new variant of one of core's enums must fail the lint in every match that does not name it.
 #![warn(clippy::wildcard_enum_match_arm)]

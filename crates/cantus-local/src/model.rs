@@ -23,11 +23,11 @@ const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 /// A Llama, Mistral, Qwen2 or Qwen3 chat model that runs on this machine's CPU.
 ///
-/// Making one costs nothing. The first request, or [`load`](Self::load), downloads and prepares
-/// the weights. All the work happens on the model's own threads, never on the async runtime's.
+/// Making one does no I/O. The first request, or [`load`](Self::load), downloads and prepares the
+/// weights. All the work happens on the model's own threads, never on the async runtime's.
 ///
-/// Clones share the weights, and their requests wait their turn. Changing a setting that says it
-/// applies to loading gives a model that loads on its own.
+/// Clones share the weights, and their requests are served one at a time. A setter marked "applies
+/// to loading" gives a separate model, which loads its own weights.
 #[derive(Clone)]
 pub struct LocalModel {
     shared: Arc<Shared>,
@@ -70,36 +70,37 @@ impl LocalModel {
         Self { shared: Arc::new(shared), generation }
     }
 
-    /// How freely tokens are drawn. The default, 0, always takes the likeliest.
+    /// The sampling temperature. The default, 0, is greedy decoding.
     #[must_use]
     pub fn with_temperature(mut self, temperature: f64) -> Self {
         self.generation.temperature = temperature as f32;
         self
     }
 
-    /// Draws only from the likeliest tokens that make up this share of the chance. The default is 1.
+    /// Nucleus sampling: draws only from the likeliest tokens whose probabilities add up to
+    /// `top_p`. The default is 1.
     #[must_use]
     pub fn with_top_p(mut self, top_p: f64) -> Self {
         self.generation.top_p = top_p as f32;
         self
     }
 
-    /// Makes the draws repeatable: one request then always gets one reply.
+    /// Seeds the sampler, so that the same request always gets the same reply.
     #[must_use]
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.generation.seed = Some(seed);
         self
     }
 
-    /// The most tokens that are written for one reply. The default is 1,024.
+    /// The most tokens that are generated for one reply. The default is 1,024.
     #[must_use]
     pub fn with_max_tokens(mut self, tokens: usize) -> Self {
         self.generation.max_tokens = tokens;
         self
     }
 
-    /// The most tokens that are guessed from the prompt and checked in one pass. It changes the
-    /// speed and never the reply. The default is 8.
+    /// The most draft tokens for speculative decoding, which are looked up in the prompt and
+    /// verified in one pass. It changes the speed and never the reply. The default is 8.
     #[must_use]
     pub fn with_draft_tokens(mut self, tokens: usize) -> Self {
         self.generation.draft_tokens = tokens;
@@ -114,7 +115,7 @@ impl LocalModel {
         self
     }
 
-    /// How many bits a weight keeps. Applies to loading.
+    /// How the weights are quantised. Applies to loading.
     #[must_use]
     pub fn with_quantization(self, quantization: Quantization) -> Self {
         self.with_load_settings(|load_settings| load_settings.quantization = quantization)
@@ -140,8 +141,8 @@ impl LocalModel {
         self.with_load_settings(|load_settings| load_settings.cache = Some(folder.into()))
     }
 
-    /// Whether the system prompt and the skills, once read, are saved so that the next process need
-    /// not read them. They are by default. Applies to loading.
+    /// Whether the KV cache of the system prompt and the skills is saved to disk, so that the next
+    /// process skips their prefill. It is by default. Applies to loading.
     #[must_use]
     pub fn with_saved_prompts(self, enabled: bool) -> Self {
         self.with_load_settings(|load_settings| load_settings.saves_prompts = enabled)
@@ -156,13 +157,13 @@ impl LocalModel {
     /// Downloads, prepares and maps the weights now, so that the first request does not wait.
     ///
     /// # Errors
-    /// If the files cannot be had or read, or are of a kind that cannot run.
+    /// If the files cannot be downloaded or read, or the model is not supported.
     pub async fn load(&self) -> Result<(), ModelError> {
         self.run_queued(|_, _, _| Ok(())).await.map_err(|error| error.into_model_error(self.name()))
     }
 
-    /// Runs `job` on the model's threads, after those before it. It gets a way to tell that this
-    /// future was dropped.
+    /// Runs `job` on the model's threads once earlier jobs are done. Its last argument tells
+    /// whether this future has been dropped.
     async fn run_queued<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut LoadedModel, &Chat, &dyn Fn() -> bool) -> Result<T, Error>

@@ -18,18 +18,20 @@ impl fmt::Display for ModelLocation {
     }
 }
 
-/// How many bits a weight keeps. A GGUF file that is already quantised keeps its own.
+/// How many bits each weight is quantised to. A GGUF file that is already quantised keeps its own
+/// types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Quantization {
-    /// Eight, which loses next to nothing.
+    /// 8 bits, which loses almost no accuracy.
     #[default]
     Q8,
-    /// Four, and six where errors cost most: less memory and faster text, but more mistakes.
+    /// 4 bits, and 6 for the most sensitive tensors: less memory and faster decoding, but more
+    /// mistakes.
     Q4,
 }
 
-/// The settings that a loaded model is bound to.
+/// The settings that are fixed once a model is loaded.
 #[derive(Clone, Debug)]
 pub(crate) struct LoadSettings {
     pub(crate) location: ModelLocation,

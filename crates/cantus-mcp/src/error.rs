@@ -23,7 +23,8 @@ impl McpError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum McpErrorKind {
-    /// A URL, a header, a name in the allow-list or the registry is wrong: mend it.
+    /// A URL, a header, a name in the allow-list or the registry is wrong, so a retry will not
+    /// help.
     Invalid,
     /// The server wants a token, or another one.
     Authentication,

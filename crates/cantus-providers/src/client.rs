@@ -36,8 +36,8 @@ impl ModelClient {
         Self { model, name, endpoint: Endpoint::new(provider), settings: ModelSettings::default() }
     }
 
-    /// Prepares `request` for the wire format `format`, which also names and versions the opaque
-    /// data that the format stores in histories.
+    /// Prepares `request` for a wire format. `format`, such as `chat.1`, also tags the opaque parts
+    /// that this format stores in histories.
     pub(crate) fn turn<'a>(
         &'a self,
         format: &str,
@@ -90,7 +90,8 @@ impl fmt::Debug for ModelClient {
     }
 }
 
-/// Implements `Model` for a type that holds a [`ModelClient`] as `client`, and has a method `take_turn`.
+/// Implements `Model` for a type that holds a [`ModelClient`] as `client`, and has a method
+/// `take_turn`.
 macro_rules! impl_model {
     ($provider:ty) => {
         impl cantus_core::model::Model for $provider {
@@ -114,7 +115,7 @@ macro_rules! impl_model {
 }
 pub(crate) use impl_model;
 
-/// A request in the terms that all wire formats share.
+/// One request to a provider, prepared as far as all wire formats agree.
 pub(crate) struct ProviderTurn<'a> {
     client: &'a ModelClient,
     pub(crate) model: &'a str,
@@ -135,7 +136,7 @@ impl ProviderTurn<'_> {
         !self.settings.no_streaming
     }
 
-    /// Posts `body` to `path`, and reads each attempt's answer with a new reader.
+    /// Posts `body` to `path`, and reads each attempt's response with a new parser.
     pub(crate) async fn send<R: ResponseParser<Output = Reply>>(
         &self,
         path: &str,
@@ -155,7 +156,7 @@ impl ProviderTurn<'_> {
         Ok(reply)
     }
 
-    /// Whether a watcher has seen part of a reply, after which no other may be asked for.
+    /// Whether any delta has reached the caller. A retry after that would repeat text.
     pub(crate) fn has_emitted(&self) -> bool {
         self.has_emitted.load(Ordering::Relaxed)
     }
@@ -166,12 +167,12 @@ impl ProviderTurn<'_> {
         Some(&self.request.skills[index].name)
     }
 
-    /// Passes more of the answer to whoever watches.
+    /// Streams a piece of the answer, if the caller is listening.
     pub(crate) fn emit_text(&self, text: &str) {
         self.emit(Delta::Text, text);
     }
 
-    /// Passes more of the reasoning to whoever watches.
+    /// Streams a piece of the reasoning, if the caller is listening.
     pub(crate) fn emit_reasoning(&self, text: &str) {
         self.emit(Delta::Reasoning, text);
     }
@@ -183,7 +184,8 @@ impl ProviderTurn<'_> {
         }
     }
 
-    /// Data to carry back to this server, under one of the keys that [`history`] reads.
+    /// An opaque part with `data` to send back to this server, under one of the keys that
+    /// [`history`] reads.
     pub(crate) fn opaque_part(&self, key: &str, data: Value) -> Part {
         Part::Opaque(Opaque::new(&self.origin, json!({ key: data })))
     }

@@ -1,7 +1,8 @@
-//! Reads a conversation for one server.
+//! Converts a conversation into the parts to send to one server.
 //!
-//! What a server wants back is stored as opaque parts, each an object with one of the keys below.
-//! Fields that belong to a text or a call go just before it, since the loop may change a call's id.
+//! Data that a server needs back, such as signed reasoning, is stored as opaque parts, each an
+//! object with one of the keys below. Fields that belong to a text or a call are stored just before
+//! it. They cannot refer to it by id, since the loop may change a call's id.
 
 use std::{borrow::Cow, collections::HashMap};
 
@@ -17,7 +18,7 @@ pub(crate) const ON_TEXT: &str = "text";
 /// The key of fields that belong to the call which follows.
 pub(crate) const ON_CALL: &str = "call";
 
-/// What Gemini takes for the signature of a call that another model made.
+/// The signature that Gemini accepts on a call that another model made.
 pub(crate) const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// How much of a call's malformed arguments its result quotes.
@@ -32,7 +33,7 @@ pub(crate) enum WirePart<'a> {
     Item(&'a Value),
 }
 
-/// Each message with its pieces. Other servers' opaque data and empty texts are left out.
+/// Each message with the parts to send. Other servers' opaque data and empty texts are left out.
 pub(crate) fn read<'a>(
     messages: &'a [Message],
     origin: &'a str,
@@ -82,7 +83,8 @@ pub(crate) fn is_assistant(message: &Message) -> bool {
     }
 }
 
-/// Malformed arguments go back as `{}`, so the result is the model's only sight of what it wrote.
+/// Malformed arguments are sent back as `{}`, so the result quotes them to show the model its
+/// mistake.
 fn quote_malformed_arguments<'a>(
     result: &'a CallResult,
     arguments: Option<&str>,
@@ -104,7 +106,8 @@ pub(crate) fn arguments(call: &Call) -> Value {
     object(call).unwrap_or_default().into()
 }
 
-/// [`arguments`] as text: the model's own bytes where they can be, which keeps caches valid.
+/// [`arguments`] as text. Valid ones are sent exactly as the model wrote them, which keeps the
+/// prompt cache valid.
 pub(crate) fn arguments_text(call: &Call) -> &str {
     if object(call).is_some() { &call.arguments } else { "{}" }
 }

@@ -85,7 +85,7 @@ macro_rules! endpoint_setters {
             self
         }
 
-        /// How many times a request that may yet succeed is sent again. The default is 2.
+        /// How many times a request is retried after a transient error. The default is 2.
         #[must_use]
         pub fn with_retries(mut self, retries: u32) -> Self {
             self.$($field).+.edit().retries = retries;
@@ -99,15 +99,15 @@ macro_rules! endpoint_setters {
             self
         }
 
-        /// How long the server may stay silent, pings counting as speech. The default is 10
-        /// minutes.
+        /// How long the server may send nothing. Any byte, even a ping, resets it. The default is
+        /// 10 minutes.
         #[must_use]
         pub fn with_idle_timeout(mut self, timeout: std::time::Duration) -> Self {
             self.$($field).+.edit().idle_timeout = timeout;
             self
         }
 
-        /// Finds now what the first request would, without sending one.
+        /// Validates the settings as the first request would, without sending one.
         ///
         /// # Errors
         /// If the key is missing, or a URL or header is malformed.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{Ran, cantus, command, library};
 
-/// Leaves out the lines with an id or the time between two sittings, which change from run to run.
+/// Leaves out the lines with an id or the wait before a resume, which change from run to run.
 fn steady(text: &str) -> String {
     let changes = |line: &&str| {
         ["run ", "resumed", "time ", "  approval"].iter().any(|start| line.starts_with(start))

@@ -15,8 +15,9 @@ use crate::run_state::{EventContext, RunState};
 
 /// The totals of a run, gathered one event at a time and in constant memory.
 ///
-/// It displays as the text of [`Inspector::summary`](crate::Inspector::summary), and serialises
-/// as the object of `cantus summary --json`. Events of any run but the first one's are left out.
+/// It displays as the text of [`Inspector::summary`](crate::Inspector::summary), and serialises as
+/// the object of `cantus summary --json`. It follows the run of the first event, and leaves out
+/// events of other runs.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     state: RunState,
@@ -30,7 +31,7 @@ pub struct Summary {
     sub_agent_steps: u64,
     model_time: u64,
     usage: Option<Usage>,
-    /// Requests that ended with no word of what they cost.
+    /// Requests that ended without reporting their usage.
     unreported: u64,
     /// Requests that have not ended.
     open_requests: u64,

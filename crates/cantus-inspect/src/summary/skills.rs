@@ -1,4 +1,4 @@
-//! Calls and failures by skill, in a table that a model cannot grow without end.
+//! Calls and failures by skill. The table is bounded, since a model can invent any number of names.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,7 +13,7 @@ const MAX_ROWS: usize = 2_000;
 /// Past this many rows, a name that may be invented gets none, which leaves room for real ones.
 const MAX_ROWS_FOR_INVENTED: usize = 100;
 
-/// The row of the names that have none. No skill can have this name.
+/// The row that counts all names without a row of their own. No skill can have this name.
 const OTHERS: &str = "(others)";
 
 #[derive(Clone, Debug, Default)]

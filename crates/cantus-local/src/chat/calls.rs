@@ -1,4 +1,4 @@
-//! Has the model write calls, under a grammar of the skills.
+//! Generates calls, constrained by a grammar of the skills.
 
 use std::{convert::Infallible, fmt::Write, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     inference::{DecodeStep, InferenceSession},
 };
 
-/// A grammar cannot hold every rule, such as `uniqueItems`, so a call may need another attempt.
+/// A grammar cannot express every rule, such as `uniqueItems`, so a call may need another attempt.
 const ATTEMPTS: usize = 4;
 
 impl Chat {
@@ -82,7 +82,7 @@ fn parse(text: &str, skills: &[Arc<Spec>]) -> Result<Vec<Call>, String> {
     written.map_err(|error| error.to_string())?.into_iter().map(to_call).collect()
 }
 
-/// The check that the agent will make.
+/// Checks `arguments` against the schema, as the agent will.
 pub(super) fn check(spec: &Spec, arguments: &str) -> Result<(), String> {
     let noop = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
     let skill = Skill::from_schema(spec.clone(), noop).map_err(|error| error.to_string())?;

@@ -32,8 +32,8 @@ pub(crate) struct Chat {
 
 impl Chat {
     pub(crate) fn new(settings: &ChatSettings, vocabulary: Arc<Vocabulary>) -> Result<Self, Error> {
-        // Slicing the vocabulary ahead would save a fraction of a millisecond for each token, and
-        // add to every start.
+        // llguidance's vocabulary slices are left off: they would save a fraction of a millisecond
+        // for each token, and slow every start.
         let tokens: TokEnv = vocabulary.clone();
         let mut grammars =
             ParserFactory::new(&tokens, Default::default(), &[]).map_err(Error::invalid)?;
@@ -71,8 +71,9 @@ impl Chat {
         }
     }
 
-    /// The grammar that `write` makes of some schemas. If one has a keyword that no grammar can
-    /// hold, such as a pattern that looks ahead, they are loosened, and the later check has to do.
+    /// The grammar that `write` makes from some schemas. If one has a keyword that no grammar can
+    /// express, such as a pattern with look-ahead, only their shape is enforced, and the argument
+    /// check catches the rest.
     fn schema_grammar(&self, write: impl Fn(schema::Enforce) -> String) -> Result<Matcher, Error> {
         self.grammar(write(schema::Enforce::All))
             .or_else(|_| self.grammar(write(schema::Enforce::ShapeOnly)))
@@ -100,7 +101,7 @@ pub(crate) fn check(request: &Request) -> Result<(), Error> {
     Ok(())
 }
 
-/// What memory recalled for `message`, ready to stand before its text.
+/// The memories recalled for `message`, as lines to put before its text.
 fn recalled(message: &Message) -> String {
     let notes = message.parts.iter().filter_map(|part| match part {
         Part::Recalled(note) => Some(format!("{}\n", note.trim_end())),

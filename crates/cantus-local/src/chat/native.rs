@@ -1,5 +1,5 @@
-//! For models such as Qwen, whose template lays out tools, calls and results. The model leads, and
-//! the grammar takes over inside each `<tool_call>`.
+//! For models such as Qwen, whose chat template has a format for tools, calls and results. The
+//! model generates freely, and is constrained by the grammar only inside each `<tool_call>`.
 
 use cantus_core::{
     Message, Part, Role,
@@ -30,7 +30,8 @@ pub(super) fn reply(
     let mut tokens = chat.template.start_turn(session, &system, &messages, &tools)?;
     let opener = Some(opener).filter(|_| !tools.is_empty());
 
-    // Typed output leaves no room for text before a call, so the first token settles it.
+    // A typed answer is constrained from its first token, so choose now: if `<tool_call>` is the
+    // likeliest first token the model calls a skill, and otherwise it answers.
     let mut output = request.output.as_deref();
     if let (Some(opener), Some(_)) = (opener, output) {
         let logits = session.logits(&tokens)?;

@@ -1,4 +1,4 @@
-//! A skill's schema, as the model reads it and as the grammar holds it.
+//! A skill's schema in two forms: for the prompt, and for the grammar.
 
 use std::io;
 
@@ -24,7 +24,7 @@ const LIMITS: [&str; 7] =
 pub(super) fn tool(spec: &Spec) -> Value {
     let mut parameters = spec.args_schema.clone();
     visit(&mut parameters, &|schema| {
-        // What the grammar sees to anyway would only cost tokens.
+        // The grammar enforces these anyway, so in the prompt they would only cost tokens.
         if schema.get("additionalProperties").is_some_and(Value::is_boolean) {
             schema.shift_remove("additionalProperties");
         }
@@ -101,7 +101,7 @@ fn move_first<'a>(map: &mut Map<String, Value>, keys: impl IntoIterator<Item = &
     *map = ordered;
 }
 
-/// JSON as Python writes it, which is what models have read.
+/// JSON with a space after each `,` and `:`, as Python writes it and as models saw it in training.
 pub(super) fn python_json(value: &impl Serialize) -> String {
     let mut text = Vec::new();
     // Only a map whose keys are no strings fails, and it gives the text so far.

@@ -43,8 +43,8 @@ impl Template {
         Ok(Self { environment, vocabulary })
     }
 
-    /// Turns `session` to the prompt for the assistant's next turn, and gives its tokens. The
-    /// messages of `preamble` are the same in every run, and those of `rest` are not.
+    /// Renders the prompt for the assistant's next turn, sets it on `session`, and returns its
+    /// tokens. `preamble` is the same in every run, so its KV cache can be saved; `rest` is not.
     pub(super) fn start_turn(
         &self,
         session: &mut InferenceSession,

@@ -1,4 +1,4 @@
-//! Has the model write text, and streams it.
+//! Generates text, and streams it.
 
 use cantus_core::{
     Spec,
@@ -14,8 +14,9 @@ use crate::{
 const THINK: [&str; 2] = ["<think>", "</think>"];
 
 impl Chat {
-    /// Extends `tokens` until the turn ends, room runs out or the token `until` is written, which
-    /// gives [`DecodeStep::Generated`]. With `output`, the text is JSON of that schema.
+    /// Extends `tokens` until the turn ends, the token limit is reached, or the token `until` is
+    /// generated, which gives [`DecodeStep::Generated`]. With `output`, the text is JSON of that
+    /// schema.
     pub(super) fn generate_text(
         &self,
         session: &mut InferenceSession,
@@ -31,7 +32,7 @@ impl Chat {
             .map(|output| self.schema_grammar(|enforce| lark(output, enforce)))
             .transpose()?;
         let [think, answer] = THINK.map(|marker| self.vocabulary.token(marker));
-        // Some templates open the reasoning themselves.
+        // Some templates end the prompt with `<think>`.
         let last =
             tokens.iter().rev().find(|&&token| !self.vocabulary.decode(&[token]).trim().is_empty());
         let mut is_thinking = grammar.is_none() && think.is_some() && last.copied() == think;

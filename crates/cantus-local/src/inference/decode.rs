@@ -1,23 +1,23 @@
-//! Writes tokens, freely or under a grammar.
+//! Decoding, free or constrained by a grammar.
 
 use llguidance::Matcher;
 
 use super::InferenceSession;
 use crate::error::{Error, first_line};
 
-/// What became of a request for more tokens.
+/// The result of one decoding step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DecodeStep {
-    /// That many were added.
+    /// This many tokens were appended.
     Generated(usize),
     /// The turn or the grammar is complete.
     Finished,
-    /// The context or the allowance of tokens is spent.
+    /// The context is full, or the reply has reached its token limit.
     OutOfTokens,
 }
 
 impl InferenceSession<'_> {
-    /// Adds the next token to `tokens`, or all those that `grammar` leaves no choice about.
+    /// Appends one sampled token to `tokens`, or else all the tokens that `grammar` forces.
     pub(crate) fn decode_step(
         &mut self,
         tokens: &mut Vec<u32>,
@@ -33,7 +33,7 @@ impl InferenceSession<'_> {
             } else if grammar.is_stopped() {
                 return Ok(DecodeStep::Finished);
             }
-            // These are read with the next token's pass, as one batch.
+            // Forced tokens need no logits, so they join the next forward pass as one batch.
             let forced = grammar.consume_ff_tokens();
             if !forced.is_empty() {
                 return Ok(if forced.len() > room {

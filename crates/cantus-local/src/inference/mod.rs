@@ -1,4 +1,4 @@
-//! A loaded model, which serves one request at a time.
+//! Inference on a loaded model, one request at a time: prefill, decoding and the prefix cache.
 
 mod decode;
 mod prefix_cache;

@@ -1,4 +1,4 @@
-//! Prompts that were read before: the recent ones in memory, and the fixed ones on disk too.
+//! The prefix cache: the KV caches of recent prompts in memory, and of fixed prefixes on disk.
 
 use std::{
     collections::HashSet,
@@ -14,16 +14,17 @@ use crate::{
     weights::Weights,
 };
 
-/// What recent sequences may hold. The newest few may hold more, since a step
-/// moves between prompts, and those that share pages cost little.
+/// The memory budget. It does not evict the newest [`PROTECTED_ENTRIES`] entries, since one agent
+/// step alternates between several prompts. Pages that entries share count once.
 const MAX_BYTES: usize = 384 << 20;
 const PROTECTED_ENTRIES: usize = 8;
 const MAX_ENTRIES: usize = 32;
-/// What those few may hold, but for the two prompts of one step.
+/// The budget of the protected entries. The newest two, which one step needs, are never evicted.
 const MAX_PROTECTED_BYTES: usize = 2 << 30;
-/// A shorter prefix is read about as fast as its file.
+/// A shorter prefix is prefilled about as fast as its file is loaded.
 const MIN_SAVED_TOKENS: usize = 4 * PAGE_TOKENS;
-/// A program whose prompts all differ would otherwise write a file for each.
+/// The most files that one loaded model saves. A program whose prompts all differ would otherwise
+/// write one for each.
 const MAX_SAVES: usize = 8;
 /// What the saved prompts of all models may take on disk.
 const MAX_SAVED_BYTES: u64 = 1 << 30;
@@ -36,7 +37,7 @@ pub(super) struct PrefixCache {
 }
 
 impl PrefixCache {
-    /// The longest start of `tokens` that is in memory.
+    /// The KV cache of the longest prefix of `tokens` that is in memory.
     pub(super) fn longest_prefix(&self, tokens: &[u32]) -> KvCache {
         let best = self.entries.iter().max_by_key(|kv_cache| kv_cache.common_prefix_len(tokens));
         let mut kv_cache = best.cloned().unwrap_or_default();
@@ -78,7 +79,7 @@ impl PrefixCache {
         self.saves += 1;
         let write = || -> Result<(), Error> {
             let mut options = fs::File::options();
-            // A saved prompt can be turned back into its text.
+            // Only the owner may read it, since it holds the prompt's tokens.
             #[cfg(unix)]
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
             let mut writer = CacheWriter::start(folder.join("prompt.partial"), &mut options)?;
@@ -93,7 +94,7 @@ impl PrefixCache {
     }
 }
 
-/// The sequence of exactly `tokens`, if a process saved it.
+/// The KV cache of exactly `tokens`, if a process saved it.
 pub(super) fn restore(tokens: &[u32], weights: &Weights, folder: &Path) -> Option<KvCache> {
     let file = CacheFile::open(&path(tokens, weights, folder))?;
     let (saved, pages): (Vec<u32>, Vec<ByteRange>) = file.index()?;

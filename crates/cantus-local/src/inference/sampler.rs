@@ -17,7 +17,7 @@ impl Sampler {
         Self { temperature: settings.temperature, top_p: settings.top_p, rng }
     }
 
-    /// One of the tokens that are `allowed`, if any is.
+    /// Samples one of the `allowed` tokens, or returns `None` if there is none.
     pub(super) fn pick(&mut self, logits: &[f32], allowed: impl Fn(u32) -> bool) -> Option<u32> {
         let mut best = (None, f32::NEG_INFINITY);
         for (token, &logit) in (0..).zip(logits) {

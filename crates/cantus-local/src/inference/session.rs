@@ -1,7 +1,7 @@
-//! One request's use of the engine.
+//! One request's use of a loaded model.
 //!
-//! Callers ask what follows a list of tokens. Which of them were read before, and which are read
-//! ahead as a guess, is hidden here and never changes the answer.
+//! Callers ask for the logits after a list of tokens. Prefix caching and speculative decoding are
+//! hidden here, and never change the result.
 
 use cantus_core::model::Usage;
 
@@ -13,7 +13,7 @@ use crate::{
     settings::GenerationSettings,
 };
 
-/// The longest run of the last tokens that is looked for earlier in the text.
+/// The longest n-gram that [`lookup_draft`] searches for earlier in the text.
 const MAX_NGRAM: usize = 4;
 
 pub(crate) struct InferenceSession<'a> {
@@ -22,9 +22,9 @@ pub(crate) struct InferenceSession<'a> {
     pub(super) sampler: Sampler,
     is_cancelled: &'a dyn Fn() -> bool,
     kv_cache: KvCache,
-    /// The logits after each of the sequence's last tokens.
+    /// The logits after each of the last tokens in the KV cache.
     logits: Vec<Vec<f32>>,
-    /// The tokens of the request's prompts that had to be read.
+    /// How many tokens of the request's prompts missed the prefix cache.
     prefilled: usize,
     longest_prompt: usize,
     pub(super) generated: usize,
@@ -55,7 +55,8 @@ impl<'a> InferenceSession<'a> {
         if tokens < context { Ok(()) } else { Err(Error::TooLong { tokens, context }) }
     }
 
-    /// Turns to a new `prompt`, of which the first `fixed` tokens are the same in other runs.
+    /// Switches to `prompt`, reusing its longest cached prefix. Its first `fixed` tokens are the
+    /// same in other runs, so their KV cache is saved to disk and restored from it.
     pub(crate) fn set_prompt(&mut self, prompt: &[u32], fixed: usize) -> Result<(), Error> {
         self.check_length(prompt.len())?;
         if prompt.is_empty() {
@@ -82,7 +83,7 @@ impl<'a> InferenceSession<'a> {
         Ok(())
     }
 
-    /// Makes the rest of the request draw its tokens at random, to get a different attempt.
+    /// Samples the rest of the request at a temperature of at least 1, so that a retry differs.
     pub(crate) fn raise_temperature(&mut self) {
         self.sampler.temperature = self.sampler.temperature.max(1.0);
     }
@@ -92,8 +93,8 @@ impl<'a> InferenceSession<'a> {
         self.speculative_logits(tokens, 0)
     }
 
-    /// Like `logits`, and reads up to `max_draft` guesses at what follows in the same pass. A pass
-    /// waits on memory, so a few more tokens cost it little, and each right guess saves a pass.
+    /// Like `logits`, but also runs up to `max_draft` draft tokens in the same pass. A pass is
+    /// bound by memory bandwidth, so they cost little, and each one that proves right saves a pass.
     pub(super) fn speculative_logits(
         &mut self,
         tokens: &[u32],
@@ -109,7 +110,7 @@ impl<'a> InferenceSession<'a> {
         Ok(&self.logits[self.logits.len() - 1 - (self.kv_cache.len() - tokens.len())])
     }
 
-    /// The log of the chance that `continuation` follows `tokens`.
+    /// The log-probability that `continuation` follows `tokens`.
     pub(crate) fn continuation_log_prob(
         &mut self,
         tokens: &[u32],
@@ -126,13 +127,14 @@ impl<'a> InferenceSession<'a> {
         Ok(score)
     }
 
-    /// Makes the sequence `tokens`, with the logits after the last `wanted` of them.
+    /// Makes the KV cache hold exactly `tokens`, and keeps the logits after the last `wanted` of
+    /// them.
     pub(crate) fn prefill(&mut self, tokens: &[u32], wanted: usize) -> Result<(), Error> {
         self.logits.clear();
         self.kv_cache.truncate(self.kv_cache.common_prefix_len(tokens).min(tokens.len() - wanted));
         while self.kv_cache.len() < tokens.len() {
             self.check_cancelled()?;
-            // Even batches, since a small last one would cost a whole read of the weights.
+            // Batches are of equal size, since a small last one would still read all the weights.
             let rest = &tokens[self.kv_cache.len()..];
             let (batch, later) = rest.split_at(rest.len() / rest.len().div_ceil(BATCH));
             let LoadedModel { cpu, weights, .. } = &*self.model;
@@ -146,7 +148,8 @@ impl<'a> InferenceSession<'a> {
         if (self.is_cancelled)() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    /// A request may take several prompts; its input is the longest of them, or all that was read.
+    /// A request may use several prompts. Its input is the longest of them, or the number of tokens
+    /// prefilled if that is more.
     pub(crate) fn usage(&self) -> Usage {
         let input = self.longest_prompt.max(self.prefilled);
         Usage::new(input as u64, (input - self.prefilled) as u64, self.generated as u64)
@@ -166,7 +169,8 @@ pub(crate) fn log_prob(logits: &[f32], token: u32) -> f32 {
     -logits.iter().map(|logit| crate::kernel::math::exp(logit - chosen)).sum::<f32>().ln()
 }
 
-/// What followed the last tokens when they came before: answers and arguments mostly quote.
+/// Prompt-lookup drafting: the tokens that followed the last n-gram where it came before. It works
+/// because answers and arguments mostly quote the prompt.
 fn lookup_draft(tokens: &[u32], limit: usize) -> &[u32] {
     let matched = |end: usize| {
         let pairs = tokens[..end].iter().rev().zip(tokens.iter().rev());
@@ -175,6 +179,6 @@ fn lookup_draft(tokens: &[u32], limit: usize) -> &[u32] {
     let Some((length, end)) = (1..tokens.len()).map(|end| (matched(end), end)).max() else {
         return &[];
     };
-    // A longer match is a safer bet.
+    // A longer match is likelier to continue, so it gets a longer draft.
     &tokens[end..tokens.len().min(end + limit * length / MAX_NGRAM)]
 }

@@ -14,7 +14,7 @@ fn load(path: &Path) -> LoadedModel {
     LoadedModel::load(&settings).unwrap()
 }
 
-/// The logits after `tokens`, read one at a time from nothing.
+/// The logits after `tokens`, run one at a time from an empty KV cache.
 fn unbatched_logits(model: &LoadedModel, tokens: &[u32]) -> Vec<f32> {
     let mut kv_cache = KvCache::default();
     let read = |token: &u32| forward(model.cpu, &model.weights, &mut kv_cache, &[*token], 1);
@@ -28,7 +28,8 @@ fn batches_drafts_and_reused_prefixes_give_the_logits_of_a_plain_pass() {
     let (mut rng, settings) = (fastrand::Rng::with_seed(5), GenerationSettings::default());
     let (mut prompts, mut cached) = (vec![Vec::new()], 0);
     for _ in 0..12 {
-        // Each prompt branches off an earlier one, in so few letters that drafts often hold.
+        // Each prompt branches off an earlier one, and has so few letters that drafts are often
+        // right.
         let mut prompt: Vec<u32> = rng.choice(&prompts).unwrap().clone();
         prompt.truncate(rng.usize(prompt.len() / 2..=prompt.len()));
         prompt.extend((0..rng.usize(1..90)).map(|_| rng.u32(97..99)));

@@ -10,15 +10,15 @@ use crate::{error::Error, weights::Weights};
 /// A noncharacter, at which [`Vocabulary::encode`] breaks the text.
 const BREAK: char = '\u{fdd0}';
 
-/// Published files often name only one of a model's ends, and past the others it writes the
-/// user's next turn.
+/// A model's files often name only one of its stop tokens. If another is missed, the model goes on
+/// to write the user's next turn.
 const END_OF_TURN_TOKENS: [&str; 5] =
     ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
 
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
-    /// The texts that the tokenizer reads as structure, such as `<|im_end|>`.
+    /// The texts of the special tokens, such as `<|im_end|>`.
     special_tokens: Vec<String>,
     stops: Vec<u32>,
 }
@@ -58,7 +58,7 @@ impl Vocabulary {
         Ok(Arc::new(Self { tokenizer, trie, special_tokens, stops }))
     }
 
-    /// Keeps `text` from being read as structure, so that it cannot end a turn or start another.
+    /// Breaks up any special token in `text`, so that it cannot end a turn or start another.
     pub(crate) fn escape_special_tokens<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for special in &self.special_tokens {
@@ -79,7 +79,7 @@ impl Vocabulary {
         Ok(tokens)
     }
 
-    /// The tokens of `text` where it goes on from other text.
+    /// The tokens of `text` as a continuation: with no leading space added, and no special tokens.
     pub(crate) fn encode_continuation(&self, text: &str) -> Vec<u32> {
         self.tokenize_bytes(text.as_bytes())
     }
@@ -110,7 +110,8 @@ impl TokenizerEnv for Vocabulary {
 
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
-            // A tokenizer may add a space at the start, or read a marker.
+            // The tokenizer may add a leading space or match a special token, so check the round
+            // trip.
             let round_trips = |tokens: &Vec<u32>| {
                 tokens.iter().flat_map(|&token| self.bytes(token)).eq(text.as_bytes())
             };

@@ -75,7 +75,8 @@ impl Isa for Avx2 {
                         let mut w = cast(quants[step][part]);
                         let mut four = _mm256_set1_epi32(fours[step]);
                         if BITS == 8 {
-                            // Even one step would overflow, unless the weight's sign moves across.
+                            // Even one step would overflow, so move the weight's sign to the
+                            // activation.
                             w = _mm256_xor_si256(w, _mm256_set1_epi8(i8::MIN));
                             (w, four) = (_mm256_abs_epi8(w), _mm256_sign_epi8(four, w));
                         }

@@ -34,7 +34,7 @@ impl<const VNNI: bool> Avx512<VNNI> {
                     continue;
                 }
                 if BITS == 8 {
-                    // Even one step would overflow, unless the weight's sign moves across.
+                    // Even one step would overflow, so move the weight's sign to the activation.
                     w = _mm512_xor_si512(w, _mm512_set1_epi8(i8::MIN));
                     four = _mm512_mask_sub_epi8(four, _mm512_movepi8_mask(w), zero, four);
                     w = _mm512_abs_epi8(w);

@@ -1,7 +1,8 @@
 //! How weights and activations are quantised.
 //!
-//! The three weight formats hold exactly the values of GGUF's Q8_0, Q4_K and Q6_K, with 32 rows
-//! interleaved so that one vector instruction advances many rows and none sums across lanes.
+//! The three weight formats hold exactly the values of GGUF's Q8_0, Q4_K and Q6_K. Their rows are
+//! interleaved in tiles of 32, so that one vector instruction works on many rows and no horizontal
+//! sum is needed.
 
 use bytemuck::{Pod, Zeroable, cast, cast_slice_mut};
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use super::{BLOCK, Block, HalfLanes, Isa, math};
 
 const CELLS: usize = BLOCK * BLOCK;
 
-/// 32 features of one token, as bytes that share a scale.
+/// 32 activations of one token, as 8-bit integers that share a scale.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct QuantizedBlock {
@@ -36,7 +37,7 @@ impl QuantizedBlock {
         Self { quants, scale, sum, bias: [-32 * low_sum, -32 * high_sum] }
     }
 
-    /// What undoes the offset of 8-bit weights.
+    /// The term that undoes the offset of 8-bit weights.
     #[inline(always)]
     pub(super) fn byte_bias(&self) -> i32 {
         self.bias[0].wrapping_add(self.bias[1]).wrapping_mul(4)
@@ -62,7 +63,8 @@ pub(super) const fn cell(row: usize, column: usize) -> usize {
     column / 4 * 4 * BLOCK + row * 4 + column % 4
 }
 
-/// How many of a group's eight steps, each of two products with a byte, can be summed in 16 bits.
+/// How many of a group's eight steps can be summed in 16 bits without overflow. Each step adds two
+/// products of a weight and a byte.
 #[cfg(target_arch = "x86_64")]
 pub(super) const fn steps_in_16_bits(bits: u32) -> usize {
     match bits {
@@ -158,7 +160,7 @@ impl Panel for Q8 {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Q4 {
-    /// The units of each group's `sub_scales`.
+    /// The super-block's scales (GGUF's `d` and `dmin`), which multiply each group's `sub_scales`.
     super_scales: [[[u8; 2]; BLOCK]; 2],
     groups: [Q4Group; 8],
 }
@@ -166,7 +168,7 @@ pub(super) struct Q4 {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Q4Group {
-    /// Each row's scale, and then the depth of its minimum.
+    /// Each row's scale, and then its minimum, negated.
     sub_scales: [[u8; BLOCK]; 2],
     nibbles: [u8; CELLS / 2],
 }
@@ -270,7 +272,8 @@ impl Panel for Q6 {
     }
 }
 
-/// Stores a cell in `bytes`, which hold the group's cells in layers from the low bits up.
+/// Stores a cell in `bytes`. The first `N` cells take the lowest bits of each byte, the next `N`
+/// the bits above those, and so on.
 fn put<const N: usize>(bytes: &mut [u8; N], cell: usize, value: u8) {
     bytes[cell % N] |= value << (cell / N * (8 * N / CELLS));
 }

@@ -5,7 +5,7 @@ use super::{BLOCK, Block, LANES, Lanes};
 /// Adding this to a small float rounds it, and leaves the integer in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
 
-/// The nearest bytes to `block`, and the scale that they share.
+/// Quantises `block` to 8-bit integers, and returns them with their scale.
 #[inline(always)]
 pub(super) fn quantize_i8(block: &Block) -> ([i8; BLOCK], f32) {
     // Magnitudes order as their bits do, and an integer maximum vectorises.
@@ -36,7 +36,7 @@ pub(crate) fn exp(x: f32) -> f32 {
     if x < -80.0 { 0.0 } else { series * scale }
 }
 
-/// Turns `scores` into their softmax, but for a factor, which it returns.
+/// Turns `scores` into their unnormalised softmax, and returns the factor that normalises it.
 #[inline(always)]
 pub(crate) fn softmax(scores: &mut [Lanes]) -> f32 {
     let mut maxima = [f32::NEG_INFINITY; LANES];
@@ -58,7 +58,7 @@ pub(crate) fn softmax(scores: &mut [Lanes]) -> f32 {
     sums.into_iter().sum::<f32>().recip()
 }
 
-/// The gated unit of the feed-forward step: `silu(gate) * up`.
+/// SwiGLU: `silu(gate) * up`.
 #[inline(always)]
 pub(crate) fn swiglu(gate: &Block, up: &Block) -> Block {
     let mut gated = *up;

@@ -1,4 +1,4 @@
-//! The arithmetic, written once over [`Isa`] and compiled for each instruction set.
+//! The SIMD kernels, written once over [`Isa`] and compiled for each instruction set.
 //!
 //! Activations are laid out as `[block of 32 features][token]`. A matrix product then gives each
 //! thread a contiguous piece of the output, and reads its input in order.

@@ -1,4 +1,4 @@
-//! One head's attention over a sequence's pages.
+//! One head's attention over the paged KV cache.
 
 use super::kv_cache::{KvCache, PAGE_TOKENS};
 use crate::kernel::{HalfLanes, Isa, LANES, Lanes, math};
@@ -10,7 +10,8 @@ pub(super) struct AttentionHead<'a> {
 }
 
 impl AttentionHead<'_> {
-    /// Replaces the scaled query of each of the sequence's last tokens with what it attends to.
+    /// Replaces the scaled query of each of the last tokens in the KV cache with its attention
+    /// output.
     pub(super) fn attend(&self, isa: impl Isa, mut queries: &mut [f32]) {
         let mut scores = Vec::new();
         // Several queries share each load of a key or value.
@@ -26,7 +27,7 @@ impl AttentionHead<'_> {
         }
     }
 
-    /// Does so for up to `N` queries from `position` on, and says how many there were.
+    /// Attends for up to `N` queries from `position` on, and returns how many there were.
     fn attend_some<const N: usize>(
         &self,
         isa: impl Isa,

@@ -1,4 +1,4 @@
-//! The keys and values of the tokens read so far.
+//! The paged KV cache, in 16-bit floats.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(crate) const PAGE_TOKENS: usize = LANES;
 /// `[16 features][token][feature]`: both halves of attention then read whole vectors.
 pub(crate) type KvPage = Arc<Vec<HalfLanes>>;
 
-/// Tokens that the network has read. Clones share their pages until one of them writes.
+/// The keys and values of `tokens`. Pages are copy-on-write, so clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct KvCache {
     pub(crate) tokens: Vec<u32>,
@@ -28,7 +28,7 @@ impl KvCache {
         self.tokens.len()
     }
 
-    /// How many tokens this and `tokens` start with alike.
+    /// The length of the prefix that this has in common with `tokens`.
     pub(crate) fn common_prefix_len(&self, tokens: &[u32]) -> usize {
         self.tokens.iter().zip(tokens).take_while(|(a, b)| a == b).count()
     }
@@ -45,7 +45,7 @@ impl KvCache {
         self.pages.resize_with(self.len().div_ceil(PAGE_TOKENS), blank);
     }
 
-    /// Stores a token's key and value for the head `slot`, which counts through all layers.
+    /// Stores a token's key and value. `slot` is `layer * kv_heads + head`.
     pub(super) fn write(&mut self, slot: usize, position: usize, key: &[f32], value: &[f32]) {
         let size = key.len();
         let page = Arc::make_mut(&mut self.pages[position / PAGE_TOKENS]);
@@ -60,14 +60,14 @@ impl KvCache {
         }
     }
 
-    /// Each page's keys and values for the head `slot`, of `size` features.
+    /// One page's keys and values for the head `slot`, of `size` features.
     #[inline(always)]
     pub(super) fn head(&self, slot: usize, size: usize, page: usize) -> [&[HalfLanes]; 2] {
         self.pages[page][slot * 2 * size..][..2 * size].split_at(size).into()
     }
 }
 
-/// An infinity in a slot that is masked out would still spoil a sum, so values saturate.
+/// Saturates, since an infinity in a masked position would still turn a sum into NaN.
 fn to_f16(lanes: &[f32; LANES]) -> HalfLanes {
     let limit = f16::MAX.to_f32_const();
     let mut halves = [0; LANES];

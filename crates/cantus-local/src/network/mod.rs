@@ -16,7 +16,7 @@ use crate::{
     weights::{Layer, ModelConfig, Projection, Vector, Weights},
 };
 
-/// Reads `tokens` onto the end of `kv_cache`, and gives the logits after each of the last `wanted`.
+/// Appends `tokens` to `kv_cache`, and returns the logits after each of the last `wanted`.
 pub(crate) fn forward(
     cpu: Cpu,
     weights: &Weights,
@@ -41,7 +41,7 @@ struct ForwardPass<'a> {
     cpu: Cpu,
     weights: &'a Weights,
     config: &'a ModelConfig,
-    /// For each token still in the pass, the sine and cosine by which each pair turns.
+    /// For each token still in the pass, RoPE's sine and cosine for each pair of features.
     rope: Vec<Vec<(f32, f32)>>,
 }
 
@@ -162,7 +162,7 @@ impl ForwardPass<'_> {
         features.into_flattened()
     }
 
-    /// Turns each token's query or key by its position, after Qwen3's norm.
+    /// Applies RoPE to each token's query or key, after Qwen3's QK norm.
     fn apply_rope(&self, features: &mut [f32], norm: Option<&Vector>, scale: f32) {
         let size = self.config.head_size;
         let (stride, gap) = if self.config.rope_interleaved { (2, 1) } else { (1, size / 2) };
@@ -232,7 +232,7 @@ impl ForwardPass<'_> {
         output
     }
 
-    /// The first half of the feed-forward step.
+    /// The feed-forward block's gate and up projections, through SwiGLU.
     fn gate_up(&self, layer: &Layer, input: &[QuantizedBlock]) -> Vec<QuantizedBlock> {
         let mut output =
             vec![QuantizedBlock::zeroed(); self.config.feed_forward / BLOCK * self.count()];

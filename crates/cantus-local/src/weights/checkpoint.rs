@@ -1,4 +1,4 @@
-//! A model's own files, and what is read from them whatever their format.
+//! What is read from a model's files, whatever their format.
 
 use std::{
     collections::HashMap,
@@ -22,7 +22,7 @@ pub(super) struct Checkpoint {
     pub(super) tensors: HashMap<String, TensorInfo>,
 }
 
-/// How a model's conversations are written.
+/// A model's chat template and special tokens.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ChatSettings {
     pub(crate) template: String,
@@ -59,7 +59,7 @@ impl TensorInfo {
         read().map_err(Error::reading(&self.file))
     }
 
-    /// The values of `bytes`, which are whole rows of this tensor.
+    /// Dequantises `bytes`, which are whole rows of this tensor.
     pub(super) fn values(&self, bytes: &[u8]) -> Result<Vec<f32>, Error> {
         let count = bytes.len() / self.dtype.type_size() * self.dtype.block_size();
         let cpu = candle_core::Device::Cpu;

@@ -2,22 +2,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::{error::Error, kernel::BLOCK};
 
-/// The shape of a Llama-like network.
+/// The shape of a Llama-like network. It is stored in the packed weights, so its serialised field
+/// names are part of the cache format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ModelConfig {
     pub(crate) vocabulary: usize,
     pub(crate) context: usize,
     pub(crate) layers: usize,
+    /// The hidden size.
     pub(crate) width: usize,
+    /// The intermediate size of the feed-forward block.
     pub(crate) feed_forward: usize,
     pub(crate) heads: usize,
     pub(crate) kv_heads: usize,
     pub(crate) head_size: usize,
     pub(crate) epsilon: f32,
-    /// The radians a position by which each pair of a head's features turns.
+    /// RoPE's angle per position, in radians, for each pair of a head's features.
     #[serde(rename = "frequencies")]
     pub(crate) rope_frequencies: Vec<f32>,
-    /// Whether those pairs are neighbours, as in GGUF's Llama, or half a head apart.
+    /// Whether RoPE pairs adjacent features, as in GGUF's Llama, or features half a head apart.
     #[serde(rename = "adjacent_pairs")]
     pub(crate) rope_interleaved: bool,
 }
@@ -26,7 +29,7 @@ pub(crate) struct ModelConfig {
 const MAX_SIZE: usize = 1 << 20;
 
 impl ModelConfig {
-    /// Checks the sizes, and fills in the rotary frequencies for the base `theta`.
+    /// Checks the sizes, and fills in the RoPE frequencies for the base `theta`.
     pub(crate) fn with_rope_base(mut self, theta: f64) -> Result<Self, Error> {
         let sizes = [
             ("vocabulary size", self.vocabulary, 1),
@@ -49,7 +52,7 @@ impl ModelConfig {
         Ok(self)
     }
 
-    /// The vectors in a page of keys and values.
+    /// The number of vectors in one page of the KV cache.
     pub(crate) fn page_len(&self) -> usize {
         self.layers * self.kv_heads * 2 * self.head_size
     }

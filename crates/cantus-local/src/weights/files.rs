@@ -40,7 +40,7 @@ impl ModelFiles {
         SafetensorsFiles::find(&source).map(Self::Safetensors)
     }
 
-    /// The file that stands for the model.
+    /// The file whose path identifies the model in the cache.
     pub(super) fn main(&self) -> &Path {
         match self {
             Self::Gguf(path) => path,
@@ -55,7 +55,8 @@ impl ModelFiles {
             Self::Safetensors(files) => files.all().collect(),
         };
         let fingerprint = |path: &PathBuf| {
-            // A download's path tells its content. Its time is rounded in a container's image.
+            // A download's path includes its commit. Its time is no use, as container images round
+            // it.
             if let ModelLocation::Hub(_) = location {
                 let path = fs::canonicalize(path).map_err(Error::reading(path))?;
                 return Ok(format!("{} ", path.display()));

@@ -28,7 +28,7 @@ pub(crate) struct Weights {
 
 #[derive(Serialize, Deserialize)]
 struct WeightsIndex {
-    /// Tells the files that this was made from.
+    /// Identifies the files that this was packed from.
     #[serde(rename = "stamp")]
     fingerprint: String,
     config: ModelConfig,
@@ -42,7 +42,7 @@ pub(crate) struct Tensors {
     pub(crate) embedding: Packed,
     pub(crate) layers: Vec<Layer>,
     pub(crate) norm: Vector,
-    /// `None` where the embedding serves.
+    /// The output projection, or `None` if it is tied to the embedding.
     pub(crate) head: Option<Packed>,
 }
 
@@ -111,7 +111,7 @@ impl Weights {
         open().ok_or_else(|| Error::Read(path.clone(), "it was damaged as it was written".into()))
     }
 
-    /// Differs between different weights.
+    /// A checksum that identifies these weights.
     pub(crate) fn id(&self) -> u64 {
         self.file.id()
     }

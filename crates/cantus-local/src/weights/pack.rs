@@ -62,7 +62,8 @@ impl Packer<'_> {
             *self.config;
         let (queries, keys) = (heads * head_size, kv_heads * head_size);
         let name = |part: &str| format!("model.layers.{index}.{part}");
-        // Errors here cost the most, so half of the layers get more bits, as in Q4_K_M.
+        // The value and down projections are the most sensitive to quantisation, so in half of the
+        // layers they get 6 bits, as in llama.cpp's Q4_K_M.
         let eighth = layers / 8;
         let is_sensitive = index < eighth || index >= layers - eighth || (index - eighth) % 3 == 2;
         let (usual, sensitive) =

@@ -117,7 +117,7 @@ struct HubConfig {
     rms_norm_eps: f32,
     rope_theta: Option<f64>,
     rope_scaling: Option<Value>,
-    /// Where transformers 5 keeps the two before.
+    /// Where transformers 5 keeps `rope_theta` and `rope_scaling`.
     rope_parameters: Option<Value>,
     sliding_window: Option<usize>,
     use_sliding_window: Option<bool>,
@@ -137,7 +137,7 @@ fn read_config(path: &Path) -> Result<(ModelConfig, Vec<u32>), Error> {
     }
     let hub = HubConfig::deserialize(json).map_err(Error::reading(path))?;
     let rope = hub.rope_parameters.or(hub.rope_scaling).unwrap_or_default();
-    // Inside its window, sliding attention is plain attention.
+    // Sliding-window attention equals full attention within its window, so cap the context there.
     let window = hub.sliding_window.filter(|_| hub.use_sliding_window != Some(false));
     let config = ModelConfig {
         vocabulary: hub.vocab_size,
@@ -171,7 +171,7 @@ fn apply_rope_scaling(frequencies: &mut [f32], rope: &Value) -> Result<(), Error
         let kept = match rope["rope_type"].as_str().or(rope["type"].as_str()) {
             None | Some("default") => continue,
             Some("linear") => 0.0,
-            // Slow turns are stretched, fast ones kept, and those between blended.
+            // Low frequencies are scaled, high ones are kept, and those between are interpolated.
             Some("llama3") => {
                 let rotations = number("original_max_position_embeddings")? * *frequency / TAU;
                 let (low, high) = (number("low_freq_factor")?, number("high_freq_factor")?);

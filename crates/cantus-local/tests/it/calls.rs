@@ -11,7 +11,7 @@ use crate::{
     tiny::{CLOSE_CALL, END, OPEN_CALL, Tiny},
 };
 
-/// Between them, rules that a grammar holds and some that only the check does.
+/// Skills with rules that a grammar can enforce, and rules that only the argument check can.
 fn skills() -> [Skill; 3] {
     let text = json!({"type": "string", "maxLength": 4});
     let ship = json!({
@@ -41,7 +41,8 @@ fn skills() -> [Skill; 3] {
     )
 }
 
-/// A random model writes whatever the grammar allows, so it finds any gap between that and the check.
+/// A random model writes whatever the grammar allows, so it finds any gap between the grammar and
+/// the argument check.
 #[tokio::test]
 async fn every_call_passes_the_skills_own_check() {
     let skills = skills();

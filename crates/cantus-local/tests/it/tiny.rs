@@ -202,7 +202,7 @@ impl Tiny {
     }
 }
 
-/// Each byte as byte-level BPE spells it, and then the markers.
+/// Each byte as byte-level BPE spells it, and then the special tokens.
 fn tokens() -> Vec<String> {
     let mut spare = '\u{100}'..;
     let spell = |byte: u8| match byte {

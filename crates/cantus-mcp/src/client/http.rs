@@ -78,7 +78,7 @@ pub(super) fn send_error(target: &Target, cause: &(dyn Error + 'static)) -> McpE
         // rmcp gives this variant no source, which would hide why the connection failed.
         Some(HttpError::Client(error)) => target.error_from(Kind::Unavailable, error),
         Some(HttpError::InsufficientScope(_)) => target.error_from(Kind::Authentication, cause),
-        // A refusal with no `WWW-Authenticate` comes only as text.
+        // rmcp reports a 401 or 403 with no `WWW-Authenticate` only as text.
         Some(HttpError::UnexpectedServerResponse(said))
             if said.starts_with("HTTP 401") || said.starts_with("HTTP 403") =>
         {

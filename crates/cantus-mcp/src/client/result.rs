@@ -1,4 +1,5 @@
-//! A tool's result as parts. What a model cannot take is named, so nothing vanishes unnoticed.
+//! Converts a tool's result into parts. Content that a model cannot take is replaced by a note that
+//! describes it.
 
 use cantus_core::{Image, Output, Part};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
@@ -20,7 +21,7 @@ pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
             parts.push(Part::Json(structured));
         }
     }
-    // Adjacent texts run on, and a server's blocks are separate.
+    // Adjacent text parts are joined with nothing between them, so end each block with a newline.
     for index in 1..parts.len() {
         if let [Part::Text(before), Part::Text(_)] = &mut parts[index - 1..=index] {
             before.push('\n');

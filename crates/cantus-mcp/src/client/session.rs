@@ -22,7 +22,7 @@ use super::{
 use crate::{McpError, McpErrorKind as Kind};
 
 const MAX_PAGES: usize = 1000;
-/// The wait before asking again, when a server only wants its state sent back.
+/// The wait before polling again, when a server returns its request state and asks for no input.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 type Service = RunningService<RoleClient, ClientConfig>;
@@ -71,7 +71,7 @@ impl Session {
             let request = PaginatedRequestParams::default().with_cursor(cursor);
             let page = self.peer.list_tools(Some(request)).await.map_err(|it| self.error(&it))?;
             tools.extend(page.tools);
-            // An empty cursor is a cursor like any other.
+            // Only a missing cursor ends the list; an empty one does not.
             cursor = page.next_cursor;
             match &cursor {
                 None => return Ok(tools),
@@ -139,7 +139,8 @@ impl Session {
     }
 }
 
-/// The outer error is one that a second try would meet again.
+/// Connects and initialises. An outer error is final, while another protocol version may get past
+/// an inner one.
 async fn start(
     target: &Target,
     mode: ClientLifecycleMode,

@@ -25,7 +25,7 @@ const BASIC_ENV: [&str; 10] = [
 ];
 /// Anything shorter is no secret, and hiding it would garble the message.
 const MIN_SECRET_BYTES: usize = 4;
-/// Most segments of a path are plain words, which a message may hold too.
+/// A shorter path segment is likely a plain word, which should not be redacted from messages.
 const MIN_PATH_SECRET_BYTES: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 2000;
 
@@ -51,7 +51,8 @@ impl Target {
         Self { address, env, inherits_env: true, directory: None, token: None, headers }
     }
 
-    /// The program without its arguments, or the URL's origin: keys are put in both the others.
+    /// The program without its arguments, or the URL's origin. Arguments, paths and queries may
+    /// hold keys.
     pub(super) fn name(&self) -> String {
         match &self.address {
             Address::Program(program, _) => program.display().to_string(),
@@ -79,7 +80,7 @@ impl Target {
             .map_err(|error| self.error(Kind::Unavailable, &format!("cannot start it: {error}")))
     }
 
-    /// An error that tells of `cause` and its own causes.
+    /// An error whose message joins `cause` and its sources.
     pub(super) fn error_from(&self, kind: Kind, cause: &(dyn Error + 'static)) -> McpError {
         let mut why = String::new();
         for text in successors(Some(cause), |error| (*error).source()).map(ToString::to_string) {

@@ -128,7 +128,7 @@ fn succeeded(parts: Vec<Part>) -> CallToolResult {
         _ => as_text(part),
     };
     let mut result = CallToolResult::success(parts.iter().map(block).collect());
-    // rmcp leaves out what is no object for the revisions that allow only objects.
+    // Older revisions allow only an object here, and for those rmcp drops any other value.
     if let Ok([Part::Json(value)]) = <[Part; 1]>::try_from(parts) {
         result.structured_content = Some(value);
     }

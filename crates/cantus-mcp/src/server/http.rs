@@ -23,7 +23,7 @@ const LOOPBACK_ORIGINS: [&str; 3] = ["http://localhost:*", "http://127.0.0.1:*",
 /// The same as over stdio.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 
-/// A [`Server`] that has its port.
+/// A [`Server`] that is bound to its port, and not yet serving.
 #[derive(Debug)]
 pub struct HttpServer {
     server: Server,
@@ -46,7 +46,8 @@ impl HttpServer {
             .with_max_request_body_bytes(MAX_REQUEST_BYTES);
         match server.token.as_deref() {
             Some("") => return Err(McpError::new(Kind::Invalid, "the bearer token is empty")),
-            // `Host` is checked against DNS rebinding, and a page that does that has no token.
+            // The `Host` check guards against DNS rebinding. A token does too, since such a page
+            // has none.
             Some(_) => config = config.disable_allowed_hosts(),
             None if server.address.is_loopback() => {
                 config.allowed_hosts.push(server.address.to_string());

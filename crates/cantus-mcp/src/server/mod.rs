@@ -145,7 +145,8 @@ impl Server {
         HttpServer::bind(self, port).await
     }
 
-    /// A `#[skill]` function that the registry could not take would be missing without a word.
+    /// Refuses a registry with a conflict, which would otherwise be served with a `#[skill]`
+    /// function silently missing.
     fn check_registry(&self) -> Result<(), McpError> {
         let refuse = |conflict| Err(McpError::new(McpErrorKind::Invalid, format!("{conflict}")));
         self.registry.conflict().map_or(Ok(()), refuse)

@@ -23,7 +23,8 @@ const PROVIDER: Provider = Provider {
     domains: &[".anthropic.com"],
     key_variables: &["ANTHROPIC_API_KEY"],
     key_header: Some("x-api-key"),
-    // 2026-10-21 refuses `temperature` on every model, and not every gateway knows that version.
+    // The newer version, 2026-10-21, refuses `temperature` on every model, and not every gateway
+    // knows it.
     headers: &[("anthropic-version", "2023-06-01")],
 };
 
@@ -48,8 +49,8 @@ pub struct Anthropic {
 }
 
 impl Anthropic {
-    /// A model at Anthropic, with the key in `ANTHROPIC_API_KEY`. `ANTHROPIC_BASE_URL` moves it
-    /// elsewhere. The API needs an output limit, which is 8192 tokens unless it is set.
+    /// A model at Anthropic, with the key in `ANTHROPIC_API_KEY`. `ANTHROPIC_BASE_URL` overrides
+    /// the server. The API needs an output limit, which is 8192 tokens unless it is set.
     pub fn new(model: impl Into<String>) -> Self {
         Self { client: ModelClient::new(&PROVIDER, model.into()), strict: false, caching: true }
     }

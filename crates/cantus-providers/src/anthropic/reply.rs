@@ -14,7 +14,7 @@ use crate::{
     transport::{AttemptError, ResponseParser},
 };
 
-/// Puts a stream's events back together into the message that would have come whole.
+/// Assembles a stream's events into the message that a non-streaming request would return.
 pub(super) struct MessageParser<'a> {
     turn: &'a ProviderTurn<'a>,
     /// By index: each block, and the pieces of its `input` so far.
@@ -65,7 +65,7 @@ impl<'a> MessageParser<'a> {
         }
     }
 
-    /// Each count is a running total.
+    /// Each count is a running total, so it replaces the one before.
     fn count(&mut self, usage: &Value) {
         for (name, total) in usage.as_object().into_iter().flatten().filter(|it| it.1.is_u64()) {
             self.usage[name] = total.clone();

@@ -29,7 +29,8 @@ pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
         "temperature": turn.settings.temperature,
         "output_config": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
         "tool_choice": choice,
-        // The server moves this mark to the end of the history, so no message changes between turns.
+        // The server moves this cache breakpoint to the end of the history, so no message changes
+        // between turns.
         "cache_control": cache,
     });
     patch(&mut body, settings);
@@ -37,7 +38,8 @@ pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
 
     let mut tools: Vec<_> = turn.tools.iter().map(|tool| declaration(tool, model.strict)).collect();
     let mut system = text_block(&turn.request.system);
-    // A second mark, after what all conversations share, lets a new one start from the cache.
+    // A second breakpoint, after the system prompt and tools, lets a new conversation hit the
+    // cache.
     if let Some(last_shared) = system.as_mut().or(tools.last_mut()) {
         patch(last_shared, json!({ "cache_control": cache }));
     }
@@ -63,7 +65,7 @@ fn declaration(tool: &Tool, strict: bool) -> Value {
 
 fn messages(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-    // Models refuse to go on from their own finished turn, so that gets a user's turn after it.
+    // Models refuse to continue their own finished turn, so a user message is put after it.
     let continue_turn = || ("user", Vec::from_iter(text_block("Continue.")));
     let mut awaits_user = false;
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {

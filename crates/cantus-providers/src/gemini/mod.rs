@@ -28,7 +28,7 @@ const PROVIDER: Provider = Provider {
     headers: &[],
 };
 
-/// What would take a model's name out of its segment of the path.
+/// The characters to escape so that a model's name stays one path segment.
 const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#').add(b'%');
 
 /// A Gemini model.
@@ -45,7 +45,7 @@ pub struct Gemini {
 
 impl Gemini {
     /// A model of the Gemini API, with the key in `GEMINI_API_KEY` or `GOOGLE_API_KEY`.
-    /// `GOOGLE_GEMINI_BASE_URL` moves it elsewhere.
+    /// `GOOGLE_GEMINI_BASE_URL` overrides the server.
     pub fn new(model: impl Into<String>) -> Self {
         Self {
             client: ModelClient::new(&PROVIDER, model.into().trim_start_matches("models/").into()),

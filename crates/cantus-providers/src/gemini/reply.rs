@@ -35,7 +35,7 @@ impl<'a> CandidateParser<'a> {
         } else {
             self.turn.emit_text(said)
         }
-        // A signature belongs to the part that it came on, so only unsigned texts run together.
+        // A signature belongs to the part that it came on, so only unsigned texts are merged.
         let is_unsigned_text = |part: &Value| part["text"].is_string() && part[SIGNATURE].is_null();
         let can_merge =
             |last: &Value| is_unsigned_text(last) && (last["thought"] == true) == is_thought;
@@ -49,7 +49,7 @@ impl<'a> CandidateParser<'a> {
     }
 }
 
-/// A reason, unless it is the default value, which gateways write out.
+/// A finish or block reason. Gateways send `…_UNSPECIFIED` where there is none.
 fn stated(reason: &Value) -> Option<String> {
     let reason = text(reason);
     (!reason.is_empty() && !reason.ends_with("_UNSPECIFIED")).then(|| reason.to_owned())

@@ -59,7 +59,7 @@ fn generation_config(turn: &ProviderTurn<'_>) -> Value {
 
 fn contents(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut contents = Vec::new();
-    // The ids that this server gave, by the id in the history. It wants no others back.
+    // The call ids that this server issued, keyed by the id in the history. Only those go back.
     let mut given_ids = HashMap::new();
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
         let (mut parts, mut result_images) = (Vec::new(), Vec::new());

@@ -88,7 +88,7 @@ pub struct OpenAi {
 }
 
 impl OpenAi {
-    /// A model at OpenAI, with the key in `OPENAI_API_KEY`. `OPENAI_BASE_URL` moves it elsewhere.
+    /// A model at OpenAI, with the key in `OPENAI_API_KEY`. `OPENAI_BASE_URL` overrides the server.
     pub fn new(model: impl Into<String>) -> Self {
         Self::at(&OPENAI, model.into(), "max_completion_tokens")
     }
@@ -143,8 +143,8 @@ impl OpenAi {
         Self { max_tokens_field: name.into(), ..self }
     }
 
-    /// Takes a Chat Completions reply that is nothing but calls written as text for those calls.
-    /// This is for local servers that fail to parse their model's calls.
+    /// If a Chat Completions reply consists only of calls written as text, runs them as calls. This
+    /// is for local servers that fail to parse their model's calls.
     #[must_use]
     pub fn with_text_calls(self, text_calls: bool) -> Self {
         Self { text_calls, ..self }
@@ -186,7 +186,7 @@ fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
-/// Whether a call was cut off although the server did not say so, as vLLM may not.
+/// Whether a call was cut off, which some servers, such as vLLM, do not report.
 fn is_truncated(call: &Call, turn: &ProviderTurn<'_>, output_tokens: Option<u64>) -> bool {
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments);
     let at_limit = |(spent, limit): (u64, usize)| spent >= limit as u64;

@@ -1,7 +1,7 @@
-//! Requests that some servers refuse, and the change that each of them wants.
+//! Workarounds for requests that some servers refuse.
 //!
-//! Neither a model's name nor its URL tells which server is behind it, and others refuse the
-//! changed request. So a change is made only once the server has asked for it.
+//! Neither a model's name nor its URL tells which server is behind it, and other servers refuse the
+//! changed request. So a workaround is applied only after the error that calls for it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -16,7 +16,7 @@ use crate::{
     transport::ResponseParser,
 };
 
-/// The words of a refusal in lower case, and the change. Making a change twice adds nothing.
+/// Phrases of the error, in lower case, and the change to the request body, which is idempotent.
 type Workaround = (&'static [&'static str], fn(&mut Value));
 
 const WORKAROUNDS: [Workaround; 5] = [
@@ -27,7 +27,7 @@ const WORKAROUNDS: [Workaround; 5] = [
     (&["with a length of 9", "].id': string too long"], shorten_ids),
 ];
 
-/// Which changes a model's server has asked for.
+/// Which workarounds a model's server has needed so far.
 #[derive(Debug, Default)]
 pub(super) struct Workarounds([AtomicBool; WORKAROUNDS.len()]);
 
@@ -39,7 +39,8 @@ impl Clone for Workarounds {
 }
 
 impl Workarounds {
-    /// As [`ProviderTurn::send`], with the changes that the server has asked for or asks for now.
+    /// Like [`ProviderTurn::send`], but applies the workarounds needed so far, and tries again if
+    /// the error calls for another.
     pub(super) async fn send<R: ResponseParser<Output = Reply>>(
         &self,
         turn: &ProviderTurn<'_>,
@@ -90,7 +91,7 @@ fn fill_reasoning(body: &mut Value) {
     }
 }
 
-/// Gemini wants a signature on the first call of such a turn.
+/// Gemini wants a signature on the first call of each turn, even of one from another model.
 fn fill_signatures(body: &mut Value) {
     for call in each(body, "messages").filter_map(|message| each(message, "tool_calls").next()) {
         if call["extra_content"].is_null() {

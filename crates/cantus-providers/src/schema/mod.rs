@@ -28,7 +28,8 @@ impl Tool {
             ModelError::new(ModelErrorKind::InvalidRequest, message)
         })?;
         add_items(&mut schema);
-        // Rewriting leaves nothing of a name in Chinese, say, so the description carries it.
+        // A non-ASCII name is sent as underscores and a hash, so the description carries the real
+        // one.
         let description = if spec.name.is_ascii() {
             spec.description.clone()
         } else {
@@ -57,7 +58,7 @@ pub(crate) fn wire_name(name: &str) -> Cow<'_, str> {
     stem.chain(suffix.chars()).collect()
 }
 
-/// FNV-1a. The standard hasher may change with the compiler, and caches hold what was sent.
+/// FNV-1a. The standard hasher may change with the compiler, which would invalidate prompt caches.
 pub(crate) fn hash(text: &str) -> u32 {
     text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }

@@ -32,7 +32,7 @@ const FORMATS: [&str; 9] =
 pub(crate) enum Dialect {
     /// Every property is required, so an optional one becomes nullable.
     OpenAi,
-    /// No recursion, and next to no limits.
+    /// No recursion, and almost no constraints on values.
     Anthropic,
 }
 

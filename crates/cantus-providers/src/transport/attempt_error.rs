@@ -1,4 +1,4 @@
-//! Sorts what went wrong by what a caller can do about it.
+//! Classifies a failed attempt by what a caller can do about it.
 
 use std::{error::Error, iter::successors, time::Duration};
 
@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::retry;
 use crate::json::text;
 
-/// Phrases that say more than a status does, in lower case. The first kind that has one wins.
+/// Lower-case phrases that classify an error better than its status. The first kind that matches
+/// wins.
 const PHRASES: [(Kind, &[&str]); 5] = [
     (
         Kind::Quota,
@@ -94,7 +95,7 @@ impl AttemptError {
         Self::new(Kind::InvalidReply, format!("cannot read the answer, as {why}: {}", sent.trim()))
     }
 
-    /// The model wrote something that the server threw away. Sampling again often mends that.
+    /// The server discarded the model's output as malformed. Sampling again often works.
     pub(crate) fn discarded(reason: &str) -> Self {
         let message = format!("the server discarded the model's turn: {reason}");
         Self { is_transient: true, ..Self::new(Kind::InvalidReply, message.trim_end()) }
@@ -147,7 +148,7 @@ impl AttemptError {
     fn classify(status: Option<u16>, body: &Value, raw: &str) -> Self {
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
         let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
-        // OpenRouter keeps the words of the provider behind it apart from its own.
+        // OpenRouter puts the upstream provider's message in a field of its own.
         let message = format!("{} {}", said.unwrap_or(raw), text(&error["metadata"]["raw"]));
         // Only the error is searched: a failed response repeats the user's instructions.
         let evidence = if error.is_null() { raw.to_owned() } else { error.to_string() };

@@ -22,9 +22,9 @@ pub(crate) struct Provider {
     pub(crate) base_url_variable: Option<&'static str>,
     /// If set, the base URL may be a bare host, which then has this port by default.
     pub(crate) bare_host_port: Option<u16>,
-    /// Adds what users may leave out of a base URL.
+    /// Adds what users may leave out of a base URL, such as `/v1`.
     pub(crate) complete_url: fn(&mut Url),
-    /// The ends of the provider's own host names. These hosts need a key; others may not.
+    /// The suffixes of the provider's own host names. These hosts need a key; others may not.
     pub(crate) domains: &'static [&'static str],
     pub(crate) key_variables: &'static [&'static str],
     /// `None` sends keys as bearer tokens.

@@ -22,18 +22,18 @@ pub(crate) use self::{
 };
 use crate::json::canonical;
 
-/// A stream spends some hundreds of bytes on each token.
+/// Generous, since a stream takes some hundreds of bytes for each token.
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
-/// Builds a value from one answer of a server, which comes whole or as events.
+/// Builds a value from one response, which comes as a single body or as server-sent events.
 pub(crate) trait ResponseParser: Send {
     type Output;
 
-    /// Takes an answer that was not streamed.
+    /// Parses a response that was not streamed.
     fn parse_body(&mut self, body: Value) -> Result<(), AttemptError>;
 
-    /// Takes the data of one event.
+    /// Parses the data of one event.
     fn parse_event(&mut self, event: Value) -> Result<(), AttemptError>;
 
     /// Whether the last event has come, for formats that mark it other than by `[DONE]`.
@@ -41,7 +41,7 @@ pub(crate) trait ResponseParser: Send {
         false
     }
 
-    /// The value, or `None` if the answer stopped short of its end.
+    /// The value, or `None` if the response ended early.
     fn finish(self) -> Result<Option<Self::Output>, AttemptError>;
 }
 
@@ -91,8 +91,8 @@ impl Endpoint {
             let bytes = body.read_prefix(MAX_ERROR_BYTES).await;
             return Err(AttemptError::from_response(status, body.response.headers(), &bytes));
         }
-        // Servers answer whole although asked to stream, and mislabel both kinds of answer. So every
-        // body is read as a stream, in which a whole answer is lines that belong to no event.
+        // Some servers ignore the request to stream, or send the wrong content type. So every body
+        // is read as a stream, and a plain JSON body shows up as lines that belong to no event.
         let mut events = Events::default();
         let broken = body.read_events(&mut events, &mut parser).await?;
         let stray = events.stray();
@@ -132,7 +132,7 @@ impl Body {
         Ok(chunk)
     }
 
-    /// As much as can be read, until there is `enough`.
+    /// The start of the body: `enough` bytes, or as many as can be read.
     async fn read_prefix(&mut self, enough: usize) -> Vec<u8> {
         let mut bytes = Vec::new();
         while bytes.len() < enough
@@ -143,8 +143,8 @@ impl Body {
         bytes
     }
 
-    /// Feeds `parser` to the end of the stream. Gives what broke the connection, if anything did:
-    /// that matters only if the reply is not complete.
+    /// Feeds `parser` to the end of the stream. Returns the connection's error, if there was one,
+    /// which matters only if the reply is incomplete.
     async fn read_events(
         &mut self,
         events: &mut Events,

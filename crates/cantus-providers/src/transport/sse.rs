@@ -1,4 +1,4 @@
-//! Server-sent events, read as bytes so that no cut between reads can matter.
+//! Server-sent events, parsed as bytes so that a chunk may end anywhere, even inside a character.
 
 use std::mem::take;
 

@@ -1,4 +1,4 @@
-//! The prompt for calls, and the questions that can be put to the model with it.
+//! The function-calling prompt, which is used both to generate calls and to score them.
 
 use std::sync::Arc;
 
@@ -34,13 +34,16 @@ const FORMAT: &str = r#"Reply in exactly this format, with no other text. If no 
 const OPEN: &str = "<tool_call>";
 const BEFORE_NAME: &str = r#"<tool_call>[{"name": ""#;
 
-/// Stands in for the request, to show what the model writes whatever it is asked.
+/// Replaces the request, to measure how likely a value is whatever the user asked.
 const NEUTRAL_REQUEST: &str = "N/A";
-/// A value that the request does not spell out must be this much likelier for the request, as a log.
+/// An optional value that the conversation does not mention is kept only if the request raises its
+/// log-probability by more than this.
 const MIN_LOG_PROB_GAIN: f32 = 2.0;
-/// Skills with less chance than this, as a log, are not told apart.
+/// Skills whose names share a first token are scored on their whole names only if that token's
+/// log-probability is above this.
 const MIN_RESCORED_LOG_PROB: f32 = -4.0;
-/// The handicap, as a log, of a skill that may act where the request does not name it.
+/// Taken off the log-probability of a skill that may have side effects, unless the request names
+/// it.
 const SIDE_EFFECT_PENALTY: f32 = 3.0;
 
 pub(super) struct CallPrompt<'a, 's> {
@@ -50,11 +53,11 @@ pub(super) struct CallPrompt<'a, 's> {
     system: [Value; 1],
 }
 
-/// What the model makes of a request.
+/// How likely the model is to answer a request with a call, and to which skill.
 pub(super) struct CallScores {
     /// The log-odds that it starts a call, and not a sentence.
     pub(super) log_odds: f32,
-    /// For each skill, the chance that the call is to it.
+    /// For each skill, the probability that the call is to it.
     pub(super) probabilities: Vec<f32>,
 }
 
@@ -80,7 +83,7 @@ impl<'a, 's> CallPrompt<'a, 's> {
         Self { chat, session, skills, system: [message("system", system.trim_start())] }
     }
 
-    /// Turns to the prompt for `request`, and gives its tokens.
+    /// Sets the session's prompt to the one for `request`, and returns its tokens.
     fn set_prompt(&mut self, notes: &str, request: &str) -> Result<Vec<u32>, Error> {
         let text = match notes {
             "" => request.to_owned(),
@@ -89,7 +92,8 @@ impl<'a, 's> CallPrompt<'a, 's> {
         self.chat.template.start_turn(self.session, &self.system, &[message("user", &text)], &[])
     }
 
-    /// Asks about the request alone: with results in view, the model calls something for any words.
+    /// Scores the request alone: with results in its prompt, the model starts a call whatever is
+    /// asked.
     pub(super) fn scores(&mut self, request: &str) -> Result<CallScores, Error> {
         let vocabulary = &self.chat.vocabulary;
         let prompt = self.set_prompt("", request)?;
@@ -147,8 +151,8 @@ impl<'a, 's> CallPrompt<'a, 's> {
         self.chat.generate_calls(self.session, &mut tokens, self.skills, layout)
     }
 
-    /// Takes out the optional arguments that the model made up: those that `evidence` does not show,
-    /// and that it would write about as readily for no request at all.
+    /// Removes the optional arguments that the model made up: those that `evidence` does not
+    /// mention, and that it would be about as likely to write for a neutral request.
     pub(super) fn drop_invented_arguments(
         &mut self,
         call: &mut Call,
@@ -163,7 +167,8 @@ impl<'a, 's> CallPrompt<'a, 's> {
             let is_required = schema::required(schema).any(|name| name == key);
             let keep = match value {
                 _ if is_required || schema["properties"].get(key).is_none() => true,
-                // No text spells these out, and they mean something only in place of a default.
+                // No text mentions a boolean or a null, so keep one only if it differs from the
+                // default.
                 Value::Bool(_) | Value::Null => value != default,
                 _ if evidence.mentions_any(value) => true,
                 Value::Number(_) | Value::String(_) | Value::Array(_) | Value::Object(_) => {
@@ -178,6 +183,7 @@ impl<'a, 's> CallPrompt<'a, 's> {
         Ok(())
     }
 
+    /// Whether `request` makes `value` much likelier for `key` than a neutral request does.
     fn is_implied(
         &mut self,
         request: &str,
@@ -189,7 +195,8 @@ impl<'a, 's> CallPrompt<'a, 's> {
         let mut arguments = before.clone();
         arguments.insert(key.into(), value.clone());
         let text = format!(r#"{BEFORE_NAME}{name}", "arguments": {}"#, python_json(&arguments));
-        // The value is scored without its closing marks, which tokens join with what follows.
+        // The value is scored without its closing quote or bracket, which the tokenizer may merge
+        // with what follows.
         let whole = text[..text.len() - 1].trim_end_matches(['"', ']', '}']);
         let start = &text[..text.len() - 2 - python_json(value).len()];
         let [whole, start] =
@@ -212,7 +219,7 @@ impl<'a, 's> CallPrompt<'a, 's> {
         Ok(is_implied)
     }
 
-    /// The values of the arguments that `call` could not do without.
+    /// The values of `call`'s required arguments.
     pub(super) fn required_values(&self, call: &Call) -> Vec<Value> {
         let mut arguments = arguments(call);
         schema::required(&self.spec_of(call).args_schema)

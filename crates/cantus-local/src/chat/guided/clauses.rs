@@ -4,13 +4,14 @@ const SEPARATORS: [&str; 17] = [
     ". ", "? ", "! ", "; ", ", ", "\n", " and ", " then ", "。", "？", "！", "；", "，", "並",
     "并", "然後", "然后",
 ];
-/// Cut off from its condition, a clause would ask for more than the user did.
+/// A request with one of these is not split: without its condition, a clause would ask for more
+/// than the user did.
 const CONDITIONS: [&str; 9] =
     [" if ", " unless ", " otherwise ", " or ", "如果", "若", "的話", "的话", "除非"];
-/// A small model takes "don't send it" for "send it".
+/// A clause with one of these is dropped: a small model reads "don't send it" as "send it".
 const NEGATIONS: [&str; 10] =
     [" not ", " no ", " never ", " without ", "n't ", "n’t ", "不", "別", "别", "勿"];
-/// These stand for something that an earlier clause named, or found.
+/// Words that refer to something which an earlier clause named or found.
 const PRONOUNS: [&str; 15] = [
     "there", "it", "that", "them", "him", "her", "那裡", "那里", "那邊", "那边", "當地", "当地",
     "它", "他", "她",
@@ -18,8 +19,8 @@ const PRONOUNS: [&str; 15] = [
 /// Each clause costs a pass through the model.
 const MAX_CLAUSES: usize = 6;
 
-/// The clauses of `request` that can be acted on alone, if it has several. `values`, such as a title
-/// with a comma, are never split.
+/// The clauses of `request` that can be acted on alone, if it has several. `values`, such as a
+/// title with a comma, are never split.
 pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
     let has = |text: &str, words: &[&str]| {
         let text = format!(" {} ", text.to_lowercase());
@@ -31,7 +32,7 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
         if let Some(value) = values.iter().find(here) {
             at += value.len();
         } else if let Some(separator) = SEPARATORS.iter().find(here) {
-            // A sentence keeps its mark.
+            // A sentence keeps its closing punctuation.
             let mark = if ".?!。？！".contains(next) { next.len_utf8() } else { 0 };
             clauses.push(request[start..at + mark].trim());
             at += separator.len();
@@ -51,7 +52,7 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
     clauses
 }
 
-/// Whether `value` only refers to another. Case counts, since "It" and "IT" are names.
+/// Whether `value` is only a pronoun. Case counts, since "It" and "IT" are names.
 pub(super) fn is_pronoun(value: &str) -> bool {
     PRONOUNS.contains(&value)
 }

@@ -1,10 +1,10 @@
-//! Tells whether a value comes from a text, or may have been made up.
+//! Checks whether an argument is grounded, which means that the conversation mentions its value.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-/// Words that two texts share by chance.
+/// Words too common to count as a mention.
 const STOP_WORDS: [&str; 12] =
     ["a", "an", "and", "for", "i", "in", "is", "of", "on", "the", "to", "you"];
 /// Words that start with this many of the same letters count as one.
@@ -74,7 +74,7 @@ impl Evidence {
         }
     }
 
-    /// Whether all of `value` is in the text, or is of a kind that no text spells out.
+    /// Whether all of `value` is in the text. Booleans and nulls count as mentioned.
     pub(super) fn mentions_all(&self, value: &Value) -> bool {
         match value {
             Value::Null | Value::Bool(_) => true,
@@ -104,7 +104,8 @@ impl Evidence {
     }
 }
 
-/// The telling words of `text`, in lower case. In scripts without spaces each character is one.
+/// The words of `text` in lower case, without stop words. In scripts without spaces, each character
+/// is a word.
 fn words(text: &str) -> Vec<String> {
     let characters: Vec<char> = text.to_lowercase().chars().collect();
     let kind = |c: char| (c.is_alphanumeric(), c.is_ascii_digit(), is_unspaced(c));
@@ -126,7 +127,7 @@ fn is_unspaced(character: char) -> bool {
     matches!(character, '\u{e00}'..='\u{17ff}' | '\u{2e80}'..)
 }
 
-/// Whether `text` is mostly Chinese, and not English round a Chinese name, or Japanese.
+/// Whether `text` is mostly Chinese. English with a Chinese name in it is not, and nor is Japanese.
 pub(super) fn is_chinese(text: &str) -> bool {
     let han = text.chars().filter(|c| matches!(c, '\u{3400}'..='\u{9fff}')).count();
     let latin_words =

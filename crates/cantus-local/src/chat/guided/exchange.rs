@@ -29,7 +29,8 @@ impl<'a> Exchange<'a> {
                     current.calls.extend(message.calls().zip(results));
                 }
                 Role::User => {
-                    // Templates want turns to alternate, so one that got no answer runs on.
+                    // Templates need alternating turns, so an unanswered question is merged into
+                    // the next.
                     let mut notes = String::new();
                     let previous = std::mem::take(&mut current);
                     if previous.answer.is_empty() {
@@ -54,7 +55,7 @@ impl<'a> Exchange<'a> {
     pub(super) fn question_with_results(&self) -> String {
         let mut text = self.recalled.clone();
         for (index, (call, result)) in self.calls.iter().enumerate() {
-            // A false start would only lead the answer astray.
+            // Leave out an error whose advice a later call followed: it would mislead the answer.
             let later = &self.calls[index + 1..];
             if later
                 .iter()
@@ -72,7 +73,8 @@ impl<'a> Exchange<'a> {
         text + &self.question
     }
 
-    /// The results, a line each, for the prompt for a call. The model would copy a call shown there.
+    /// The results, one to a line, for the function-calling prompt. The calls are left out, since
+    /// the model would copy them.
     pub(super) fn results(&self) -> String {
         self.calls.iter().map(|(_, result)| result_text(result) + "\n").collect()
     }
@@ -96,7 +98,7 @@ pub(super) fn is_same(a: &Call, b: &Call) -> bool {
     a.name == b.name && arguments(a) == arguments(b)
 }
 
-/// Whether `call` gives a text of `first` to a parameter of another name.
+/// Whether `call` passes one of `first`'s string arguments under another parameter name.
 pub(super) fn copies_argument(call: &Call, first: &Call) -> bool {
     let given = arguments(first);
     arguments(call).iter().any(|(key, value)| {
@@ -106,7 +108,8 @@ pub(super) fn copies_argument(call: &Call, first: &Call) -> bool {
     })
 }
 
-/// Whether `result` is an error that names `skill`. A plain word may be there by chance.
+/// Whether `result` is an error that names `skill`. Only a name with `_` or `-` counts, since a
+/// plain word may be there by chance.
 pub(super) fn error_names_skill(result: &CallResult, skill: &str) -> bool {
     let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c);
     result.failure == Some(Failure::Error)

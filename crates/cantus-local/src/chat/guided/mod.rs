@@ -1,8 +1,8 @@
 //! For models such as SmolLM2, whose template has no tools.
 //!
-//! Such a model turns one request into calls well, and words an answer from results well, but with
-//! both skills and results in view it repeats its call. So each job gets a prompt of its own, and
-//! the choice between them is made here, from the model's own odds.
+//! Such a model is good at turning one request into calls, and at writing an answer from results.
+//! But with both skills and results in its prompt it repeats its call. So each job gets its own
+//! prompt, and the planner chooses between them from the model's token probabilities.
 
 mod call_prompt;
 mod clauses;
@@ -29,7 +29,7 @@ use crate::{
 const INSTRUCTION: &str = "Answer the user briefly from the results given, in the user's language. \
                            Name every item found, and copy names and numbers exactly.";
 
-/// Worked examples, as a request with its results and then the answer.
+/// Few-shot examples: a request with its results, and then the answer.
 const EXAMPLES: &[[&str; 2]] = &[[
     concat!(
         r#"list_trains(to="Lyon") gave [{"departs": "08:15", "name": "Azur"}, "#,
@@ -39,7 +39,7 @@ const EXAMPLES: &[[&str; 2]] = &[[
     "There are 2: Azur (08:15) and 北極星 (11:40). You pay 31.5.",
 ]];
 
-/// With only the others, a Chinese request gets its answer in English.
+/// With only English examples, a Chinese request gets its answer in English.
 const CHINESE_EXAMPLES: &[[&str; 2]] = &[
     [
         concat!(
@@ -57,7 +57,7 @@ const CHINESE_EXAMPLES: &[[&str; 2]] = &[
         "結果：Playtime (Tati, 1967)、食神 (周星馳, 1996)。",
     ],
 ];
-/// How those answers start. Left to start its own, the model rambles and makes up fields.
+/// Prefilled at the start of a Chinese answer. Without it the model rambles and makes up fields.
 const CHINESE_PREFILL: &str = "結果：";
 
 pub(super) fn reply(

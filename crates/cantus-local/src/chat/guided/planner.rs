@@ -15,28 +15,31 @@ use super::{
 };
 use crate::{chat::Chat, error::Error, inference::InferenceSession};
 
-// The model would start a call for nearly anything, small talk included, so its odds alone tell
-// little. The less the conversation supplies of the required arguments, the higher they must be.
-/// The log-odds that a call needs if the conversation spells out all of them.
+// The model would start a call for nearly anything, small talk included. So a call is made only if
+// the log-odds of calling reach a threshold, which is higher the less of its required arguments the
+// conversation mentions.
+/// The threshold if every required argument is mentioned in full.
 const THRESHOLD_GROUNDED: f32 = 0.0;
-/// If it shows only a part of each. Each one that it spells out takes its share off.
+/// The threshold if every required argument is mentioned only in part, or there is none. With a mix
+/// of full and partial mentions, it is interpolated between this and [`THRESHOLD_GROUNDED`].
 const THRESHOLD_PARTLY_GROUNDED: f32 = 3.25;
-/// If it lacks one altogether.
+/// The threshold if a required argument is not mentioned at all.
 const THRESHOLD_UNGROUNDED: f32 = 4.0;
-/// The log-odds that a part of a request needs, which says less than the whole.
+/// The threshold for one clause, which is weaker evidence than the whole request.
 const THRESHOLD_CLAUSE: f32 = 1.5;
-/// The skills that are tried for a request, when the model makes up arguments for the first.
+/// The most skills tried for a request, when the model makes up arguments for the likeliest one.
 const MAX_GUESSES: usize = 3;
-/// With less chance than this, a skill is not worth a guess.
+/// A skill with a lower probability than this is not tried.
 const MIN_GUESS_PROBABILITY: f32 = 1e-4;
-/// With this chance, a skill is no guess.
+/// A skill with a higher probability than this is taken to be what the user wants.
 const CONFIDENT_PROBABILITY: f32 = 0.9;
 /// The most calls that one question leads to.
 const MAX_CALLS: usize = 12;
 /// The most calls to a skill that keeps failing.
 const MAX_TRIES: usize = 3;
 
-/// The calls to make now, which are none when it is time to answer, or `None` if they were cut off.
+/// The calls to make now. The list is empty when it is time to answer, and `None` means that the
+/// token limit cut a call off.
 pub(super) fn next_calls(
     chat: &Chat,
     session: &mut InferenceSession,
@@ -88,9 +91,9 @@ fn is_worth_retrying(failure: Failure) -> bool {
 struct Planner<'a, 's> {
     call_prompt: CallPrompt<'a, 's>,
     current: &'a Exchange<'a>,
-    /// What the conversation has made known, besides the question.
+    /// Earlier exchanges, recalled memories and results: the context besides the question.
     notes: String,
-    /// All that an argument may come from.
+    /// All the text that an argument may be grounded in.
     evidence: Evidence,
 }
 
@@ -142,8 +145,8 @@ impl<'a> Planner<'a, '_> {
 
     /// Whether `call` can be made with `first`, and need not wait for its result.
     fn can_run_alongside(&self, first: &Call, call: &Call, asked: &Evidence) -> bool {
-        // For a value that it has yet to learn, the model makes one up or echoes the first call's.
-        // An echo may be right, so it waits only if its clause will be asked about again.
+        // For a value that it does not know yet, the model makes one up or copies the first call's.
+        // A copy may be right, so that call is held back only if its clause will be tried again.
         let is_doubtful = copies_argument(call, first) && !self.clauses([first]).is_empty();
         first.name == call.name
             || (self.is_grounded(call)
@@ -163,7 +166,7 @@ impl<'a> Planner<'a, '_> {
         let is_untried = |skill| outcomes(skill).next().is_none();
         let can_retry = |failure: Option<Failure>| failure.is_some_and(is_worth_retrying);
 
-        // An error may say which skill to use first, and a call that failed may be mended.
+        // First try a skill that an error named, and then retry the skills that have only failed.
         let advised = (0..skills.len()).filter(|&skill| {
             is_untried(skill)
                 && current
@@ -175,7 +178,8 @@ impl<'a> Planner<'a, '_> {
             (1..MAX_TRIES).contains(&outcomes(skill).count()) && outcomes(skill).all(can_retry)
         });
         for skill in advised.chain(failing) {
-            // Once another skill has served, a failed guess needs no mending.
+            // Once another skill has succeeded, a failed one is retried only if the model is sure
+            // of it.
             if !is_untried(skill)
                 && current.calls.last().is_some_and(|(_, result)| result.failure.is_none())
                 && self.call_prompt.scores(question)?.probabilities[skill] < CONFIDENT_PROBABILITY
@@ -191,7 +195,7 @@ impl<'a> Planner<'a, '_> {
             return Ok(None);
         }
 
-        // The model often serves one part of a request, and the others when it sees them alone.
+        // The model often handles only one clause of a request, so show it each clause alone.
         let notes = self.notes.clone();
         for clause in self.clauses(current.calls.iter().map(|(call, _)| *call)) {
             let scores = self.call_prompt.scores(clause)?;
@@ -201,7 +205,8 @@ impl<'a> Planner<'a, '_> {
                 && (scores.probabilities[skill] > CONFIDENT_PROBABILITY
                     || is_safe_guess(&skills[skill], &Evidence::new(clause)))
             {
-                // A clause may lean on an earlier one, as "find a hotel there" does.
+                // A clause may depend on an earlier one, as "find a hotel there" does. If the call
+                // then has a pronoun for a value, try again with the whole question.
                 for request in [clause, question] {
                     if let Some(call) = self.try_call(skill, &notes, request)?
                         && !arguments(&call)
@@ -241,6 +246,7 @@ impl<'a> Planner<'a, '_> {
         Ok(Some(call).filter(|call| !self.current.has_called(call)))
     }
 
+    /// The log-odds of calling that `call` needs, given how well its arguments are grounded.
     fn threshold(&self, call: &Call) -> f32 {
         let values = self.call_prompt.required_values(call);
         let partial = Vec::from_iter(values.iter().filter(|v| !self.evidence.mentions_all(v)));

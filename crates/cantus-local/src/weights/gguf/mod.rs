@@ -14,7 +14,7 @@ use super::{
 };
 use crate::error::Error;
 
-/// GGUF's word in a tensor's name, and Hugging Face's.
+/// Each segment of a tensor's name in GGUF, with its equivalent in Hugging Face's layout.
 const NAMES: [(&str, &str); 15] = [
     ("token_embd", "model.embed_tokens"),
     ("output_norm", "model.norm"),

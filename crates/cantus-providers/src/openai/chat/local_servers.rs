@@ -1,4 +1,4 @@
-//! Faults that local servers hide behind a status of 200.
+//! Problems that local servers do not report: calls left in the text, and truncated prompts.
 
 use cantus_core::{
     Call, CallResult, Message, Part,
@@ -10,7 +10,7 @@ use crate::{client::ProviderTurn, json::arguments_text};
 
 /// No tokenizer averages this many bytes a token on real text; English averages about 4.
 const IMPLAUSIBLE_BYTES_PER_TOKEN: u64 = 12;
-/// Servers cut at 2048 tokens or later, so a shorter prompt is whole.
+/// Servers truncate at 2048 tokens or more, so a prompt of fewer bytes than this is whole.
 const MIN_TRUNCATED_BYTES: u64 = 4096;
 
 /// Looks for calls that the server left in the text. They become calls only if `take` is set: the

@@ -14,7 +14,7 @@ use crate::{
     transport::{AttemptError, ResponseParser},
 };
 
-/// A whole message is read as if it were a stream's only delta.
+/// Reads a streamed or a whole completion. A whole message is treated as a single delta.
 pub(super) struct CompletionParser<'a> {
     turn: &'a ProviderTurn<'a>,
     text: String,
@@ -79,7 +79,7 @@ impl<'a> CompletionParser<'a> {
         for delta in items(&message["tool_calls"]) {
             self.read_call(delta, is_whole);
         }
-        // A whole message has ended, whether or not it says why.
+        // A non-streamed message is complete, even with no finish reason.
         let reason = text(&choice["finish_reason"]);
         if !reason.is_empty() || (is_whole && message.is_object()) {
             self.finish_reason = Some(reason.to_owned());
@@ -158,7 +158,7 @@ impl PartialCall {
         self.arguments.is_object() || (written.ends_with('}') && is_json(written))
     }
 
-    /// Whether a delta is this call over again, which must not run twice.
+    /// Whether a delta repeats this whole call, which must not run twice.
     fn is_repeated_by(&self, id: &str, name: &str, arguments: &Value) -> bool {
         let is_same = !id.is_empty() && id == self.id && name == self.name;
         is_same && *arguments == self.arguments && self.has_all_arguments()

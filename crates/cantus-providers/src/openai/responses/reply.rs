@@ -14,8 +14,8 @@ use crate::{
     transport::{AttemptError, ResponseParser},
 };
 
-/// Deltas are only shown. The reply is built from finished items, as the SDK advises: earlier
-/// events may hold incomplete encrypted reasoning.
+/// Deltas are only streamed to the caller. The reply is built from finished items, as the SDK
+/// advises: earlier events may hold incomplete encrypted reasoning.
 pub(super) struct OutputParser<'a> {
     turn: &'a ProviderTurn<'a>,
     done: Vec<Value>,

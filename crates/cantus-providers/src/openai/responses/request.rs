@@ -67,7 +67,7 @@ fn input(turn: &ProviderTurn<'_>) -> Vec<Value> {
                 WirePart::Result(result) => input.push(call_output(&result)),
             }
         }
-        // The server refuses reasoning that led to nothing, as in a turn that was cut off.
+        // The server refuses reasoning with no output after it, as in a turn that was cut off.
         while input.pop_if(|last| last["type"] == "reasoning").is_some() {}
         if content.is_empty() && message.role == Role::User {
             content.push(text_part(""));
