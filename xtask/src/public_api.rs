@@ -123,7 +123,10 @@ fn members(declaration: &str) -> Vec<String> {
             _ => lines.push(line.to_owned()),
         }
     }
-    lines.retain(|line| !line.trim_start().starts_with("// "));
+    // Hidden fields beside public ones are no part of the API.
+    lines.retain(|line| {
+        !["// ", "/* "].iter().any(|comment| line.trim_start().starts_with(comment))
+    });
     let indent = |index| if index == 0 { "" } else { "    " };
     lines
         .iter()

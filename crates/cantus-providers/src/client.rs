@@ -67,7 +67,7 @@ impl ModelClient {
 
     fn choice(&self, request: &Request) -> Result<Option<ToolChoice>, ModelError> {
         let follows_user = request.messages.last().is_some_and(|last| last.role == Role::User)
-            && !request.asks_to_mend();
+            && !request.is_correction;
         Ok(match &self.settings.tool_choice {
             _ if request.skills.is_empty() => None,
             Some(ToolChoice::Required | ToolChoice::Named(_)) if !follows_user => None,

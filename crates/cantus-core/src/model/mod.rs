@@ -76,12 +76,6 @@ impl Request {
     pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
         Self { messages: Arc::new(messages.into_iter().collect()), ..Self::default() }
     }
-
-    /// Whether the last message is the loop's own, about an answer that missed its type.
-    #[doc(hidden)]
-    pub fn asks_to_mend(&self) -> bool {
-        self.is_correction
-    }
 }
 
 /// A model's turn.

@@ -120,8 +120,7 @@ impl Registry {
     }
 
     /// Checks a call and gives it to `read`, off the runtime if its arguments are long.
-    #[doc(hidden)]
-    pub async fn check_then<T: Send + 'static>(
+    pub(crate) async fn check_then<T: Send + 'static>(
         &self,
         name: &str,
         raw: &str,

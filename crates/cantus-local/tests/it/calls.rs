@@ -97,6 +97,9 @@ async fn a_guided_model_repeats_no_call_after_a_search_or_a_wrong_answer() {
     let calls = async |messages: &[&[Message]]| {
         let mut request = Request::new(messages.concat());
         (request.skills, request.output) = ([ping.clone()].into(), Some(ping.clone()));
+        request.skill_search = Some("search_skills".into());
+        request.is_correction =
+            request.messages[1..].last().is_some_and(|last| last.role == Role::User);
         model.reply(request, Deltas::default()).await.unwrap().calls().count()
     };
     let called = |name, result| {
@@ -107,7 +110,7 @@ async fn a_guided_model_repeats_no_call_after_a_search_or_a_wrong_answer() {
     let (asked, pinged) = ([Message::user("Ping it")], called("ping", json!("up")));
     let searched = called("search_skills", json!([ping]));
     let answer = Message::new(Role::Assistant, [Part::Text("up".into())]);
-    let refused = [answer, Message::user("That answer cannot be used: it is no object")];
+    let refused = [answer, Message::user("It is no object.")];
     assert_eq!(calls(&[&asked, &searched]).await, 1);
     assert_eq!(calls(&[&asked, &pinged, &searched]).await, 0);
     assert_eq!(calls(&[&asked, &pinged, &refused]).await, 0);

@@ -47,10 +47,10 @@ pub(super) fn next_calls(
     exchanges: &[Exchange],
 ) -> Result<Option<Vec<Call>>, Error> {
     let (current, earlier) = exchanges.split_last().expect("there is always an exchange");
-    if request.skills.is_empty() || request.asks_to_mend() || current.calls.len() >= MAX_CALLS {
+    if request.skills.is_empty() || request.is_correction || current.calls.len() >= MAX_CALLS {
         return Ok(Some(Vec::new()));
     }
-    let found = found_skills(current);
+    let found = found_skills(request, current);
     let skills = found.as_deref().unwrap_or(&request.skills);
     let mut notes: String = earlier.iter().map(Exchange::transcript).collect();
     notes += &current.recalled;
@@ -68,8 +68,9 @@ pub(super) fn next_calls(
 }
 
 /// The skills that the last call listed, if it was the agent's search among many skills.
-fn found_skills(current: &Exchange) -> Option<Vec<Arc<Spec>>> {
-    let (_, result) = current.calls.last().filter(|(call, _)| call.name == "search_skills")?;
+fn found_skills(request: &Request, current: &Exchange) -> Option<Vec<Arc<Spec>>> {
+    let search = request.skill_search.as_ref()?;
+    let (_, result) = current.calls.last().filter(|(call, _)| call.name == *search)?;
     let [Part::Json(found)] = &result.parts[..] else { return None };
     Vec::deserialize(found).ok().filter(|found| !found.is_empty())
 }
