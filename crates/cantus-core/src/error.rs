@@ -1,7 +1,10 @@
 use std::{error::Error, fmt};
 
 use crate::{
-    JournalError, RegistryError, Run, event::Event, machine::OutOfOrder, memory::MemoryError,
+    JournalError, RegistryError, Run,
+    event::{Event, Outcome},
+    machine::OutOfOrder,
+    memory::MemoryError,
     model::ModelError,
 };
 
@@ -27,6 +30,19 @@ impl RunError {
     /// The events so far.
     pub fn stream(&self) -> &[Event] {
         self.run().map_or(&[], Run::stream)
+    }
+}
+
+impl Run {
+    /// The model's final text.
+    ///
+    /// # Errors
+    /// If the run ended or paused without one. The error holds the run.
+    pub fn into_answer(self) -> Result<String, RunError> {
+        match self.answer() {
+            Some(answer) => Ok(answer.to_owned()),
+            None => Err(RunError::new(Cause::NoAnswer(self.outcome().clone()), Some(self))),
+        }
     }
 }
 
@@ -70,6 +86,10 @@ pub enum Cause {
     /// The registry has a [conflict](crate::Registry::conflict).
     #[error(transparent)]
     Registry(#[from] RegistryError),
+    /// The run ended in another way than by answering. Only [`Run::into_answer`] and a
+    /// [`TextStream`](crate::TextStream) make an error of that.
+    #[error("the run has no answer: {0}")]
+    NoAnswer(Outcome),
     /// The program asked for something that cannot be, such as a decision on a call that does
     /// not wait for one.
     #[error("{0}")]

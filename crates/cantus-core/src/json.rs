@@ -20,6 +20,11 @@ pub(crate) fn json_text(value: &Value) -> String {
     value.to_string()
 }
 
+/// A string as it is, and any other value as JSON.
+pub(crate) fn plain_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| json_text(value), str::to_owned)
+}
+
 /// The bytes that `value` takes as compact JSON, or `usize::MAX` if it has no such form.
 pub fn json_size(value: &impl Serialize) -> usize {
     struct Count(usize);

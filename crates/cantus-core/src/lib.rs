@@ -10,6 +10,7 @@ mod agent;
 #[expect(clippy::wildcard_enum_match_arm, reason = "it matches on JSON and schemas, not events")]
 mod args;
 pub mod blocking;
+mod builtin;
 mod config;
 #[doc(hidden)]
 pub mod driver;
@@ -46,10 +47,10 @@ pub use self::skill::{
 };
 
 pub use self::{
-    agent::{Agent, AgentBuilder, Resumable, RunBuilder, RunStream},
-    driver::{Divergence, Replay},
+    agent::{Agent, AgentBuilder, Resumable, RunBuilder, RunStream, TextStream},
+    driver::{Divergence, Replay, Steering, SteeringError},
     error::{Cause, RunError},
-    event::{CheckedCall, Decision, Outcome},
+    event::{CheckedCall, Decision, Outcome, TurnSettings},
     journal::{Journal, JournalError, JournalErrorKind, JournalReader},
     run::{Conversation, Fork, OutputError, Run},
     spec::Spec,

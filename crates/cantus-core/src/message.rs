@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::json_text;
+use crate::json::{MAX_STORED_DEPTH, json_text, nests_within};
 
 /// Who a [`Message`] is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -133,6 +133,22 @@ impl Part {
 
     pub(crate) fn as_call(&self) -> Option<&Call> {
         if let Part::Call(call) = self { Some(call) } else { None }
+    }
+
+    /// JSON that is nested too deep to be read back from a store becomes text.
+    pub(crate) fn storable(self) -> Self {
+        match &self {
+            Part::Json(value) if !nests_within(value, MAX_STORED_DEPTH) => {
+                Part::Text(json_text(value))
+            }
+            Part::Text(_)
+            | Part::Json(_)
+            | Part::Image(_)
+            | Part::Call(_)
+            | Part::Result(_)
+            | Part::Opaque(_)
+            | Part::Recalled(_) => self,
+        }
     }
 
     fn as_result(&self) -> Option<&CallResult> {

@@ -21,6 +21,7 @@ pub struct ScriptedModel {
     shared: Arc<Mutex<Shared>>,
     otherwise: Option<Arc<Answer>>,
     context_size: Option<usize>,
+    streams_arguments: bool,
 }
 
 #[derive(Default)]
@@ -83,6 +84,12 @@ impl ScriptedModel {
         Self { context_size: Some(tokens), ..self }
     }
 
+    /// Streams the arguments of its calls, a character at a time. Text is always streamed.
+    #[must_use]
+    pub fn with_streamed_arguments(self) -> Self {
+        Self { streams_arguments: true, ..self }
+    }
+
     /// The requests so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         let mut messages = Vec::new();
@@ -136,6 +143,11 @@ impl Model for ScriptedModel {
                 if let Part::Text(text) = part {
                     text.split_inclusive(' ')
                         .for_each(|word| deltas.send(Delta::Text(word.into())));
+                }
+            }
+            for (index, call) in reply.calls().enumerate().filter(|_| self.streams_arguments) {
+                for (offset, character) in call.arguments.char_indices() {
+                    deltas.send(Delta::arguments(index, &call.name, offset, character));
                 }
             }
             Ok(reply)

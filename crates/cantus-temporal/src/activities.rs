@@ -4,10 +4,10 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use cantus_core::{
     Agent, Cause, Context,
-    driver::{Loss, Performer, json_size},
+    driver::{Loss, Performed, Performer, Task, json_size},
     event::EventKind,
     memory::MemoryErrorKind,
-    model::{Deltas, ModelErrorKind},
+    model::ModelErrorKind,
 };
 use temporalio_macros::activities;
 use temporalio_sdk::{
@@ -40,7 +40,7 @@ impl Activities {
         self: Arc<Self>,
         ctx: ActivityContext,
         task: ActivityInput,
-    ) -> Result<EventKind, ActivityError> {
+    ) -> Result<Performed, ActivityError> {
         let timeout = ctx.info().heartbeat_timeout.unwrap_or(Duration::MAX);
         let mut work = pin!(work(self.performer(&task)?, task));
         loop {
@@ -60,7 +60,7 @@ impl Activities {
         self: Arc<Self>,
         _ctx: ActivityContext,
         task: ActivityInput,
-    ) -> Result<Option<EventKind>, ActivityError> {
+    ) -> Result<Option<Performed>, ActivityError> {
         let performer = self.performer(&task)?;
         match performer.waits_for_hooks(&task.work) {
             true => Ok(None),
@@ -105,25 +105,29 @@ impl Activities {
         if let Some(scope) = scope {
             performer = performer.in_scope(scope);
         }
-        task.path.iter().try_fold(performer, |outer, name| {
-            // This is retried, since in the middle of a deployment another worker may have it.
-            let missing =
-                || ApplicationFailure::new(format!("the worker has no sub-agent `{name}`"));
-            outer.sub_agent(name).ok_or_else(|| ActivityError::Application(Box::new(missing())))
-        })
+        // This is retried, since in the middle of a deployment another worker may have that agent.
+        let missing =
+            |reason| ActivityError::Application(Box::new(ApplicationFailure::new(reason)));
+        performer.at(&task.path).map_err(missing)
     }
 }
 
-async fn work(performer: Performer, task: ActivityInput) -> Result<EventKind, ActivityError> {
-    let call = task.work.call().cloned();
-    let kind =
-        performer.perform(&task.run, task.work, &Deltas::default()).await.map_err(failure)?;
-    Ok(match (json_size(&kind), call) {
-        (..=MAX_PAYLOAD, _) => kind,
-        (bytes, Some(call)) if matches!(kind, EventKind::CallEnded { .. }) => {
-            Loss::Undeliverable(too_large("it", bytes)).into_event(Some(&call))
+async fn work(performer: Performer, input: ActivityInput) -> Result<Performed, ActivityError> {
+    let ActivityInput { run, path, work, tokens_left, .. } = input;
+    let call = work.call().cloned();
+    let task = Task { run, path, work, tokens_left };
+    let mut performed = performer.perform_detached(task).await.map_err(failure)?;
+    let mut bytes = json_size(&performed);
+    if bytes > MAX_PAYLOAD {
+        performed.shed();
+        bytes = json_size(&performed);
+    }
+    Ok(match (bytes, call) {
+        (..=MAX_PAYLOAD, _) => performed,
+        (_, Some(call)) if matches!(performed.kind, EventKind::CallEnded { .. }) => {
+            Loss::Undeliverable(too_large("it", bytes)).into_event(Some(&call)).into()
         }
-        (bytes, _) => Loss::Failed(too_large("the next event", bytes)).into_event(None),
+        _ => Loss::Failed(too_large("the next event", bytes)).into_event(None).into(),
     })
 }
 
@@ -137,7 +141,9 @@ fn failure(cause: Cause) -> ActivityError {
         Cause::Memory(error) => {
             (matches!(error.kind(), MemoryErrorKind::Unavailable | MemoryErrorKind::Model), None)
         }
-        Cause::Journal(_) | Cause::Registry(_) | Cause::Invalid(_) | _ => (false, None),
+        Cause::Journal(_) | Cause::Registry(_) | Cause::NoAnswer(_) | Cause::Invalid(_) | _ => {
+            (false, None)
+        }
     };
     let mut message = cause.to_string();
     message.truncate(message.floor_char_boundary(MAX_ERROR_BYTES));

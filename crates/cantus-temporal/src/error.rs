@@ -30,6 +30,8 @@ pub enum TemporalErrorKind {
     Incompatible,
     /// The run failed, or was terminated. [`TemporalError::run`] has its events.
     RunFailed,
+    /// The run has its answer or has ended, so a message did not reach it: start another run.
+    TooLate,
 }
 
 impl TemporalError {

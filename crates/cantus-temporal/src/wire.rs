@@ -4,8 +4,8 @@
 use std::{sync::Arc, time::Duration};
 
 use cantus_core::{
-    Decision,
-    driver::{FormatVersion, NewRun, Path, Snapshot, Work},
+    Message,
+    driver::{FormatVersion, NewRun, Path, Resolution, Snapshot, Work},
     event::Event,
 };
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,8 @@ pub(crate) enum Start {
         /// Those that had come in and were yet to be applied.
         #[serde(rename = "verdicts")]
         decisions: Vec<DecisionSignal>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        steering: Vec<SteeringSignal>,
     },
 }
 
@@ -42,12 +44,22 @@ pub(crate) struct ActivityPolicy {
     pub(crate) attempts: u32,
 }
 
-/// The signal that decides on a pending call.
+/// The signal that decides on a pending call, or gives it its result.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct DecisionSignal {
     pub(crate) version: FormatVersion,
     pub(crate) call: String,
-    pub(crate) decision: Decision,
+    #[serde(flatten)]
+    pub(crate) resolution: Resolution,
+}
+
+/// The signal that carries a user's message into a run.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SteeringSignal {
+    pub(crate) version: FormatVersion,
+    /// Its sender looks for the event that has this.
+    pub(crate) receipt: String,
+    pub(crate) message: Message,
 }
 
 /// An activity's input. Its result is the event to record.
@@ -59,6 +71,8 @@ pub(crate) struct ActivityInput {
     pub(crate) scope: Option<String>,
     pub(crate) path: Path,
     pub(crate) work: Work,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tokens_left: Option<u64>,
 }
 
 /// A stretch of a run's events, as observers are shown it and clients find it in the history.

@@ -61,7 +61,7 @@ pub mod prelude {
 pub use cantus_core::{
     Agent, AgentBuilder, Cause, CheckedCall, Conversation, Decision, Divergence, Fork, Journal,
     JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, Replay, Resumable, Run,
-    RunBuilder, RunError, RunStream,
+    RunBuilder, RunError, RunStream, Steering, SteeringError, TextStream, TurnSettings,
 };
 
 /// For programs with no async runtime.
@@ -91,7 +91,8 @@ pub mod testing {
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {
     pub use cantus_core::model::{
-        Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Reply, Request, Usage,
+        Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Reply, Request,
+        Sampling, Usage,
     };
     #[cfg(feature = "local")]
     pub use cantus_local::{LocalModel, Quantization};

@@ -2,19 +2,19 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::Agent;
 use crate::{
-    CallResult, Context, Registry,
-    config::Config,
-    event::{CheckedCall, Decision, Observer, micros},
+    Context, Registry, builtin,
+    config::{Config, Handoff},
+    event::{Observer, micros},
     memory::Memory,
     model::Model,
 };
 
 /// Sets up an [`Agent`].
 #[must_use]
-pub struct AgentBuilder(Config);
+pub struct AgentBuilder(pub(super) Config);
 
 impl AgentBuilder {
-    pub(super) fn new(model: Box<dyn Model>) -> Self {
+    pub(super) fn new(model: Arc<dyn Model>) -> Self {
         Self(Config::new(model))
     }
 
@@ -33,7 +33,7 @@ impl AgentBuilder {
     /// Sets the system prompt.
     pub fn system(mut self, prompt: impl Into<String>) -> Self {
         let prompt = Arc::<str>::from(prompt.into());
-        self.0.system = Box::new(move |_| prompt.clone());
+        self.0.system = Arc::new(move |_| prompt.clone());
         self
     }
 
@@ -42,7 +42,7 @@ impl AgentBuilder {
         mut self,
         prompt: impl Fn(&Context) -> String + Send + Sync + 'static,
     ) -> Self {
-        self.0.system = Box::new(move |context| prompt(context).into());
+        self.0.system = Arc::new(move |context| prompt(context).into());
         self
     }
 
@@ -55,39 +55,38 @@ impl AgentBuilder {
     /// Recalls from `memory` before each run, and remembers each question with its answer, within
     /// the run's [scope](super::RunBuilder::scope).
     pub fn memory(mut self, memory: impl Memory) -> Self {
-        self.0.memory = Some(Box::new(memory));
+        self.0.memory = Some(Arc::new(memory));
         self
     }
 
-    /// Asks `hook` about each call whose arguments passed the check, before any call of its turn
-    /// runs. Hooks are asked in the order that they were added. One that panics stops the run.
-    pub fn before_call<F>(
-        mut self,
-        hook: impl Fn(CheckedCall, Context) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Decision> + Send + 'static,
-    {
-        self.0.hooks.before.push(Box::new(move |call, context| Box::pin(hook(call, context))));
+    /// Gives the agent another model, which a [`before_turn`](Self::before_turn) hook, or a run on
+    /// Temporal, can pick by `name`.
+    pub fn named_model(mut self, name: impl Into<String>, model: impl Model) -> Self {
+        self.0.named_models.push((name.into(), Arc::new(model)));
         self
     }
 
-    /// Asks `hook` about the result of each skill that ran, before it is recorded or shown.
-    pub fn after_call<F>(
-        mut self,
-        hook: impl Fn(CheckedCall, CallResult, Context) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Decision> + Send + 'static,
-    {
-        let boxed = move |call, result, context| Box::pin(hook(call, result, context)) as _;
-        self.0.hooks.after.push(Box::new(boxed));
+    /// Lets the model pass the conversation to `agent`, through a skill that is named
+    /// `transfer_to_` and that agent's name. Its answer is then the run's, it has the
+    /// conversation's next runs too, and it can hand the conversation back.
+    ///
+    /// This agent's guards, policy, observers and limits stay in force.
+    pub fn handoff(mut self, agent: Agent, description: impl Into<String>) -> Self {
+        let skill = builtin::transfer(&agent.0.name, &description.into());
+        self.0.handoffs.push(Handoff { skill, agent: agent.0 });
+        self
+    }
+
+    /// Withholds the skills that hand a conversation on, once a run has used them this many times.
+    /// The default is 4.
+    pub fn max_handoffs(mut self, handoffs: u32) -> Self {
+        self.0.max_handoffs = handoffs;
         self
     }
 
     /// Shows `observer` each event of this agent's runs, and of their sub-agents.
     pub fn observer(mut self, observer: impl Observer) -> Self {
-        self.0.observers.push(Box::new(observer));
+        self.0.observers.push(Arc::new(observer));
         self
     }
 
@@ -129,10 +128,17 @@ impl AgentBuilder {
         self
     }
 
-    /// Cuts a result's text to this many bytes, and tells the model so. The default is 50,000.
+    /// Cuts the middle out of a result's text, down to this many bytes, and tells the model so. The default is 50,000.
     /// The limit is never more than the tokens of the context.
     pub fn max_result_bytes(mut self, bytes: usize) -> Self {
         self.0.limits.result_bytes = bytes;
+        self
+    }
+
+    /// Keeps the whole of each result that is cut, up to `max_bytes` for a run, and gives the model
+    /// a skill, `read_result`, to page through it or search it.
+    pub fn keep_long_results(mut self, max_bytes: usize) -> Self {
+        self.0.keep_bytes = max_bytes;
         self
     }
 
@@ -176,7 +182,11 @@ impl AgentBuilder {
     }
 
     /// The agent.
-    pub fn build(self) -> Agent {
+    pub fn build(mut self) -> Agent {
+        let Config { name, handoffs, hand_back, hooks, .. } = &mut self.0;
+        let way_back = "Hand the conversation back, when the request is not one for you.";
+        *hand_back = (!handoffs.is_empty()).then(|| builtin::transfer(name, way_back));
+        hooks.apply_timeout();
         Agent(Arc::new(self.0))
     }
 }

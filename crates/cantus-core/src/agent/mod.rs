@@ -1,6 +1,7 @@
 //! An agent: a model, its skills and its rules, ready to run.
 
 mod builder;
+mod hooks;
 mod run_builder;
 mod stream;
 mod sub_agent;
@@ -11,7 +12,7 @@ use self::run_builder::Start;
 pub use self::{
     builder::AgentBuilder,
     run_builder::{Resumable, RunBuilder},
-    stream::RunStream,
+    stream::{RunStream, TextStream},
 };
 use crate::{
     Context, Message, Run,
@@ -33,7 +34,7 @@ impl Agent {
 
     /// Starts to set up an agent.
     pub fn builder(model: impl Model) -> AgentBuilder {
-        AgentBuilder::new(Box::new(model))
+        AgentBuilder::new(Arc::new(model))
     }
 
     /// A run that answers `input`. Await it, or watch its [events](RunBuilder::events).

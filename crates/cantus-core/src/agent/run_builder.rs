@@ -4,14 +4,19 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::unbounded_channel;
 
-use super::{Agent, RunStream};
+use super::{Agent, RunStream, TextStream};
 use crate::{
-    BoxFuture, Cancel, Cause, Context, Conversation, Fork, Journal, Message, Run, RunError,
-    driver::{Backstop, Clock, Driver, Performer, Reader, Recorder, new_run_id},
-    event::{Decision, Event, EventKind, Outcome},
+    BoxFuture, Cancel, Cause, Context, Conversation, Fork, Journal, Message, Output, Registry, Run,
+    RunError,
+    driver::{
+        Backstop, Clock, Driver, Host, Inbox, MAX_DEPTH, Performer, Reader, Recorder, Steering,
+        new_run_id,
+    },
+    event::{Choices, Decision, Event, EventKind, Outcome},
     journal::Writer,
-    machine::Tree,
+    machine::{Resolution, Tree},
     memory::Scope,
+    model::Model,
     run::output::OutputType,
     scheduler::{NewRun, Overrides, RunInput, Scheduler},
 };
@@ -33,7 +38,9 @@ struct Options {
     scope: Option<String>,
     output: Option<OutputType>,
     journal: Option<Journal>,
-    decisions: Vec<(String, Decision)>,
+    resolutions: Vec<(String, Resolution)>,
+    choices: Choices,
+    steering: Option<(Steering, Inbox)>,
     overrides: Overrides,
 }
 
@@ -72,10 +79,45 @@ impl RunBuilder {
         Self { agent, start, options: Options::default() }
     }
 
-    /// Runs with the values, the scope and the cancellation of a skill's call.
-    pub(super) fn within(mut self, context: Context) -> Self {
-        self.options.context = context;
+    /// Makes this run part of the call that a skill got `context` for. It has that call's values,
+    /// scope and cancellation. Its events and tokens count in the calling run, whose policy and
+    /// limit on tokens bind it.
+    pub fn within(mut self, context: &Context) -> Self {
+        self.options.context = context.under(&self.options.context);
         self
+    }
+
+    /// Asks `model` in place of the agent's own. It is not stored, so give it to a resume again.
+    pub fn model(mut self, model: impl Model) -> Self {
+        Arc::make_mut(&mut self.agent.0).model = Arc::new(model);
+        self
+    }
+
+    /// Uses these skills in place of the agent's own. They are not stored, so a resume must be
+    /// given them again.
+    pub fn registry(mut self, registry: Registry) -> Self {
+        let agent = Arc::make_mut(&mut self.agent.0);
+        (agent.registry, agent.selector) = (Some(registry), Default::default());
+        self.options.choices.has_own_registry = true;
+        self
+    }
+
+    /// Lets the run see and call only the skills and handoffs with these names, whichever agent
+    /// has the conversation. A resumed run keeps the list that it had.
+    pub fn skills(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.choices.skills = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Adds to the system prompt, for this run. A resumed run keeps the prompt that it had.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.options.choices.instructions = Some(instructions.into());
+        self
+    }
+
+    /// A handle that sends a user's later messages into this run.
+    pub fn steering(&mut self) -> Steering {
+        self.options.steering.get_or_insert_with(Steering::new).0.clone()
     }
 
     /// Puts a value, such as the user's id, in this run's [`Context`].
@@ -99,8 +141,12 @@ impl RunBuilder {
 
     /// Has the model answer with a `T`, which [`Run::output`] then gives. The answer is coerced
     /// like a skill's arguments, and a wrong one goes back to the model, up to twice.
-    pub fn answer_as<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
-        self.options.output = Some(OutputType::of::<T>());
+    pub fn answer_as<T: DeserializeOwned + JsonSchema>(self) -> Self {
+        self.answer_with(Some(OutputType::of::<T>()))
+    }
+
+    pub(super) fn answer_with(mut self, output: Option<OutputType>) -> Self {
+        self.options.output = output;
         self
     }
 
@@ -113,7 +159,15 @@ impl RunBuilder {
 
     /// Decides on one of a resumed run's [pending](Run::pending) calls.
     pub fn decide(mut self, id: impl Into<String>, decision: Decision) -> Self {
-        self.options.decisions.push((id.into(), decision));
+        self.options.resolutions.push((id.into(), Resolution::Decision(decision)));
+        self
+    }
+
+    /// Gives a resumed run the result of a [pending](Run::pending) call that
+    /// [needs one](crate::CheckedCall::needs_result). To say that none will come,
+    /// [`decide`](Self::decide) on `Deny`.
+    pub fn with_result(mut self, id: impl Into<String>, output: impl Into<Output>) -> Self {
+        self.options.resolutions.push((id.into(), output.into().into()));
         self
     }
 
@@ -148,24 +202,31 @@ impl RunBuilder {
         RunStream::new(self.launch(Reader { stream: Some(sender), ..Reader::default() }), receiver)
     }
 
+    /// The run as a live stream of its text alone.
+    pub fn text_stream(self) -> TextStream {
+        TextStream(Some(self.events()))
+    }
+
     fn launch(self, reader: Reader) -> Backstop<Result<Run, RunError>> {
         let gate = reader.gate.clone();
         let run = async move { Box::pin(self.prepare(reader)).await?.run().await };
         Backstop::new(Box::pin(run), gate)
     }
 
-    async fn prepare(self, reader: Reader) -> Result<Driver, RunError> {
+    async fn prepare(self, mut reader: Reader) -> Result<Driver, RunError> {
         let Self { agent, start, mut options } = self;
+        reader.host = Host::of(&options.context);
         let performer = agent.performer(&options.context).with_output(options.output);
-        let clock = Clock::new();
+        let performer = performer.inside(reader.host.as_ref());
+        let (clock, steering) = (Clock::new(), options.steering.take().map(|(_, inbox)| inbox));
         let (run, writer) = match start {
             Start::New(message) => {
                 // Setting up counts towards the run's time.
                 let now = clock.now();
                 let setup = performer.begin(options.new_run(message)?).await?;
-                let scheduler = Scheduler::start(new_run_id(), Arc::new(setup), now);
+                let scheduler = Scheduler::start(options.run_id()?, Arc::new(setup), now);
                 let recorder = Recorder::new(Vec::new(), options.create_journal(&[]).await?);
-                return Ok(Driver::new(scheduler, performer, recorder, &reader, clock));
+                return Ok(Driver::new(scheduler, performer, recorder, reader, steering, clock));
             }
             Start::Run(run) => (run, None),
             Start::Fork(fork) => {
@@ -198,18 +259,49 @@ impl RunBuilder {
         for (run, kind) in openers {
             scheduler.record(&run, kind, clock.now()).map_err(Cause::out_of_order)?;
         }
-        Ok(Driver::new(scheduler, performer, Recorder::new(past, writer), &reader, clock))
+        Ok(Driver::new(scheduler, performer, Recorder::new(past, writer), reader, steering, clock))
     }
 }
 
 impl Options {
     fn new_run(&mut self, message: Message) -> Result<NewRun, Cause> {
-        if let Some((id, _)) = self.decisions.first() {
+        if let Some((id, _)) = self.resolutions.first() {
             return Err(Cause::Invalid(format!("a new run has no call `{id}` to decide on")));
         }
         let (conversation, scope) = (std::mem::take(&mut self.conversation), self.scope.take());
-        let input = RunInput { message, conversation, scope, output: None };
+        let input = RunInput {
+            conversation,
+            scope,
+            choices: std::mem::take(&mut self.choices),
+            ..RunInput::new(message)
+        };
         Ok(NewRun { input, overrides: self.overrides })
+    }
+
+    fn run_id(&self) -> Result<Arc<str>, Cause> {
+        let Some(host) = Host::of(&self.context) else { return Ok(new_run_id()) };
+        let id = host.nested_id(self.context.call_id());
+        // Each level adds the call and the run.
+        if id.matches('/').count() > 2 * MAX_DEPTH {
+            return Err(Cause::Invalid(format!("agents may run agents only {MAX_DEPTH} deep")));
+        }
+        Ok(id)
+    }
+
+    /// A resume must not seem to narrow a run that it cannot, nor widen one in silence.
+    fn check_choices(&self, recorded: &Choices) -> Result<(), Cause> {
+        let Choices { skills, instructions, has_own_registry, .. } = &self.choices;
+        if recorded.has_own_registry && !has_own_registry {
+            return Err(Cause::invalid("the run had its own registry: give the resume one too"));
+        }
+        if skills.is_some() && *skills != recorded.skills
+            || instructions.is_some() && *instructions != recorded.instructions
+        {
+            return Err(Cause::invalid(
+                "a resumed run keeps the `skills` and `instructions` that it had",
+            ));
+        }
+        Ok(())
     }
 
     /// What a resume records first, each with its run. Nothing, if the run has ended for good.
@@ -221,10 +313,14 @@ impl Options {
         if let Some(scope) = self.scope.as_ref().filter(|scope| *scope != scheduler.scope()) {
             return Err(Cause::Invalid(format!("the run to resume is not in the scope `{scope}`")));
         }
-        let resumed = performer.resumed(self.overrides.over(scheduler.limits()));
+        let setup = scheduler.tree().root.setup();
+        self.check_choices(&setup.choices)?;
+        let performer = performer.at(&setup.handoffs.route).map_err(Cause::Invalid)?;
+        let limits = self.overrides.over(scheduler.limits());
+        let resumed = performer.resumed(limits, setup.choices.model.as_deref());
         let goes_on = scheduler.outcome().is_none_or(Outcome::is_resumable);
         let mut openers = Vec::from_iter(goes_on.then(|| (scheduler.id().clone(), resumed)));
-        let decided = scheduler.decide(std::mem::take(&mut self.decisions));
+        let decided = scheduler.resolve(std::mem::take(&mut self.resolutions));
         openers.extend(decided.map_err(Cause::Invalid)?);
         Ok(openers)
     }

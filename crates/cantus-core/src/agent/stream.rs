@@ -92,3 +92,26 @@ impl fmt::Debug for RunStream {
         f.debug_struct("RunStream").finish_non_exhaustive()
     }
 }
+
+/// The text of a run's replies as it is written. If the run ends without an answer, the last item
+/// is an error that says why and holds the run. Dropping it cancels the run.
+#[derive(Debug)]
+#[must_use = "a run does nothing until its stream is polled"]
+pub struct TextStream(pub(super) Option<RunStream>);
+
+impl Stream for TextStream {
+    type Item = Result<String, RunError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Some(events) = &mut self.0 else { return Poll::Ready(None) };
+        while let Some(event) = std::task::ready!(Pin::new(&mut *events).poll_next(cx)) {
+            if let Some(text) = event.text_delta() {
+                return Poll::Ready(Some(Ok(text.to_owned())));
+            }
+        }
+        let Some(RunStream { state: State::Finished(result), .. }) = self.0.take() else {
+            return Poll::Ready(None);
+        };
+        Poll::Ready(result.and_then(Run::into_answer).err().map(Err))
+    }
+}

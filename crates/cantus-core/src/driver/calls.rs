@@ -5,13 +5,16 @@ use std::sync::Arc;
 use serde_json::Value;
 use tracing::Instrument;
 
-use super::{Performer, result_size, spans};
+use super::{
+    Host, Performer,
+    result_size::{self, Bounds, Fitted},
+    spans,
+};
 use crate::{
-    Call, CallError, CallResult, Checked, Failure, Message, Output, Part, Registry,
-    config::Config,
+    Call, CallError, CallResult, Checked, Failure, Output, Part, Registry, builtin,
+    config::SubAgent,
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
-    hooks,
-    json::json_text,
+    json::{MAX_STORED_DEPTH, json_text, nests_within},
     machine::prompts,
     model::Usage,
     scheduler::{Ending, NewRun, Overrides, RunInput},
@@ -19,7 +22,7 @@ use crate::{
 };
 
 /// How deep agents may call agents.
-const MAX_DEPTH: usize = 8;
+pub(crate) const MAX_DEPTH: usize = 8;
 
 /// Longer arguments are not recorded a second time, as coerced, unless they need approval.
 const MAX_COERCED_BYTES: usize = 64 << 10;
@@ -37,8 +40,10 @@ impl Performer {
             Ok(checked) => return checked,
             Err(refusal) => refusal,
         };
-        let result = self.fit(*result, setup.limits.result_bytes).await;
-        EventKind::CallEnded { result, replaced: false, stop, usage: None }
+        let bounds = Bounds { keep_bytes: 0, ..self.bounds(setup, setup.limits.result_bytes) };
+        let Fitted { parts, cut_from, kept } = result_size::fit(result.parts, bounds).await;
+        let result = CallResult { parts, ..*result };
+        EventKind::CallEnded { result, replaced: false, stop, usage: None, cut_from, kept }
     }
 
     /// A refusal comes with the reason of the hook that stops the run, if one does.
@@ -54,13 +59,14 @@ impl Performer {
             let unusable = |fault| (refuse(&asked, Failure::Arguments, fault), None);
             rewritten = Some(direct.map_err(unusable)?);
         }
-        for hook in &self.agent().hooks.before {
+        let hooks = Vec::from_iter(self.agent().hooks.before.iter().chain(self.policies()));
+        for hook in hooks {
             let call = rewritten.as_ref().unwrap_or(&asked);
             let arguments = self.arguments(setup, call).await.map_err(|refusal| (refusal, None))?;
             let (seen, context) =
                 (CheckedCall::new(call, arguments), self.context().for_call(&call.id));
             let denied = |reason: &str| Box::new(prompts::denied(call, reason));
-            match hooks::ask(|| hook(seen, context)).await {
+            match Box::pin(hook.ask(seen, context)).await {
                 Decision::Allow => {}
                 Decision::Change(arguments) => {
                     rewritten = Some(Call::new(&call.id, &call.name, json_text(&arguments)));
@@ -71,21 +77,28 @@ impl Performer {
         }
         let call = rewritten.as_ref().unwrap_or(&asked);
         let is_short = call.arguments.len() <= MAX_COERCED_BYTES;
+        // The machine gives the result of `read_result`, and needs its arguments for that.
+        let is_read = call.name == builtin::READ_RESULT && builtin::is_in_use(setup, &call.name);
+        let (id, recorded) = (asked.id.clone(), rewritten.clone());
         let read = move |checked: Checked<'_>| {
-            let needs_approval = !approved && checked.needs_approval();
-            let coercions = checked.coercions().to_vec();
-            let is_shown = needs_approval || is_short && !coercions.is_empty();
-            let recovery = match checked.skill() {
-                skill if skill.extension().is_some() => Recovery::Resume,
-                skill if skill.is_idempotent() => Recovery::Repeat,
-                _ => Recovery::Report,
-            };
-            (coercions, is_shown.then(|| checked.arguments()), needs_approval, recovery)
+            let (skill, needs_approval) = (checked.skill(), !approved && checked.needs_approval());
+            let is_shown = needs_approval || is_read || is_short && !checked.coercions().is_empty();
+            EventKind::CallChecked {
+                id,
+                rewritten: recorded,
+                coercions: checked.coercions().to_vec(),
+                arguments: is_shown.then(|| checked.arguments()),
+                needs_approval,
+                recovery: match SubAgent::behind(skill) {
+                    Some(_) => Recovery::Resume,
+                    None if skill.is_idempotent() => Recovery::Repeat,
+                    None => Recovery::Report,
+                },
+                sequential: skill.is_sequential(),
+                polling: skill.is_polling(),
+            }
         };
-        let (coercions, arguments, needs_approval, recovery) =
-            self.check(setup, call, read).await.map_err(|refusal| (refusal, None))?;
-        let id = asked.id;
-        Ok(EventKind::CallChecked { id, rewritten, coercions, arguments, needs_approval, recovery })
+        self.check(setup, call, read).await.map_err(|refusal| (refusal, None))
     }
 
     /// Checks the arguments of `call`, and gives what `read` makes of them.
@@ -95,16 +108,27 @@ impl Performer {
         call: &Call,
         read: impl FnOnce(Checked<'_>) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
-        let mut registry = self.agent().registry();
-        if setup.has_more_skills && call.name == selection::SEARCH {
-            let search = self.agent().selector.search_skill(registry);
-            registry = Registry::new();
-            search
-                .and_then(|search| registry.register(search).map_err(|error| error.to_string()))
-                .map_err(|fault| refuse(call, Failure::Error, fault))?;
-        }
+        let registry = self
+            .registry_with(setup, &call.name)
+            .map_err(|fault| refuse(call, Failure::Error, fault))?;
         let checked = registry.check_then(&call.name, &call.arguments, read).await;
         checked.map_err(|error: CallError| refuse(call, error.failure(), error))
+    }
+
+    /// Where the skill `name` is, if the run has one of that name.
+    fn registry_with(&self, setup: &Setup, name: &str) -> Result<Registry, String> {
+        let own = self.registry(&setup.choices);
+        let is_offered = setup.handoffs.offered.iter().any(|offered| offered == name);
+        let built_in = match name {
+            _ if is_offered => {
+                self.transfers(&setup.choices).find(|skill| skill.name() == name).cloned()
+            }
+            _ if !builtin::is_in_use(setup, name) => None,
+            selection::SEARCH => Some(self.agent().selector.search_skill(own.clone())?),
+            builtin::READ_RESULT => Some(builtin::read_result()),
+            _ => None,
+        };
+        Ok(built_in.map_or(own, Registry::of))
     }
 
     async fn arguments(&self, setup: &Setup, call: &Call) -> Result<Value, Refusal> {
@@ -133,6 +157,7 @@ impl Performer {
 
     pub(super) async fn run_call(
         &self,
+        host: &Arc<Host>,
         setup: &Setup,
         mut call: Call,
         approved: Option<Arc<Value>>,
@@ -142,16 +167,37 @@ impl Performer {
             call = Box::pin(self.bind(setup, call, approved)).await?;
         }
         let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
-        let (context, timeout) = (self.context().for_call(&call.id), Some(agent.skill_timeout));
+        let context = self.context().for_call(&call.id).with_host(Some(host.clone()));
+        let timeout = Some(agent.skill_timeout);
         let running =
-            self.check(setup, &call, move |checked| checked.run(context, timeout)).await?;
+            self.check(setup, &call, move |checked| checked.run_or_defer(context, timeout)).await?;
         let result = match running.instrument(span.clone()).await {
-            Ok(output) => CallResult::ok(&call, output.into_parts()),
+            Ok(mut output) => match output.take_deferred() {
+                Some(details) => return Box::pin(self.defer(setup, &call, details)).await,
+                None => CallResult::ok(&call, output.into_parts()),
+            },
             Err(error) => CallResult::failed(&call, error.failure(), error.to_string()),
         };
         let ended = self.end_call(setup, &call, result, None, max_bytes).await;
         spans::end_call(&span, agent, &ended);
         Ok(ended)
+    }
+
+    async fn defer(
+        &self,
+        setup: &Setup,
+        call: &Call,
+        details: Value,
+    ) -> Result<EventKind, Refusal> {
+        let details = match nests_within(&details, MAX_STORED_DEPTH) {
+            true => details,
+            false => json_text(&details).into(),
+        };
+        Ok(EventKind::CallDeferred {
+            id: call.id.clone(),
+            arguments: self.arguments(setup, call).await?,
+            details,
+        })
     }
 
     /// The first event of the sub-agent that answers `call`, of the run `run`.
@@ -168,15 +214,17 @@ impl Performer {
         let read = |checked: Checked<'_>| (checked.skill().clone(), checked.arguments());
         let (skill, arguments) = self.check(setup, &call, read).await?;
         let fail = |message: String| refuse(&call, Failure::Error, message);
-        let agent = Config::behind(&skill);
+        let agent = SubAgent::behind(&skill);
         let agent = agent.ok_or_else(|| fail(format!("`{}` is no longer an agent", call.name)))?;
         if run.matches('/').count() >= MAX_DEPTH {
             return Err(fail(format!("Agents may call agents only {MAX_DEPTH} deep.")));
         }
-        let input =
-            RunInput { scope: Some(setup.scope.clone()), ..RunInput::new(request_in(&arguments)) };
+        let input = RunInput {
+            scope: Some(setup.scope.clone()),
+            ..RunInput::new(agent.request(&arguments))
+        };
         let new_run = NewRun { input, overrides: Overrides::default() };
-        let own = Self::new(agent, self.context()).begin(new_run).await;
+        let own = self.calling(agent).begin(new_run).await;
         let mut own = own.map_err(|cause| fail(cause.to_string()))?;
         own.limits.time = skill.timeout().map(micros).or(own.limits.time);
         Ok(EventKind::Started(Arc::new(Setup { call: Some(call.id), ..own })))
@@ -191,7 +239,14 @@ impl Performer {
         max_bytes: usize,
     ) -> EventKind {
         let result = match answer {
-            Some(answer) => CallResult::ok(call, [Part::Text(answer)]),
+            Some(answer) => {
+                let skill = self.agent().registry().get(&call.name);
+                match skill.as_ref().and_then(SubAgent::behind).map(|agent| agent.result(&answer)) {
+                    Some(Ok(output)) => CallResult::ok(call, output.into_parts()),
+                    Some(Err(error)) => CallResult::failed(call, Failure::Error, error),
+                    None => CallResult::ok(call, [Part::Text(answer)]),
+                }
+            }
             None if outcome == Outcome::Paused => {
                 return EventKind::CallPaused { id: call.id.clone() };
             }
@@ -200,7 +255,7 @@ impl Performer {
         self.end_call(setup, call, result, usage, max_bytes).await
     }
 
-    async fn end_call(
+    pub(super) async fn end_call(
         &self,
         setup: &Setup,
         call: &Call,
@@ -209,11 +264,17 @@ impl Performer {
         max_bytes: usize,
     ) -> EventKind {
         let (mut replaced, mut stop) = (false, None);
-        for hook in &self.agent().hooks.after {
+        let hooks = &self.agent().hooks;
+        let checks = hooks
+            .results
+            .iter()
+            .filter(|(skill, _)| *skill == call.name && result.failure.is_none());
+        let hooks = Vec::from_iter(checks.map(|(_, check)| check).chain(&hooks.after));
+        for hook in hooks {
             let seen =
                 CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
             let (given, context) = (result.clone(), self.context().for_call(&call.id));
-            let decision = hooks::ask(|| hook(seen, given, context)).await;
+            let decision = Box::pin(hook.ask((seen, given), context)).await;
             replaced |= decision != Decision::Allow;
             match decision {
                 Decision::Allow => {}
@@ -230,16 +291,20 @@ impl Performer {
                 }
             }
         }
-        EventKind::CallEnded { result: self.fit(result, max_bytes).await, replaced, stop, usage }
+        let Fitted { parts, cut_from, kept } =
+            result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
+        EventKind::CallEnded {
+            result: CallResult { parts, ..result },
+            replaced,
+            stop,
+            usage,
+            cut_from,
+            kept,
+        }
     }
 
-    async fn fit(&self, result: CallResult, max_bytes: usize) -> CallResult {
-        let parts = result_size::fit(result.parts, max_bytes, self.agent().max_image_bytes).await;
-        CallResult { parts, ..result }
+    fn bounds(&self, setup: &Setup, text_bytes: usize) -> Bounds {
+        let image_bytes = self.agent().max_image_bytes;
+        Bounds { cut: self.cut, text_bytes, image_bytes, keep_bytes: setup.keep_bytes }
     }
-}
-
-/// The message that a sub-agent gets for a call with `arguments`.
-pub(crate) fn request_in(arguments: &Value) -> Message {
-    Message::user(arguments["request"].as_str().unwrap_or_default())
 }

@@ -1,7 +1,6 @@
 //! The tokio driver. It takes a run from its start, or a resume, to its end or its next pause.
 
 use std::{
-    collections::BTreeMap,
     future::poll_fn,
     mem,
     pin::{Pin, pin},
@@ -10,14 +9,15 @@ use std::{
 };
 
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
-use super::{Clock, Gate, Performer, Reader, Recorder, recorder::Watchers, spans};
+use super::{
+    Clock, Inbox, Performer, Reader, Recorder, SteeringError, active::Actives, steering::Sent,
+};
 use crate::{
     BoxFuture, CallResult, Cause, Failure, Run, RunError,
-    event::{Event, EventKind, Outcome},
-    machine::{Next, OutOfOrder, is_below, sub_agent_id},
-    model::{Deltas, Usage},
+    event::{EventKind, Outcome},
+    machine::{Next, OutOfOrder},
     scheduler::{Delegation, Scheduler, Task, Work},
 };
 
@@ -25,27 +25,23 @@ pub(crate) struct Driver {
     scheduler: Scheduler,
     recorder: Recorder,
     clock: Clock,
-    gate: Gate,
+    reader: Reader,
+    steering: Option<Inbox>,
     jobs: FuturesUnordered<Job>,
-    sub_agents: BTreeMap<Arc<str>, Arc<Active>>,
-    root: Arc<Active>,
+    actives: Actives,
     /// Why the root is stopping as `Failed`.
     failure: Option<Cause>,
 }
 
-/// The root or a sub-agent, while it is at work.
-struct Active {
-    performer: Performer,
-    watchers: Watchers,
-    deltas: Deltas,
-    /// What it had spent before, which earlier spans have reported.
-    spent: Usage,
-    span: Span,
-    /// For a sub-agent, the span of the call that it answers.
-    call_span: Span,
+/// What ends a wait.
+enum Woken {
+    Job(<Job as Future>::Output),
+    Steering(Sent),
+    /// A deadline, a cancellation, events from within a skill, or the gate.
+    Other,
 }
 
-/// A task, or a write of the journal, that is under way for `run`.
+/// A task that is under way for `run`, or a write of the journal, which belongs to no run.
 struct Job {
     run: Arc<str>,
     future: BoxFuture<'static, Result<Option<EventKind>, Cause>>,
@@ -78,33 +74,23 @@ impl Driver {
         scheduler: Scheduler,
         performer: Performer,
         recorder: Recorder,
-        reader: &Reader,
+        reader: Reader,
+        steering: Option<Inbox>,
         clock: Clock,
     ) -> Self {
-        let (tree, performer) = (scheduler.tree(), performer.in_scope(scheduler.scope()));
-        let watchers = Watchers::of(reader).and(performer.agent());
-        let root = Arc::new(Active {
-            deltas: watchers.deltas(&tree.root, clock),
-            spent: tree.spent(scheduler.id()),
-            span: spans::run(performer.agent(), &tree.root),
-            call_span: Span::none(),
-            performer,
-            watchers,
-        });
-        Self {
-            scheduler,
-            recorder,
-            clock,
-            gate: reader.gate.clone(),
-            jobs: FuturesUnordered::new(),
-            sub_agents: BTreeMap::new(),
-            root,
-            failure: None,
-        }
+        let actives =
+            Actives::new(&scheduler, performer.in_scope(scheduler.scope()), &reader, clock);
+        let jobs = FuturesUnordered::new();
+        Self { scheduler, recorder, clock, reader, steering, jobs, actives, failure: None }
     }
 
     pub(crate) async fn run(mut self) -> Result<Run, RunError> {
         let driven = CancelOnDrop(&mut self).0.drive().await.map_err(Cause::out_of_order);
+        self.steering = None;
+        if driven.is_ok() {
+            // Only writes are left, and a sender of steering may be waiting for one.
+            while self.jobs.next().await.is_some() {}
+        }
         let flushed = match self.recorder.flush(true) {
             Some(flush) => flush.await.map_err(Cause::from),
             None => Ok(()),
@@ -121,12 +107,19 @@ impl Driver {
         loop {
             // A model and skills that never wait must still let the runtime's other tasks run.
             tokio::task::coop::consume_budget().await;
+            while let Some(sent) = self.steering.as_mut().and_then(|inbox| inbox.try_recv().ok()) {
+                self.steer(sent);
+            }
             let is_held = self.advance()?;
             if self.scheduler.outcome().is_some() {
                 return Ok(());
             }
-            if let Some((run, done)) = self.wait(is_held).await {
-                self.accept(&run, done)?;
+            let woken = self.wait(is_held).await;
+            self.take_nested_events();
+            match woken {
+                Woken::Job((run, done)) => self.accept(&run, done)?,
+                Woken::Steering(sent) => self.steer(sent),
+                Woken::Other => {}
             }
         }
     }
@@ -137,16 +130,24 @@ impl Driver {
             let (mut has_moved, mut is_held) = (false, false);
             for run in self.scheduler.runs() {
                 // The calls of a turn start together, though each start is an event.
-                let (mut may_start, mut now) = (self.gate.is_open(), self.clock.now());
+                let (mut may_start, mut now) = (self.reader.gate.is_open(), self.clock.now());
                 loop {
                     match self.scheduler.next(&run, now, |_| true) {
                         Next::Done => break,
+                        Next::Record(EventKind::Stopping { outcome }) => {
+                            self.stop(&run, outcome)?
+                        }
                         Next::Record(kind) => {
                             self.scheduler.record(&run, kind, now)?;
                             self.publish();
-                            (may_start, now) = (self.gate.is_open(), self.clock.now());
+                            (may_start, now) = (self.reader.gate.is_open(), self.clock.now());
                         }
                         Next::Perform(_) | Next::Wait if self.is_cancelled() => self.cancel()?,
+                        Next::Perform(step)
+                            if step.asks_model() && self.host_tokens() == Some(0) =>
+                        {
+                            self.stop(&run, Outcome::OutOfTokens)?;
+                        }
                         Next::Perform(step) if may_start => {
                             let task = self.scheduler.begin(&run, step, now)?;
                             self.publish();
@@ -168,43 +169,65 @@ impl Driver {
         }
     }
 
-    /// Waits for a job, and gives what came of it. Gives nothing at a deadline, a cancellation, or
-    /// when the gate opens for a run that `is_held`.
-    async fn wait(&mut self, is_held: bool) -> Option<<Job as Future>::Output> {
-        if self.recorder.is_dirty()
-            && let Some(flush) = self.recorder.flush(false)
-        {
-            let future = Box::pin(async { Ok(flush.await.map(|()| None)?) });
-            self.jobs.push(Job { run: self.scheduler.id().clone(), future });
+    /// Waits for something to do, which for a run that `is_held` is also the gate.
+    async fn wait(&mut self, is_held: bool) -> Woken {
+        if self.recorder.is_dirty() {
+            self.write_then(false, || ());
         }
-        let mut cancelled = pin!(self.root.performer.context().cancelled());
+        let mut cancelled = pin!(self.actives.root.first_performer().context().cancelled());
         let mut out_of_time = pin!(self.clock.reach(self.scheduler.deadline()));
         poll_fn(|cx| {
             if let Poll::Ready(Some(done)) = self.jobs.poll_next_unpin(cx) {
-                return Poll::Ready(Some(done));
+                return Poll::Ready(Woken::Job(done));
+            }
+            if let Some(Poll::Ready(Some(sent))) =
+                self.steering.as_mut().map(|inbox| inbox.poll_recv(cx))
+            {
+                return Poll::Ready(Woken::Steering(sent));
             }
             // The gate needs no waker, since it opens only when the owner polls.
-            let is_due = is_held && self.gate.is_open()
+            let is_due = is_held && self.reader.gate.is_open()
+                || self.actives.mailbox.is_ready(cx.waker())
                 || cancelled.as_mut().poll(cx).is_ready()
                 || out_of_time.as_mut().poll(cx).is_ready();
-            if is_due { Poll::Ready(None) } else { Poll::Pending }
+            if is_due { Poll::Ready(Woken::Other) } else { Poll::Pending }
         })
         .await
     }
 
+    /// Starts a write of the journal, which no `Stopping` ends, and calls `then` if it succeeds.
+    fn write_then(&mut self, durably: bool, then: impl FnOnce() + Send + 'static) {
+        let Some(flush) = self.recorder.flush(durably) else { return then() };
+        let future = Box::pin(async {
+            flush.await?;
+            then();
+            Ok(None)
+        });
+        self.jobs.push(Job { run: Arc::default(), future });
+    }
+
     fn launch(&mut self, Task { run, work, .. }: Task) -> Result<(), OutOfOrder> {
-        let Some(active) = self.active(&run) else { return self.refuse_sub_agent(&run) };
-        if let Work::Resume(limits) = work {
-            return self.accept(&run, Ok(Some(active.performer.resumed(limits))));
+        let Some(active) = self.actives.get(&self.scheduler, &run) else {
+            return self.refuse_sub_agent(&run);
+        };
+        if let Work::Resume { limits, model } = work {
+            let performer = active.performer.as_ref().unwrap_or(active.first_performer());
+            return self.accept(&run, Ok(Some(performer.resumed(limits, model.as_deref()))));
+        }
+        let is_call = work.call().is_some();
+        if is_call {
+            self.share_tokens();
         }
         // A call's start is on disk before its skill acts.
-        let flush = (!work.is_quick()).then(|| self.recorder.flush(work.call().is_some()));
-        let (id, span) = (run.clone(), active.span.clone());
+        let flush = (!work.is_quick()).then(|| self.recorder.flush(is_call));
+        let span = active.span().clone();
         let perform = async move {
             if let Some(flush) = flush.flatten() {
                 flush.await?;
             }
-            active.performer.perform(&id, work, &active.deltas).await.map(Some)
+            let gone = || Cause::invalid("the agent that the run was handed to is no longer there");
+            let performer = active.performer.as_ref().ok_or_else(gone)?;
+            performer.perform(work, &active.host, &active.deltas).await.map(Some)
         };
         self.jobs.push(Job { run, future: Box::pin(perform.instrument(span)) });
         Ok(())
@@ -227,7 +250,13 @@ impl Driver {
         let now = self.clock.now();
         match done {
             Ok(None) => {}
-            Ok(Some(kind)) => self.scheduler.accept(run, kind, now)?,
+            Ok(Some(kind)) => {
+                let has_spent = kind.own_usage().is_some();
+                self.scheduler.accept(run, kind, now)?;
+                if has_spent && self.scheduler.has_sub_agents() {
+                    self.share_tokens();
+                }
+            }
             Err(cause) => {
                 // A sub-agent's own failure goes to its caller's model as a result.
                 let root = self.scheduler.id().clone();
@@ -240,22 +269,76 @@ impl Driver {
         Ok(())
     }
 
+    fn steer(&mut self, (message, receipt): Sent) {
+        if let Err(cause) = self.actives.root.first_performer().check_message(&message) {
+            let _ = receipt.send(Err(SteeringError::Invalid(cause.to_string())));
+        } else if self.scheduler.steer(message, None, self.clock.now()) {
+            self.publish();
+            self.write_then(true, || drop(receipt.send(Ok(()))));
+        }
+    }
+
+    /// Takes in the events of the agents that skills are running.
+    fn take_nested_events(&mut self) {
+        let events = self.actives.mailbox.take();
+        if events.is_empty() {
+            return;
+        }
+        for event in events {
+            if let EventKind::Delta(_) = event.kind {
+                self.actives.publish(&self.scheduler, &event);
+            } else {
+                self.scheduler.adopt(event);
+                self.publish();
+            }
+        }
+        self.share_tokens();
+    }
+
+    /// What the run whose skill started this one may still spend.
+    fn host_tokens(&self) -> Option<u64> {
+        self.reader.host.as_ref()?.tokens_left()
+    }
+
+    /// Tells the agents that skills are running how much they may still spend.
+    fn share_tokens(&self) {
+        for active in self.actives.iter() {
+            let own = self.scheduler.tree().tokens_left(&active.host.run);
+            active.host.set_tokens_left(own.into_iter().chain(self.host_tokens()).min());
+        }
+    }
+
     fn is_cancelled(&self) -> bool {
-        self.root.performer.context().is_cancelled()
+        self.actives.root.first_performer().context().is_cancelled()
     }
 
     /// Ends every run that is at work, each before its caller.
     fn cancel(&mut self) -> Result<(), OutOfOrder> {
         for run in self.scheduler.runs().into_iter().rev() {
-            let now = self.clock.now();
             if self.scheduler.tree().get(&run).is_some_and(|machine| machine.outcome().is_none()) {
-                self.scheduler.stop(&run, Outcome::Cancelled, now)?;
+                self.stop(&run, Outcome::Cancelled)?;
+                let now = self.clock.now();
                 while let Next::Record(kind) = self.scheduler.next(&run, now, |_| true) {
                     self.scheduler.record(&run, kind, now)?;
                 }
                 self.publish();
             }
         }
+        Ok(())
+    }
+
+    /// Stops `run`, and keeps what it had streamed of a reply.
+    fn stop(&mut self, run: &Arc<str>, outcome: Outcome) -> Result<(), OutOfOrder> {
+        self.take_nested_events();
+        let (active, now) = (self.actives.get(&self.scheduler, run), self.clock.now());
+        let text = active.map(|active| active.take_streamed()).unwrap_or_default();
+        if !text.is_empty()
+            && self.scheduler.tree().get(run).is_some_and(|machine| machine.is_asking())
+        {
+            self.scheduler.record(run, EventKind::CutShort { text }, now)?;
+        }
+        self.scheduler.stop(run, outcome, now)?;
+        self.publish();
         Ok(())
     }
 
@@ -266,57 +349,8 @@ impl Driver {
                 let jobs = mem::take(&mut self.jobs).into_iter();
                 self.jobs = jobs.filter(|job| !Scheduler::stops(&event, &job.run)).collect();
             }
-            match event.parent.as_ref().and_then(|_| self.active(&event.run)) {
-                Some(sub_agent) => sub_agent.watchers.show(&event),
-                None => self.root.watchers.show(&event),
-            }
-            self.end_spans(&event);
+            self.actives.publish(&self.scheduler, &event);
             self.recorder.keep(event);
         }
-    }
-
-    fn end_spans(&mut self, event: &Event) {
-        if let EventKind::Ended { outcome } = &event.kind
-            && let Some(active) = self.active(&event.run)
-        {
-            let spent = self.scheduler.tree().spent(&event.run).saturating_sub(active.spent);
-            spans::end_run(&active.span, outcome, spent);
-        } else if let EventKind::CallEnded { result: CallResult { id, .. }, .. }
-        | EventKind::CallPaused { id } = &event.kind
-            && !self.sub_agents.is_empty()
-        {
-            let ended = sub_agent_id(&event.run, id);
-            self.sub_agents.retain(|id, _| !is_below(&ended, id));
-            if let Some((sub_agent, caller)) =
-                self.sub_agents.remove(&ended).zip(self.active(&event.run))
-            {
-                spans::end_call(&sub_agent.call_span, caller.performer.agent(), &event.kind);
-            }
-        }
-    }
-
-    /// The state of `run`, if it is at work. A sub-agent's is made when it is first needed.
-    fn active(&mut self, run: &Arc<str>) -> Option<Arc<Active>> {
-        if run == self.scheduler.id() {
-            return Some(self.root.clone());
-        }
-        if let Some(active) = self.sub_agents.get(run) {
-            return Some(active.clone());
-        }
-        let Delegation { parent, call, .. } = self.scheduler.delegation(run)?.clone();
-        let caller = self.active(&parent)?;
-        let (tree, performer) = (self.scheduler.tree(), caller.performer.sub_agent(&call.name)?);
-        let (machine, watchers) = (tree.get(run)?, caller.watchers.clone().and(performer.agent()));
-        let call_span = caller.span.in_scope(|| spans::call(caller.performer.agent(), &call));
-        let active = Arc::new(Active {
-            deltas: watchers.deltas(machine, self.clock),
-            spent: tree.spent(run),
-            span: call_span.in_scope(|| spans::run(performer.agent(), machine)),
-            call_span,
-            performer,
-            watchers,
-        });
-        self.sub_agents.insert(run.clone(), active.clone());
-        Some(active)
     }
 }

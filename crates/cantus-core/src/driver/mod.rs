@@ -3,9 +3,12 @@
 //!
 //! This module is for cantus's own crates, and may change in any release.
 
+mod active;
 mod backstop;
 mod calls;
 mod clock;
+mod guards;
+mod host;
 mod live;
 mod performer;
 mod recorder;
@@ -13,6 +16,8 @@ mod replay;
 mod result_size;
 mod setup;
 mod spans;
+mod steering;
+mod team;
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -21,21 +26,25 @@ use std::{
 
 pub(crate) use self::{
     backstop::{Backstop, Gate},
-    calls::request_in,
+    calls::MAX_DEPTH,
     clock::Clock,
+    host::Host,
     live::Driver,
     recorder::{Reader, Recorder},
+    steering::Inbox,
 };
 pub use self::{
     performer::Performer,
     replay::{Divergence, Replay},
+    steering::{Steering, SteeringError},
 };
 pub use crate::{
     event::FormatVersion,
     json::json_size,
-    machine::Next,
+    machine::{Next, Resolution},
     scheduler::{
-        Ending, Loss, NewRun, Overrides, Path, Rule, RunInput, Scheduler, Snapshot, Task, Work,
+        Ending, Loss, NewRun, Overrides, Path, Performed, Rule, RunInput, Scheduler, Snapshot,
+        Task, Work,
     },
 };
 

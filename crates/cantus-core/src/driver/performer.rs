@@ -2,17 +2,18 @@ use std::{collections::HashSet, sync::Arc};
 
 use tracing::Instrument;
 
-use super::{recorder::Watchers, spans};
+use super::{Clock, Host, recorder::Watchers, result_size::Cut, spans};
 use crate::{
     CallResult, Cause, Context, Message, Part, Role,
     config::Config,
-    event::{Event, EventKind, Limits, Recollection, Setup},
+    event::{CheckedCall, Event, EventKind, Limits, Recollection, Setup},
+    hooks::Hook,
     machine::{Action, prompts, size},
     memory::{Entry, MAX_TEXT, Query, Scope},
-    model::{Deltas, ModelError, ModelErrorKind, Reply, Request},
+    model::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request},
     offload::{INLINE_BYTES, offload_if},
     run::output::{self, OutputType},
-    scheduler::Work,
+    scheduler::{Performed, Task, Work},
     selection,
 };
 
@@ -24,17 +25,30 @@ const MAX_RECALLED: usize = 10;
 
 /// Performs the scheduler's work with an agent's model, skills, memory and hooks. It keeps nothing
 /// in between, so each piece of work can be performed by another process.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Performer {
-    agent: Arc<Config>,
-    context: Context,
+    pub(super) agent: Arc<Config>,
+    pub(super) context: Context,
     pub(super) output: Option<OutputType>,
+    /// The skill that handed the conversation to this agent, and the agent that called it.
+    pub(super) previous: Option<(String, Arc<Performer>)>,
+    /// The policies of the runs above.
+    pub(super) inherited: Vec<Hook<CheckedCall>>,
+    pub(super) cut: Cut,
 }
 
 impl Performer {
     /// A performer whose skills see the values of `context` over the agent's own.
     pub(crate) fn new(agent: Arc<Config>, context: &Context) -> Self {
-        Self { context: context.over(&agent.context), agent, output: None }
+        let context = context.over(&agent.context).with_host(None);
+        Self {
+            agent,
+            context,
+            output: None,
+            previous: None,
+            inherited: Vec::new(),
+            cut: Cut::Middle,
+        }
     }
 
     /// Tells the skills whose memories they may touch.
@@ -45,11 +59,6 @@ impl Performer {
 
     pub(crate) fn with_output(self, output: Option<OutputType>) -> Self {
         Self { output, ..self }
-    }
-
-    /// The performer of the sub-agent behind the skill `name`.
-    pub fn sub_agent(&self, name: &str) -> Option<Self> {
-        Some(Self::new(Config::behind(&self.agent.registry().get(name)?)?, &self.context))
     }
 
     pub(super) fn agent(&self) -> &Arc<Config> {
@@ -64,7 +73,7 @@ impl Performer {
     pub fn show(&self, path: &[String], event: &Event) {
         let (mut watchers, mut performer) = (Watchers::default().and(&self.agent), self.clone());
         for name in path {
-            let Some(sub_agent) = performer.sub_agent(name) else { break };
+            let Some(sub_agent) = performer.below(name) else { break };
             (watchers, performer) = (watchers.and(&sub_agent.agent), sub_agent);
         }
         watchers.show(event);
@@ -72,38 +81,59 @@ impl Performer {
 
     /// Whether `work` waits for a hook of the application's, which may take any time.
     pub fn waits_for_hooks(&self, work: &Work) -> bool {
+        let hooks = &self.agent.hooks;
         match work {
-            Work::Act { action: Action::Check { .. }, .. } => !self.agent.hooks.before.is_empty(),
-            Work::Conclude { .. } => !self.agent.hooks.after.is_empty(),
-            Work::Begin(_) | Work::Resume(_) | Work::Act { .. } | Work::Delegate { .. } => false,
+            Work::Act { action: Action::Check { .. }, .. } => {
+                !hooks.before.is_empty() || self.policies().next().is_some()
+            }
+            Work::Act { action: Action::Finish { .. }, .. } | Work::Conclude { .. } => {
+                !hooks.after.is_empty() || !hooks.results.is_empty()
+            }
+            Work::Begin(_) | Work::Resume { .. } | Work::Act { .. } | Work::Delegate { .. } => {
+                false
+            }
         }
     }
 
-    /// What to record when a run goes on under `limits`, with this agent's model.
-    pub(crate) fn resumed(&self, limits: Limits) -> EventKind {
-        let limits = limits.within(self.agent.limits().context_tokens);
-        EventKind::Resumed { model: self.agent.model.name().to_owned(), limits }
-    }
-
-    /// Performs `work` for the run `run`, and gives what to record.
+    /// Performs `task` where its run has no driver, and so no watchers.
     ///
     /// # Errors
     /// If the model or the memory fails, or a new run cannot be set up.
-    pub async fn perform(
+    pub async fn perform_detached(&self, task: Task) -> Result<Performed, Cause> {
+        let host = Arc::new(Host {
+            run: task.run,
+            parent: None,
+            clock: Clock::new(),
+            watchers: Watchers::default(),
+            mailbox: Arc::default(),
+            policies: self.policies().cloned().collect(),
+            holds_text: true,
+            tokens_left: task.tokens_left.unwrap_or(u64::MAX).into(),
+        });
+        let kind = self.perform(task.work, &host, &Deltas::default()).await?;
+        let mut nested = host.mailbox.take();
+        nested.retain(|event| !matches!(event.kind, EventKind::Delta(_)));
+        Ok(Performed { kind, nested })
+    }
+
+    /// Performs `work` for the run `host`, and gives what to record.
+    pub(super) async fn perform(
         &self,
-        run: &str,
         work: Work,
+        host: &Arc<Host>,
         deltas: &Deltas,
     ) -> Result<EventKind, Cause> {
         // All but the commonest are boxed, or every task would be as large as the largest.
         Ok(match work {
             Work::Begin(new_run) => EventKind::Started(Box::pin(self.begin(new_run)).await?.into()),
-            Work::Resume(limits) => self.resumed(limits),
+            Work::Resume { limits, model } => self.resumed(limits, model.as_deref()),
             Work::Act { setup, limits, action } => {
-                self.act(run, &setup, limits, action, deltas).await?
+                self.act(host, &setup, limits, action, deltas).await?
             }
             Work::Delegate { setup, call, approved } => {
-                Box::pin(self.delegate(run, &setup, call, approved)).await.unwrap_or_else(refused)
+                Box::pin(self.delegate(&host.run, &setup, call, approved))
+                    .await
+                    .unwrap_or_else(refused)
             }
             Work::Conclude { setup, call, ending, max_bytes } => {
                 Box::pin(self.conclude(&setup, &call, ending, max_bytes)).await
@@ -113,18 +143,32 @@ impl Performer {
 
     async fn act(
         &self,
-        run: &str,
+        host: &Arc<Host>,
         setup: &Setup,
         limits: Limits,
         action: Action,
         deltas: &Deltas,
     ) -> Result<EventKind, Cause> {
+        let own_model = || self.model(setup.choices.model.as_deref());
         Ok(match action {
+            Action::CheckInput { message, is_handed_off } => {
+                Box::pin(self.check_input(message, is_handed_off)).await
+            }
+            Action::PlanTurn { step, request, .. } => Box::pin(self.plan_turn(step, request)).await,
+            Action::HandOff { via, request } => {
+                Box::pin(self.hand_off(setup, &via, request)).await?
+            }
+            Action::GuardAnswer(answer) => Box::pin(self.guard_answer(answer)).await,
+            Action::Finish { call, parts } => {
+                let result = CallResult::ok(&call, parts);
+                Box::pin(self.end_call(setup, &call, result, None, limits.result_bytes)).await
+            }
             Action::Recall => {
                 EventKind::Recalled { memories: self.recall(setup, limits.recall_tokens).await? }
             }
             Action::Summarize { dropped, request } => {
-                let Reply { parts, usage, .. } = self.ask(request, Deltas::default()).await?;
+                let Reply { parts, usage, .. } =
+                    self.ask(own_model(), request, Deltas::default()).await?;
                 let summary = Message::new(Role::Assistant, parts).text();
                 let longest = limits.context_tokens.map_or(usize::MAX, |context| context / 8);
                 let summary = size::cut(summary.trim(), longest).to_owned();
@@ -134,9 +178,11 @@ impl Performer {
                     usage,
                 }
             }
-            Action::Ask { mut request, can_shorten, .. } => {
+            Action::Ask { mut request, can_shorten, model, .. } => {
+                let picked = model.map(|name| self.agent.require_model(&name)).transpose();
+                let model = picked.map_err(Cause::Invalid)?.unwrap_or_else(own_model);
                 request.skill_search = setup.has_more_skills.then(|| selection::SEARCH.into());
-                match self.ask(request, deltas.clone()).await {
+                match self.ask(model, request, deltas.clone()).await {
                     Err(error) if can_shorten && error.kind() == ModelErrorKind::ContextTooLong => {
                         EventKind::Overflowed { message: error.to_string() }
                     }
@@ -145,16 +191,16 @@ impl Performer {
             }
             Action::Check { call, approved } => self.check_call(setup, call, approved).await,
             Action::Run { call, approved, .. } => {
-                let running = self.run_call(setup, call, approved, limits.result_bytes);
+                let running = self.run_call(host, setup, call, approved, limits.result_bytes);
                 Box::pin(running).await.unwrap_or_else(refused)
             }
             Action::CheckAnswer(answer) => self.check_answer(setup, answer).await,
             Action::Remember(answer) => {
-                if let Some(memory) = &self.agent.memory {
+                if let Some(memory) = self.memory() {
                     let mut exchange = prompts::exchange(&setup.input.text(), &answer);
                     exchange.truncate(exchange.floor_char_boundary(MAX_TEXT));
                     // Under the run's id, so that remembering again after a crash adds nothing.
-                    let entry = Entry::new(exchange).with_id(run).with_scope(&*setup.scope);
+                    let entry = Entry::new(exchange).with_id(&*host.run).with_scope(&*setup.scope);
                     memory.insert(entry).await?;
                 }
                 EventKind::Remembered {}
@@ -162,9 +208,14 @@ impl Performer {
         })
     }
 
-    async fn ask(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
-        let span = spans::chat(&self.agent, &request);
-        let reply = self.agent.model.reply(request, deltas).instrument(span.clone()).await;
+    async fn ask(
+        &self,
+        model: &dyn Model,
+        request: Request,
+        deltas: Deltas,
+    ) -> Result<Reply, ModelError> {
+        let span = spans::chat(&self.agent, model.name(), &request);
+        let reply = model.reply(request, deltas).instrument(span.clone()).await;
         spans::end_chat(&span, &self.agent, &reply);
         let calls = reply.as_ref().map_or(0, |reply| reply.calls().count());
         if calls > MAX_CALLS {
@@ -175,7 +226,7 @@ impl Performer {
     }
 
     async fn recall(&self, setup: &Setup, mut budget: usize) -> Result<Vec<Recollection>, Cause> {
-        let Some(memory) = &self.agent.memory else { return Ok(Vec::new()) };
+        let Some(memory) = self.memory() else { return Ok(Vec::new()) };
         let query =
             Query::new(setup.input.text()).with_scope(&*setup.scope).with_limit(MAX_RECALLED);
         let in_view = in_view(&setup.history);

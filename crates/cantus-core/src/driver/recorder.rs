@@ -6,15 +6,8 @@ use std::{
 
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Clock, Gate};
-use crate::{
-    JournalError,
-    config::Config,
-    event::{Event, EventKind},
-    journal::Writer,
-    machine::Machine,
-    model::Deltas,
-};
+use super::{Gate, Host};
+use crate::{JournalError, config::Config, event::Event, journal::Writer};
 
 /// Keeps the events of a run and its sub-agents, in one order, for the `Run` and for its journal.
 pub(crate) struct Recorder {
@@ -65,19 +58,23 @@ impl Recorder {
 pub(crate) struct Reader {
     pub(crate) stream: Option<UnboundedSender<Event>>,
     pub(crate) gate: Gate,
+    /// For a run within a skill, the run that called the skill.
+    pub(crate) host: Option<Arc<Host>>,
 }
 
-/// Whoever sees a run live: its stream, and the observers of its agent and of that one's callers.
+/// Whoever sees a run live: its stream, the run whose skill started it, and the observers of its
+/// agent and of that one's callers.
 #[derive(Clone, Default)]
 pub(super) struct Watchers {
     stream: Option<(UnboundedSender<Event>, Gate)>,
+    host: Option<Arc<Host>>,
     agents: Vec<Arc<Config>>,
 }
 
 impl Watchers {
     pub(super) fn of(reader: &Reader) -> Self {
         let stream = reader.stream.clone().map(|stream| (stream, reader.gate.clone()));
-        Self { stream, agents: Vec::new() }
+        Self { stream, host: reader.host.clone(), agents: Vec::new() }
     }
 
     pub(super) fn and(mut self, agent: &Arc<Config>) -> Self {
@@ -96,20 +93,15 @@ impl Watchers {
             gate.set(false);
             let _ = stream.send(event.clone());
         }
+        if let Some(host) = &self.host {
+            host.forward(event);
+        }
         for observer in self.agents.iter().flat_map(|agent| &agent.observers) {
             let _ = catch_unwind(AssertUnwindSafe(|| observer.observe(event)));
         }
     }
 
-    pub(super) fn deltas(&self, machine: &Machine, clock: Clock) -> Deltas {
-        if self.stream.is_none() && self.agents.is_empty() {
-            return Deltas::default();
-        }
-        let (watchers, run, parent) =
-            (self.clone(), machine.id().clone(), machine.parent().cloned());
-        Deltas::new(move |delta| {
-            let (run, parent) = (run.clone(), parent.clone());
-            watchers.show(&Event { run, parent, time: clock.now(), kind: EventKind::Delta(delta) });
-        })
+    pub(super) fn is_empty(&self) -> bool {
+        self.stream.is_none() && self.host.is_none() && self.agents.is_empty()
     }
 }

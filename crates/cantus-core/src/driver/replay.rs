@@ -5,19 +5,19 @@ use std::{collections::HashMap, fmt, sync::Arc};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Performer;
+use super::{Performer, result_size::Cut};
 use crate::{
-    BoxFuture, Context,
+    BoxFuture, CallResult, Context, Registry,
     config::Config,
     event::{Event, EventKind, Setup},
     json::json_text,
     machine::{Action, Next},
-    model::Deltas,
-    scheduler::{Rule, Scheduler, Step, Work},
+    scheduler::{Rule, Scheduler, Step, Task, Work},
 };
 
 /// Checks today's code against a recorded run: the system prompt, the skills' specs, the check on
-/// each call's arguments, the hooks before it, and the loop's own decisions. Await it.
+/// each call's arguments, the guards, the hooks before a turn or a call, and the loop's own
+/// decisions. Await it.
 #[derive(Debug)]
 #[must_use = "a replay does nothing until it is awaited"]
 pub struct Replay {
@@ -59,6 +59,12 @@ impl Replay {
     /// Puts a value in the [`Context`], as the recorded run had it.
     pub fn with<T: Send + Sync + 'static>(self, value: T) -> Self {
         Self { context: self.context.with(value), ..self }
+    }
+
+    /// Uses these skills, as the recorded run [did](crate::RunBuilder::registry).
+    pub fn registry(mut self, registry: Registry) -> Self {
+        Arc::make_mut(&mut self.agent).registry = Some(registry);
+        self
     }
 
     /// Runs the skills, with their real effects, and compares their results too.
@@ -105,48 +111,89 @@ struct Replayer {
     root: Performer,
     live_skills: bool,
     /// With live skills, the calls that have started, by their runs' ids and their own.
-    running: HashMap<(Arc<str>, String), Work>,
+    running: HashMap<(Arc<str>, String), Task>,
 }
 
 impl Replayer {
     async fn take(&mut self, event: &Event) -> Result<(), Divergence> {
+        if !self.is_from_outside(event) {
+            let EventKind::Started(recorded) = &event.kind else {
+                return self.take_step(event).await;
+            };
+            let path = match self.scheduler.delegation(&event.run) {
+                Some(delegation) => &delegation.path[..],
+                None if event.parent.is_none() => &[],
+                None => return Err(impossible(event, "no such sub-agent")),
+            };
+            let performer = self.root.at(path).map_err(|reason| impossible(event, reason))?;
+            let today =
+                performer.renew(recorded).await.map_err(|cause| impossible(event, cause))?;
+            compare_setups(recorded, &today)?;
+            if event.parent.is_none() {
+                return Ok(());
+            }
+        }
+        self.scheduler.apply(event).map_err(|error| impossible(event, error))
+    }
+
+    /// Whether today's code has no say in `event`.
+    fn is_from_outside(&self, event: &Event) -> bool {
+        let tree = self.scheduler.tree();
+        let starts_within_a_skill = event.parent.is_some()
+            && matches!(&event.kind, EventKind::Started(setup) if setup.call.is_none());
+        // Steering can come in after the work that gave the event had begun.
+        let overtakes_steering =
+            !matches!(event.kind, EventKind::InputChecked { .. } | EventKind::Started(_))
+                && tree.get(&event.run).is_some_and(|machine| machine.due_steering().is_some());
+        starts_within_a_skill
+            || [Some(&event.run), event.parent.as_ref()]
+                .into_iter()
+                .flatten()
+                .any(|run| tree.is_within_a_skill(run))
+            || overtakes_steering
+            || matches!(
+                event.kind,
+                EventKind::Resumed { .. }
+                    | EventKind::Steered { .. }
+                    | EventKind::Decided { .. }
+                    | EventKind::CallAnswered { .. }
+                    | EventKind::CutShort { .. }
+                    | EventKind::Stopping { .. }
+            )
+    }
+
+    async fn take_step(&mut self, event: &Event) -> Result<(), Divergence> {
         let run = &event.run;
         // A limit on time or on shared tokens that was reached is in the record, as a `Stopping`.
         // So it is never time here, and the tokens are not counted.
         match (self.scheduler.next(run, 0, |rule| rule != Rule::SharedTokenLimit), &event.kind) {
-            (_, EventKind::Started(recorded)) => {
-                compare_setup(&self.performer(event)?, event, recorded).await?;
-                if event.parent.is_none() {
-                    return Ok(());
-                }
-            }
-            (
-                _,
-                EventKind::Resumed { .. } | EventKind::Decided { .. } | EventKind::Stopping { .. },
-            ) => {}
             (Next::Record(today), recorded) => same("the loop's decision", recorded, &today)?,
-            (Next::Perform(Step(Some(Action::Check { call, approved }))), recorded) => {
-                let subject = format!("the check of the call to `{}`", call.name);
-                let machine = self.scheduler.tree().machine(run);
-                let setup = machine.map_err(|error| impossible(event, error))?.setup();
-                let mut today = self.performer(event)?.check_call(setup, call, approved).await;
-                keep_recorded_arguments(recorded, &mut today);
-                same(&subject, recorded, &today)?;
-            }
             (Next::Perform(step), EventKind::CallStarted { id }) if step.runs(id) => {
                 let task = self.scheduler.begin(run, step, event.time);
-                let work = task.map_err(|error| impossible(event, error))?.map(|task| task.work);
-                if let Some(work @ Work::Act { .. }) = work.filter(|_| self.live_skills) {
-                    self.running.insert((run.clone(), id.clone()), work);
-                }
+                let task = task.map_err(|error| impossible(event, error))?;
+                let is_live =
+                    |task: &Task| self.live_skills && matches!(task.work, Work::Act { .. });
+                self.running
+                    .extend(task.filter(is_live).map(|task| ((run.clone(), id.clone()), task)));
                 self.scheduler.take_event();
                 return Ok(());
             }
-            (_, recorded @ EventKind::CallEnded { result, .. }) => {
-                if let Some(work) = self.running.remove(&(run.clone(), result.id.clone())) {
-                    let subject = format!("the result of `{}`", work.summary());
-                    let today = self.performer(event)?.perform(run, work, &Deltas::default()).await;
-                    same(&subject, recorded, &today.map_err(|cause| impossible(event, cause))?)?;
+            (Next::Perform(Step(Some(action))), _) if subject_of(&action).is_some() => {
+                let subject = subject_of(&action).unwrap_or_default();
+                let task = self
+                    .scheduler
+                    .task_for(run, action)
+                    .map_err(|error| impossible(event, error))?;
+                self.compare(&subject, task, event).await?;
+            }
+            (
+                _,
+                EventKind::CallEnded { result: CallResult { id, .. }, .. }
+                | EventKind::CallDeferred { id, .. },
+            ) => {
+                if let Some(task) = self.running.remove(&(run.clone(), id.clone())) {
+                    self.compare(&format!("the result of `{}`", task.work.summary()), task, event)
+                        .await?;
                 }
             }
             _ => {}
@@ -154,43 +201,64 @@ impl Replayer {
         self.scheduler.apply(event).map_err(|error| impossible(event, error))
     }
 
-    /// The performer of the agent that `event` is from.
-    fn performer(&self, event: &Event) -> Result<Performer, Divergence> {
-        let path = match event.parent {
-            None => Some(&[][..]),
-            Some(_) => self.scheduler.delegation(&event.run).map(|delegation| &*delegation.path),
-        };
-        let descend = |outer: Performer, name: &String| outer.sub_agent(name);
-        let performer = path.and_then(|path| path.iter().try_fold(self.root.clone(), descend));
-        performer.ok_or_else(|| impossible(event, "no such sub-agent"))
+    /// Performs `task`, and compares what it gives with the recorded `event`.
+    async fn compare(&self, subject: &str, task: Task, event: &Event) -> Result<(), Divergence> {
+        let mut performer = self.root.at(&task.path).map_err(|reason| impossible(event, reason))?;
+        if let EventKind::CallEnded { cut_from: None, .. } = event.kind {
+            performer.cut = Cut::End;
+        }
+        let today =
+            performer.perform_detached(task).await.map_err(|cause| impossible(event, cause))?;
+        match (&event.kind, today.kind) {
+            (EventKind::HandedOff(recorded), EventKind::HandedOff(today)) => {
+                compare_setups(recorded, &today)
+            }
+            (recorded, today) => same(subject, recorded, &as_it_was_stored(recorded, today)),
+        }
     }
 }
 
-async fn compare_setup(
-    performer: &Performer,
-    event: &Event,
-    recorded: &Setup,
-) -> Result<(), Divergence> {
-    let today = performer.renew(recorded).await.map_err(|cause| impossible(event, cause))?;
+/// What a replay calls `action`, if it performs it. The rest take their results from the record.
+fn subject_of(action: &Action) -> Option<String> {
+    match action {
+        Action::CheckInput { .. } => Some("the check of the input".into()),
+        Action::PlanTurn { .. } => Some("the hook before the turn".into()),
+        Action::HandOff { via, .. } => Some(format!("the handoff `{via}`")),
+        Action::Check { call, .. } => Some(format!("the check of the call to `{}`", call.name)),
+        Action::GuardAnswer(_) => Some("the check of the answer".into()),
+        Action::Recall
+        | Action::Summarize { .. }
+        | Action::Ask { .. }
+        | Action::Run { .. }
+        | Action::Finish { .. }
+        | Action::CheckAnswer(_)
+        | Action::Remember(_) => None,
+    }
+}
+
+fn compare_setups(recorded: &Setup, today: &Setup) -> Result<(), Divergence> {
     same("the system prompt", &recorded.system, &today.system)?;
     let names = |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
-    same("the list of skills", &names(recorded), &names(&today))?;
+    same("the list of skills", &names(recorded), &names(today))?;
     for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {
         same(&format!("the spec of `{}`", today.name), recorded, today)?;
     }
     Ok(())
 }
 
-/// Release 0.1 recorded coerced arguments however long they were.
-fn keep_recorded_arguments(recorded: &EventKind, today: &mut EventKind) {
-    if let (
-        EventKind::CallChecked { arguments: recorded, .. },
-        EventKind::CallChecked { arguments: today @ None, coercions, .. },
-    ) = (recorded, today)
-        && !coercions.is_empty()
-    {
-        today.clone_from(recorded);
+/// `today`, with the record's own choice of what was small enough to store.
+fn as_it_was_stored(recorded: &EventKind, mut today: EventKind) -> EventKind {
+    match (recorded, &mut today) {
+        (
+            EventKind::CallChecked { arguments: recorded, .. },
+            EventKind::CallChecked { arguments: today @ None, coercions, .. },
+        ) if !coercions.is_empty() => today.clone_from(recorded),
+        (EventKind::CallEnded { kept: None, .. }, EventKind::CallEnded { kept, .. }) => {
+            *kept = None
+        }
+        _ => {}
     }
+    today
 }
 
 fn same<T: PartialEq + Serialize>(

@@ -1,8 +1,10 @@
 //! Keeps a call's result within the limits.
 
+use std::sync::Arc;
+
 use crate::{
     Part,
-    json::{MAX_STORED_DEPTH, exceeds, json_size, json_text, nests_within},
+    json::{exceeds, json_size},
     machine::prompts,
     offload::offload_if,
 };
@@ -10,13 +12,32 @@ use crate::{
 /// A result of this size is measured and cut in about a millisecond.
 const INLINE_BYTES: usize = 256 << 10;
 
-/// Cuts a result's text to `max_bytes`, leaves its images out if they are over `max_image_bytes`,
-/// and makes sure that a stored copy can be read back.
-pub(super) async fn fit(
-    mut parts: Vec<Part>,
-    max_bytes: usize,
-    max_image_bytes: usize,
-) -> Vec<Part> {
+/// What a result that is too long loses.
+#[derive(Clone, Copy)]
+pub(super) enum Cut {
+    /// Its middle, since the last lines of a log often hold the error.
+    Middle,
+    /// Its end, as in release 0.1, whose records must still replay.
+    End,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub(super) cut: Cut,
+    pub(super) text_bytes: usize,
+    pub(super) image_bytes: usize,
+    /// How much of a text that is cut may be kept aside.
+    pub(super) keep_bytes: usize,
+}
+
+/// A result within its bounds, of which a stored copy can be read back.
+pub(super) struct Fitted {
+    pub(super) parts: Vec<Part>,
+    pub(super) cut_from: Option<usize>,
+    pub(super) kept: Option<Arc<str>>,
+}
+
+pub(super) async fn fit(parts: Vec<Part>, bounds: Bounds) -> Fitted {
     let is_long = parts.iter().any(|part| match part {
         Part::Text(text) => text.len() > INLINE_BYTES,
         Part::Json(value) => exceeds(value, INLINE_BYTES),
@@ -25,39 +46,49 @@ pub(super) async fn fit(
         }
     });
     let fit = move || {
-        cut_text(&mut parts, max_bytes);
-        let image_bytes = Part::image_bytes(&parts);
-        if image_bytes > max_image_bytes {
-            parts.retain(|part| !matches!(part, Part::Image(_)));
-            parts.push(prompts::images_left_out(image_bytes, max_image_bytes));
+        let mut fitted = cut_text(parts.into_iter().map(Part::storable).collect(), bounds);
+        let image_bytes = Part::image_bytes(&fitted.parts);
+        if image_bytes > bounds.image_bytes {
+            fitted.parts.retain(|part| !matches!(part, Part::Image(_)));
+            fitted.parts.push(prompts::images_left_out(image_bytes, bounds.image_bytes));
         }
-        parts
+        fitted
     };
     offload_if(is_long, fit).await
 }
 
-fn cut_text(parts: &mut Vec<Part>, max_bytes: usize) {
-    let mut bytes = 0;
-    for part in parts.iter_mut() {
-        if let Part::Json(value) = part
-            && !nests_within(value, MAX_STORED_DEPTH)
-        {
-            *part = Part::Text(json_text(value));
-        }
-        match part {
-            Part::Text(text) => bytes += text.len(),
-            Part::Json(value) => bytes += json_size(value),
-            Part::Image(_)
-            | Part::Call(_)
-            | Part::Result(_)
-            | Part::Opaque(_)
-            | Part::Recalled(_) => {}
-        }
+fn cut_text(mut parts: Vec<Part>, Bounds { cut, text_bytes, keep_bytes, .. }: Bounds) -> Fitted {
+    let bytes = parts.iter().map(|part| match part {
+        Part::Text(text) => text.len(),
+        Part::Json(value) => json_size(value),
+        Part::Image(_) | Part::Call(_) | Part::Result(_) | Part::Opaque(_) | Part::Recalled(_) => 0,
+    });
+    if bytes.sum::<usize>() <= text_bytes {
+        return Fitted { parts, cut_from: None, kept: None };
     }
-    if bytes > max_bytes {
-        let whole = Part::text_of(parts);
-        let kept = &whole[..whole.floor_char_boundary(max_bytes)];
-        parts.retain(|part| matches!(part, Part::Image(_)));
-        parts.insert(0, Part::Text(kept.to_owned() + &prompts::cut_notice(whole.len())));
-    }
+    let whole = Part::text_of(&parts);
+    let (shown, cut_from) = match cut {
+        Cut::Middle => (head_and_tail(&whole, text_bytes), Some(whole.len())),
+        Cut::End => {
+            let head = &whole[..whole.floor_char_boundary(text_bytes)];
+            (head.to_owned() + &prompts::cut_notice(whole.len()), None)
+        }
+    };
+    parts.retain(|part| matches!(part, Part::Image(_)));
+    parts.insert(0, Part::Text(shown));
+    let kept = match keep_bytes.checked_sub(whole.len()) {
+        Some(_) => Some(whole.into()),
+        None => {
+            let room = keep_bytes.saturating_sub(prompts::gap_notice(whole.len()).len());
+            (room > text_bytes).then(|| head_and_tail(&whole, room).into())
+        }
+    };
+    Fitted { parts, cut_from, kept }
+}
+
+/// At most `bytes` of `whole`, which is longer, with a notice between the two halves.
+fn head_and_tail(whole: &str, bytes: usize) -> String {
+    let head = &whole[..whole.floor_char_boundary(bytes / 2)];
+    let tail = &whole[whole.ceil_char_boundary(whole.len() - (bytes - head.len()))..];
+    [head, &prompts::gap_notice(whole.len()), tail].concat()
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub(super) fn run(agent: &Config, machine: &Machine) -> Span {
-    let (_, model) = provider_and_model(agent);
+    let (_, model) = provider_and_model(agent.model.name());
     info_span!(
         target: "cantus",
         "invoke_agent",
@@ -45,8 +45,8 @@ pub(super) fn end_run(span: &Span, outcome: &Outcome, spent: Usage) {
     }
 }
 
-pub(super) fn chat(agent: &Config, request: &Request) -> Span {
-    let (provider, model) = provider_and_model(agent);
+pub(super) fn chat(agent: &Config, model: &str, request: &Request) -> Span {
+    let (provider, model) = provider_and_model(model);
     let span = info_span!(
         target: "cantus",
         "chat",
@@ -130,8 +130,7 @@ pub(super) fn end_call(span: &Span, agent: &Config, ended: &EventKind) {
     }
 }
 
-fn provider_and_model(agent: &Config) -> (&str, &str) {
-    let name = agent.model.name();
+fn provider_and_model(name: &str) -> (&str, &str) {
     match name.split_once(':') {
         Some(("gemini", model)) => ("gcp.gemini", model),
         both => both.unwrap_or((name, name)),

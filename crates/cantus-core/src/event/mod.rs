@@ -2,6 +2,7 @@
 
 mod outcome;
 mod setup;
+mod turn_settings;
 mod version;
 
 use std::sync::Arc;
@@ -10,14 +11,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[doc(hidden)]
-pub use self::version::FormatVersion;
+pub(crate) use self::setup::Handoffs;
 pub use self::{
     outcome::Outcome,
     setup::{Limits, Setup},
+    turn_settings::TurnSettings,
+};
+#[doc(hidden)]
+pub use self::{
+    setup::{Choices, HookPoints},
+    version::FormatVersion,
 };
 use crate::{
-    Call, CallResult, Coercion,
+    Call, CallResult, Coercion, Message, Part,
+    json::is_default,
     model::{Delta, Reply, Usage},
 };
 
@@ -25,7 +32,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
-    /// The run's id. A sub-agent's is its parent's, a slash and the id of the call.
+    /// The run's id. A sub-agent's is its parent's, a slash and the id of the call. A run that a
+    /// skill started has another slash and a random part after those.
     pub run: Arc<str>,
     /// For a sub-agent, the id of the run that called it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,7 +72,35 @@ pub enum EventKind {
         model: String,
         /// The limits from here on.
         limits: Limits,
+        /// The hooks that are asked from here on.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        hooks: HookPoints,
     },
+    /// A user's message came in while the run was going. It waits for the model's next turn.
+    #[non_exhaustive]
+    Steered {
+        /// The message.
+        message: Message,
+        /// On Temporal, what its sender knows it by.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        receipt: Option<String>,
+    },
+    /// The guards decided on the run's question, or else on the oldest steering message that waits.
+    #[non_exhaustive]
+    InputChecked {
+        /// What they decided. A steering message is allowed where there is no guard.
+        decision: Decision,
+    },
+    /// The hooks before a turn decided how the model is asked.
+    #[non_exhaustive]
+    TurnPlanned {
+        /// What they changed.
+        settings: TurnSettings,
+    },
+    /// The conversation passed to the agent that this describes. Its history and input are empty.
+    HandedOff(Arc<Setup>),
     /// Memory was searched for the user's message.
     #[non_exhaustive]
     Recalled {
@@ -119,6 +155,14 @@ pub enum EventKind {
         needs_approval: bool,
         /// What becomes of the call if its end is never seen.
         recovery: Recovery,
+        /// Whether it runs alone, in its place among the turn's calls.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        sequential: bool,
+        /// Whether its turn is exempt from the limit on repeats.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        polling: bool,
     },
     /// Someone decided on a call that needed approval.
     #[non_exhaustive]
@@ -134,7 +178,26 @@ pub enum EventKind {
         /// The call's id.
         id: String,
     },
-    /// The sub-agent behind a call paused for approval.
+    /// A skill left its result to someone outside the run.
+    #[non_exhaustive]
+    CallDeferred {
+        /// The call's id.
+        id: String,
+        /// What the skill got.
+        arguments: Value,
+        /// What it said to whoever gives the result.
+        #[serde(default, skip_serializing_if = "is_default")]
+        details: Value,
+    },
+    /// A deferred call was given its result, which the hooks have yet to see.
+    #[non_exhaustive]
+    CallAnswered {
+        /// The call's id.
+        id: String,
+        /// The result as it was given.
+        parts: Vec<Part>,
+    },
+    /// The sub-agent behind a call paused.
     #[non_exhaustive]
     CallPaused {
         /// The call's id.
@@ -154,6 +217,20 @@ pub enum EventKind {
         /// What a sub-agent spent in all, which its own events also show.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
+        /// For a result that lost its middle, how many bytes it had.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        cut_from: Option<usize>,
+        /// The text that is kept aside for the model to read.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        kept: Option<Arc<str>>,
+    },
+    /// The guards decided on an answer.
+    #[non_exhaustive]
+    AnswerGuarded {
+        /// What they decided.
+        decision: Decision,
     },
     /// An answer was read as the type that was asked for.
     #[non_exhaustive]
@@ -168,6 +245,12 @@ pub enum EventKind {
     /// The question and its answer went into memory.
     #[non_exhaustive]
     Remembered {},
+    /// The run was cancelled or ran out of time in the middle of a reply.
+    #[non_exhaustive]
+    CutShort {
+        /// The text that had been streamed.
+        text: String,
+    },
     /// The run was cancelled, ran out of time or failed. Open calls get their results next.
     #[non_exhaustive]
     Stopping {
@@ -184,7 +267,22 @@ pub enum EventKind {
 
 impl EventKind {
     pub(crate) fn call_ended(result: CallResult) -> Self {
-        Self::CallEnded { result, replaced: false, stop: None, usage: None }
+        Self::CallEnded {
+            result,
+            replaced: false,
+            stop: None,
+            usage: None,
+            cut_from: None,
+            kept: None,
+        }
+    }
+
+    /// What the run's own model spent on this.
+    pub(crate) fn own_usage(&self) -> Option<Usage> {
+        let (Self::Replied(Reply { usage, .. }) | Self::Compacted { usage, .. }) = self else {
+            return None;
+        };
+        *usage
     }
 }
 
@@ -213,17 +311,17 @@ pub enum Recovery {
     Resume,
 }
 
-/// What a hook, or a person who is asked for approval, says of a call.
+/// What a guard, a hook or an approver says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
     /// Go on.
     Allow,
-    /// Before the call, run it with these arguments, which are checked like the model's.
-    /// After it, show the model this result.
+    /// Go on with this in its place: a call's arguments, which are checked like the model's, a
+    /// result, or the text of a message or an answer.
     Change(Value),
-    /// Show the model this reason in place of a result.
+    /// Refuse it, and tell the model this reason.
     Deny(String),
     /// End the run, for this reason.
     Stop(String),
@@ -239,12 +337,25 @@ pub struct CheckedCall {
     pub name: String,
     /// What the skill gets: coerced, and with its defaults.
     pub arguments: Value,
+    /// Whether a [pending](crate::Run::pending) call waits for its
+    /// [result](crate::RunBuilder::with_result), and not for approval.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_result: bool,
+    /// What its skill said as it [deferred](crate::Output::deferred) that result, or null.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: Value,
 }
 
 impl CheckedCall {
     #[doc(hidden)]
     pub fn new(call: &Call, arguments: Value) -> Self {
-        Self { id: call.id.clone(), name: call.name.clone(), arguments }
+        Self {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            arguments,
+            needs_result: false,
+            details: Value::Null,
+        }
     }
 }
 

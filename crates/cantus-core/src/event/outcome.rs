@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Outcome {
     /// The model answered.
     Answered,
-    /// Calls wait for approval.
+    /// Calls wait for approval, or for their results from outside.
     Paused,
     /// The model took all its turns without answering.
     OutOfIterations,
@@ -26,7 +26,7 @@ pub enum Outcome {
     Stopped(String),
     /// The model's turn was cut off by its output limit.
     Truncated,
-    /// The model or a filter declined, for this reason.
+    /// The model, a filter or a guard on the input declined, for this reason.
     Refused(String),
     /// The model sent neither text nor a call.
     Empty,
@@ -58,7 +58,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Answered => f.write_str("answered"),
-            Self::Paused => f.write_str("paused for approval"),
+            Self::Paused => f.write_str("paused"),
             Self::OutOfIterations => f.write_str("out of iterations"),
             Self::OutOfTokens => f.write_str("out of tokens"),
             Self::OutOfTime => f.write_str("out of time"),

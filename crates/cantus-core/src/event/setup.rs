@@ -3,7 +3,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Spec};
+use crate::{Message, Spec, json::is_default};
 
 /// All that a run starts from, apart from the application's own values, which are never stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,72 @@ pub struct Setup {
     pub memory: bool,
     /// When the run must stop.
     pub limits: Limits,
+    /// Where the run stops to ask a hook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) hooks: HookPoints,
+    /// Whom the conversation came from, and can go to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) handoffs: Handoffs,
+    /// How many bytes of long results are kept aside.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) keep_bytes: usize,
+    /// What the application chose for this run alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) choices: Choices,
+}
+
+/// Which of the hooks outside a call an agent has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct HookPoints {
+    /// A guard on the user's messages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) input: bool,
+    /// After a handoff, such a guard that has not seen the question.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) handed_input: bool,
+    /// A hook before each turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) turn: bool,
+    /// A guard on the answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) answer: bool,
+}
+
+/// An agent's place among those that pass a conversation between them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Handoffs {
+    /// The skills that led to it from the run's first agent.
+    pub(crate) route: Vec<String>,
+    /// The skills with which it can hand the conversation on or back.
+    pub(crate) offered: Vec<String>,
+    /// How many handoffs the run may make.
+    pub(crate) limit: u32,
+}
+
+/// What one run takes in place of its agent's own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Choices {
+    /// The name of the model to ask.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    /// The only skills that it may use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skills: Option<Vec<String>>,
+    /// What follows the system prompt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub instructions: Option<String>,
+    /// Whether it has a registry of its own, which a resume must be given again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) has_own_registry: bool,
+}
+
+impl Choices {
+    pub(crate) fn allows(&self, skill: &str) -> bool {
+        self.skills.as_ref().is_none_or(|names| names.iter().any(|name| name == skill))
+    }
 }
 
 /// The bounds of a run. [`AgentBuilder`](crate::AgentBuilder) sets them, and tells their defaults.

@@ -4,29 +4,51 @@
 //! whatever uses nothing new, and refuses the rest. A new event, part or field gets its version here.
 
 use super::{Event, EventKind, Setup};
-use crate::{Message, Part, version::Version};
+use crate::{Message, Part, json::is_default, version::Version};
 
 /// The version of a journal, a `Run`, a `Conversation` or a payload on Temporal.
-pub type FormatVersion = Version<1>;
+pub type FormatVersion = Version<2>;
 
 impl FormatVersion {
     /// The lowest version that holds all of `events`.
     pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
-        events.into_iter().map(|event| Self::of_kind(&event.kind)).max().unwrap_or_default()
+        events.into_iter().map(Self::of_event).max().unwrap_or_default()
     }
 
-    fn of_kind(kind: &EventKind) -> Self {
-        match kind {
-            EventKind::Started(setup) => Self::of_setup(setup),
+    /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls and kept results.
+    pub fn second_if(is_needed: bool) -> Self {
+        Self(1 + u32::from(is_needed))
+    }
+
+    fn of_event(event: &Event) -> Self {
+        match &event.kind {
+            EventKind::Started(setup) => {
+                let is_within_a_skill = event.parent.is_some() && setup.call.is_none();
+                Self::of_setup(setup).max(Self::second_if(is_within_a_skill))
+            }
+            EventKind::Resumed { model: _, limits: _, hooks } => {
+                Self::second_if(!is_default(hooks))
+            }
             EventKind::Replied(reply) => Self::of_parts(&reply.parts),
-            EventKind::CallEnded { result, .. } => Self::of_parts(&result.parts),
-            EventKind::Resumed { .. }
-            | EventKind::Recalled { .. }
+            EventKind::CallChecked { sequential, polling, .. } => {
+                Self::second_if(*sequential || *polling)
+            }
+            EventKind::CallEnded { result, kept, .. } => {
+                Self::of_parts(&result.parts).max(Self::second_if(kept.is_some()))
+            }
+            EventKind::Steered { .. }
+            | EventKind::InputChecked { .. }
+            | EventKind::TurnPlanned { .. }
+            | EventKind::HandedOff(_)
+            | EventKind::CallDeferred { .. }
+            | EventKind::CallAnswered { .. }
+            | EventKind::AnswerGuarded { .. }
+            | EventKind::CutShort { .. } => Self(2),
+            EventKind::Recalled { .. }
             | EventKind::Compacted { .. }
             | EventKind::Asked { .. }
             | EventKind::Delta(_)
             | EventKind::Overflowed { .. }
-            | EventKind::CallChecked { .. }
             | EventKind::Decided { .. }
             | EventKind::CallStarted { .. }
             | EventKind::CallPaused { .. }
@@ -38,7 +60,10 @@ impl FormatVersion {
     }
 
     pub(crate) fn of_setup(setup: &Setup) -> Self {
-        Self::of_messages(&setup.history).max(Self::of_parts(&setup.input.parts))
+        let Setup { hooks, handoffs, keep_bytes, choices, history, input, .. } = setup;
+        let is_plain =
+            is_default(hooks) && is_default(handoffs) && *keep_bytes == 0 && is_default(choices);
+        Self::second_if(!is_plain).max(Self::of_messages(history)).max(Self::of_parts(&input.parts))
     }
 
     pub(crate) fn of_messages(messages: &[Message]) -> Self {

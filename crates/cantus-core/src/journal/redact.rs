@@ -28,15 +28,24 @@ struct Redactor<'a>(&'a Redact);
 impl Redactor<'_> {
     fn event(&self, kind: &mut EventKind) {
         match kind {
-            EventKind::Started(setup) => {
+            EventKind::Started(setup) | EventKind::HandedOff(setup) => {
                 let setup = Arc::make_mut(setup);
                 setup.system = self.0(&setup.system).into();
+                self.texts(&mut setup.choices.instructions);
                 for message in
                     Arc::make_mut(&mut setup.history).iter_mut().chain([&mut setup.input])
                 {
                     self.parts(&mut message.parts);
                 }
             }
+            EventKind::Steered { message, .. } => self.parts(&mut message.parts),
+            EventKind::TurnPlanned { settings } => self.texts(&mut settings.note),
+            EventKind::CutShort { text } => self.text_or_json(text),
+            EventKind::CallDeferred { arguments, details, .. } => {
+                self.json(arguments);
+                self.json(details);
+            }
+            EventKind::CallAnswered { parts, .. } => self.parts(parts),
             EventKind::Recalled { memories } => {
                 self.texts(memories.iter_mut().map(|memory| &mut memory.text));
             }
@@ -53,12 +62,19 @@ impl Redactor<'_> {
                 self.coercions(coercions);
                 arguments.iter_mut().for_each(|arguments| self.json(arguments));
             }
-            EventKind::Decided { decision, .. } => match decision {
+            EventKind::Decided { decision, .. }
+            | EventKind::InputChecked { decision }
+            | EventKind::AnswerGuarded { decision } => match decision {
                 Decision::Allow => {}
                 Decision::Change(arguments) => self.json(arguments),
                 Decision::Deny(reason) | Decision::Stop(reason) => self.texts([reason]),
             },
-            EventKind::CallEnded { result, stop, .. } => {
+            EventKind::CallEnded { result, stop, kept, .. } => {
+                if let Some(kept) = kept {
+                    let mut whole = kept.to_string();
+                    self.text_or_json(&mut whole);
+                    *kept = whole.into();
+                }
                 self.parts(&mut result.parts);
                 self.texts(stop);
             }

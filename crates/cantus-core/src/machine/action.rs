@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call,
+    Call, Message, Part,
     event::{EventKind, Recovery},
     model::Request,
 };
@@ -26,6 +26,29 @@ pub enum Next<Work = Action> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    /// Ask the guards about a user's message.
+    CheckInput {
+        /// The message.
+        message: Message,
+        /// Whether it is for the agent that has just been handed the conversation.
+        is_handed_off: bool,
+    },
+    /// Ask the hooks before a turn.
+    PlanTurn {
+        /// The turn, from 1.
+        step: u32,
+        /// What would be sent.
+        request: Request,
+        /// As for `Ask`.
+        can_shorten: bool,
+    },
+    /// Set up the agent that a skill hands the conversation to.
+    HandOff {
+        /// The skill.
+        via: String,
+        /// The text of the run's question.
+        request: String,
+    },
     /// Search memory for the user's message.
     Recall,
     /// Have the model summarise the messages that are about to leave the history.
@@ -43,6 +66,9 @@ pub enum Action {
         request: Request,
         /// Whether a history that proves too long can be compacted and sent again.
         can_shorten: bool,
+        /// The name of the model that a hook picked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
     },
     /// Check a call's arguments, and ask the hooks.
     Check {
@@ -61,6 +87,15 @@ pub enum Action {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         approved: Option<Arc<Value>>,
     },
+    /// Make a deferred call's result from what was given for it, and ask the hooks.
+    Finish {
+        /// The call.
+        call: Call,
+        /// What was given.
+        parts: Vec<Part>,
+    },
+    /// Ask the guards about this answer.
+    GuardAnswer(String),
     /// Read this answer as the type that was asked for.
     CheckAnswer(String),
     /// Remember the user's message with this answer.
@@ -73,7 +108,12 @@ impl Action {
         match self {
             Self::Ask { step, .. } => Some(EventKind::Asked { step: *step }),
             Self::Run { call, .. } => Some(EventKind::CallStarted { id: call.id.clone() }),
-            Self::Recall
+            Self::CheckInput { .. }
+            | Self::PlanTurn { .. }
+            | Self::HandOff { .. }
+            | Self::Finish { .. }
+            | Self::GuardAnswer(_)
+            | Self::Recall
             | Self::Summarize { .. }
             | Self::Check { .. }
             | Self::CheckAnswer(_)

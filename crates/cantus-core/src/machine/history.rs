@@ -27,13 +27,11 @@ pub(super) struct History {
 impl History {
     pub(super) fn new(setup: &Setup) -> Self {
         let earlier = setup.history.iter();
-        let fixed = size::of_text(&setup.system)
-            + setup.skills.iter().map(|spec| size::of_spec(spec)).sum::<usize>();
         let mut history = Self {
             messages: setup.history.clone(),
             question: setup.history.len(),
             has_summary: false,
-            tokens: fixed + size::of_messages(&setup.history),
+            tokens: prompt_tokens(setup) + size::of_messages(&setup.history),
             call_ids: earlier.flat_map(Message::calls).map(|call| call.id.clone()).collect(),
         };
         history.push(setup.input.clone());
@@ -64,8 +62,56 @@ impl History {
 
     /// The text of the model's last turn, which a server's pause may have split in several.
     pub(super) fn answer(&self) -> String {
+        self.answer_messages().iter().map(Message::text).collect()
+    }
+
+    pub(super) fn answer_messages(&self) -> &[Message] {
         let before = self.messages.iter().rposition(|message| message.role != Role::Assistant);
-        self.messages[before.map_or(0, |at| at + 1)..].iter().map(Message::text).collect()
+        &self.messages[before.map_or(0, |at| at + 1)..]
+    }
+
+    pub(super) fn replace_answer(&mut self, text: String) {
+        self.tokens -= size::of_messages(self.answer_messages());
+        let start = self.messages.len() - self.answer_messages().len();
+        Arc::make_mut(&mut self.messages).truncate(start);
+        self.push(Message::new(Role::Assistant, [Part::Text(text)]));
+    }
+
+    pub(super) fn question(&self) -> &Message {
+        &self.messages[self.question]
+    }
+
+    pub(super) fn edit_question(&mut self, edit: impl FnOnce(&mut Message)) {
+        self.edit(self.question, edit);
+    }
+
+    /// Some providers refuse two users' turns in a row, so a second joins the first.
+    pub(super) fn push_user(&mut self, message: Message) {
+        if self.messages.last().is_none_or(|last| last.role != Role::User) {
+            return self.push(Message::new(Role::User, message.parts));
+        }
+        let parts = [Part::Text("\n\n".into())].into_iter().chain(message.parts);
+        self.edit(self.messages.len() - 1, |last| last.parts.extend(parts));
+    }
+
+    fn edit(&mut self, at: usize, edit: impl FnOnce(&mut Message)) {
+        let message = &mut Arc::make_mut(&mut self.messages)[at];
+        self.tokens = self.tokens.saturating_sub(size::of_parts(&message.parts));
+        edit(message);
+        self.tokens += size::of_parts(&message.parts);
+    }
+
+    /// Takes the history from the system prompt and skills of `old` to those of `new`.
+    pub(super) fn change_prompt(&mut self, old: &Setup, new: &Setup) {
+        self.tokens = self.tokens - prompt_tokens(old) + prompt_tokens(new);
+        self.drop_opaque();
+    }
+
+    pub(super) fn drop_opaque(&mut self) {
+        if has_opaque(&self.messages) {
+            let messages = Arc::make_mut(&mut self.messages);
+            messages.iter_mut().for_each(|message| drop_opaque(&mut message.parts));
+        }
     }
 
     /// Replaces each id that is empty, taken, or would be ambiguous in a sub-agent's run id.
@@ -86,10 +132,6 @@ impl History {
         let mut turns = self.messages[self.question..].rchunks_exact(2);
         let Some(last) = turns.next() else { return false };
         turns.take(RECENT_TURNS).any(|turn| substance(turn).eq(substance(last)))
-    }
-
-    pub(super) fn ends_on_user(&self) -> bool {
-        self.messages.last().is_some_and(|last| last.role == Role::User)
     }
 
     pub(super) fn can_shorten(&self) -> bool {
@@ -142,6 +184,15 @@ impl History {
         (self.messages, self.question) = (Arc::new(kept), question);
         Ok(())
     }
+}
+
+fn prompt_tokens(setup: &Setup) -> usize {
+    size::of_text(&setup.system)
+        + setup.skills.iter().map(|spec| size::of_spec(spec)).sum::<usize>()
+}
+
+pub(crate) fn has_opaque(messages: &[Message]) -> bool {
+    messages.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Opaque(_)))
 }
 
 /// Providers sign reasoning over all that came before it, and refuse it once that has changed.

@@ -5,7 +5,10 @@
 //! [`Machine::apply`] rebuilds it at any point.
 
 mod action;
+mod guards;
 mod history;
+mod kept;
+mod offer;
 pub(crate) mod prompts;
 pub(crate) mod size;
 mod stored;
@@ -16,18 +19,19 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::action::Next;
 pub(crate) use self::{
     action::Action,
-    history::{drop_opaque, fingerprint},
+    guards::replace_text,
+    history::{drop_opaque, fingerprint, has_opaque},
     stored::StoredTree,
     tree::{Tree, is_below, sub_agent_id},
 };
-use self::{history::History, turn::Turn};
+pub use self::{action::Next, tree::Resolution};
+use self::{history::History, kept::Kept, turn::Turn};
 use crate::{
-    Call, Decision, Message, Role,
-    event::{Event, EventKind, Limits, Outcome, Setup},
-    model::{Finish, Reply, Request, Usage},
+    Call, Decision, Message, Role, builtin,
+    event::{Event, EventKind, HookPoints, Limits, Outcome, Setup, TurnSettings},
+    model::{Finish, Reply, Usage},
 };
 
 /// How many answers may miss the type that was asked for before the run gives up.
@@ -57,13 +61,33 @@ pub(crate) struct Machine {
     /// Whether a cancellation or the deadline came while a hook's stop waited for running calls.
     is_aborting: bool,
     ended: Option<Outcome>,
+    hooks: HookPoints,
+    /// Whether the last message is the loop's own, and sends the model back.
+    is_correcting: bool,
+    /// The steering messages that have yet to join the history.
+    inbox: Vec<Message>,
+    /// Whether the history ends on an answer, which stands unless one of those joins it.
+    is_answer_held: bool,
+    /// The marks of the answers in the history that no guard has passed.
+    withheld: Vec<u64>,
+    /// What the hooks last changed, and for which turn.
+    plan: TurnSettings,
+    planned_step: u32,
+    /// The skill that hands the conversation on once the turn's calls have ended.
+    handoff: Option<String>,
+    handoffs: u32,
+    kept: Kept,
+    /// What had been streamed of a reply that never ended.
+    cut_short: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 enum Phase {
+    CheckingInput,
     Recalling,
     Asking { overflowed: bool },
     Calling(Turn),
+    GuardingAnswer,
     CheckingAnswer,
     Remembering(String),
     Answered(String),
@@ -90,7 +114,11 @@ impl Machine {
             setup: setup.clone(),
             limits: setup.limits,
             history: History::new(setup),
-            phase: if setup.memory { Phase::Recalling } else { ASKING },
+            phase: match (setup.hooks.input, setup.memory) {
+                (true, _) => Phase::CheckingInput,
+                (false, true) => Phase::Recalling,
+                (false, false) => ASKING,
+            },
             steps: 0,
             usage: Usage::default(),
             unreported: Usage::default(),
@@ -101,6 +129,17 @@ impl Machine {
             stopping: None,
             is_aborting: false,
             ended: None,
+            hooks: setup.hooks,
+            is_correcting: false,
+            inbox: Vec::new(),
+            is_answer_held: false,
+            withheld: Vec::new(),
+            plan: TurnSettings::default(),
+            planned_step: 0,
+            handoff: None,
+            handoffs: 0,
+            kept: Kept::default(),
+            cut_short: None,
         }
     }
 
@@ -114,7 +153,6 @@ impl Machine {
 
     /// What the driver must do at the time `now`, in microseconds since the Unix epoch.
     pub(crate) fn next(&self, now: u64) -> Next {
-        let end = |outcome| Next::Record(EventKind::Ended { outcome });
         if self.ended.is_some() {
             return Next::Done;
         }
@@ -122,16 +160,15 @@ impl Machine {
             return Next::Record(kind);
         }
         match &self.phase {
+            Phase::CheckingInput => self.check_question(),
             Phase::Recalling => Next::Perform(Action::Recall),
-            Phase::Asking { overflowed } => match self.limit_reached() {
-                Some(outcome) => end(outcome),
-                None => self.compact(*overflowed).unwrap_or_else(|| self.ask()),
-            },
+            Phase::Asking { overflowed } => self.before_turn(*overflowed),
             Phase::Calling(_) if self.stopping.is_some() => Next::Wait,
             Phase::Calling(turn) => turn.next(self.limits.concurrency),
+            Phase::GuardingAnswer => Next::Perform(Action::GuardAnswer(self.history.answer())),
             Phase::CheckingAnswer => Next::Perform(Action::CheckAnswer(self.history.answer())),
             Phase::Remembering(answer) => Next::Perform(Action::Remember(answer.clone())),
-            Phase::Answered(_) => end(Outcome::Answered),
+            Phase::Answered(_) => Next::Record(EventKind::Ended { outcome: Outcome::Answered }),
         }
     }
 
@@ -163,6 +200,8 @@ impl Machine {
     pub(crate) fn record(&mut self, mut kind: EventKind, time: u64) -> Result<Event, OutOfOrder> {
         if let EventKind::Replied(reply) = &mut kind {
             self.history.give_unique_ids(&self.run, reply);
+        } else if let EventKind::CallEnded { kept, .. } = &mut kind {
+            kept.take_if(|whole| self.kept.bytes() + whole.len() > self.setup.keep_bytes);
         }
         let event = Event { run: self.run.clone(), parent: self.parent.clone(), time, kind };
         self.apply(&event)?;
@@ -171,9 +210,13 @@ impl Machine {
 
     /// Takes in the next event of this run.
     pub(crate) fn apply(&mut self, event: &Event) -> Result<(), OutOfOrder> {
-        let ends_a_pause =
-            matches!(event.kind, EventKind::Resumed { .. } | EventKind::Decided { .. });
-        if !ends_a_pause {
+        let is_from_outside = matches!(
+            event.kind,
+            EventKind::Resumed { .. } | EventKind::Decided { .. } | EventKind::CallAnswered { .. }
+        );
+        let steers_a_pause =
+            matches!(event.kind, EventKind::Steered { .. }) && self.ended.is_some();
+        if !is_from_outside && !steers_a_pause {
             if self.ended.is_some() {
                 return Err(OutOfOrder("the run had ended"));
             }
@@ -184,16 +227,35 @@ impl Machine {
     }
 
     fn advance(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
+        let (accepts_steering, has_due_steering) =
+            (self.accepts_steering(), self.due_steering().is_some());
         match (kind, &mut self.phase) {
-            (EventKind::Resumed { limits, .. }, phase) => {
+            (EventKind::Resumed { limits, hooks, .. }, phase) => {
                 if self.ended.take().is_some_and(|outcome| !outcome.is_resumable()) {
                     return Err(OutOfOrder("the run had ended for good"));
                 }
                 self.stopping.take_if(|outcome| outcome.is_resumable());
-                self.limits = *limits;
+                (self.limits, self.hooks, self.cut_short) = (*limits, *hooks, None);
                 if let Phase::Calling(turn) = phase {
                     turn.resume();
                 }
+            }
+            (EventKind::Steered { message, .. }, _) if accepts_steering => {
+                self.inbox.push(message.clone())
+            }
+            (EventKind::InputChecked { decision }, Phase::CheckingInput) => {
+                self.take_question(decision)
+            }
+            (EventKind::InputChecked { decision }, _) if has_due_steering => {
+                self.take_steering(decision)
+            }
+            (EventKind::TurnPlanned { settings }, Phase::Asking { .. }) => self.take_plan(settings),
+            (EventKind::HandedOff(next), Phase::Asking { .. }) => self.take_handoff(next),
+            (EventKind::CutShort { text }, Phase::Asking { .. }) => {
+                self.cut_short = Some(text.clone())
+            }
+            (EventKind::AnswerGuarded { decision }, Phase::GuardingAnswer) => {
+                self.take_guarded_answer(decision)
             }
             (EventKind::Recalled { memories }, Phase::Recalling) => {
                 self.history.add_recalled(memories);
@@ -234,6 +296,19 @@ impl Machine {
         Ok(())
     }
 
+    fn before_turn(&self, overflowed: bool) -> Next {
+        if let Some(via) = self.handoff.clone() {
+            return Next::Perform(Action::HandOff { via, request: self.history.question().text() });
+        }
+        if let Some(message) = self.due_steering() {
+            return self.check_steering(message);
+        }
+        match self.limit_reached() {
+            Some(outcome) => Next::Record(EventKind::Ended { outcome }),
+            None => self.compact(overflowed).unwrap_or_else(|| Next::Perform(self.ask())),
+        }
+    }
+
     fn limit_reached(&self) -> Option<Outcome> {
         if self.repeats >= self.limits.repeats.max(1) {
             Some(Outcome::Repeating)
@@ -264,26 +339,29 @@ impl Machine {
         })
     }
 
-    fn ask(&self) -> Next {
-        let request = Request {
-            system: self.setup.system.clone(),
-            messages: self.history.messages().clone(),
-            skills: self.setup.skills.clone(),
-            output: self.setup.output.clone(),
-            is_correction: self.wrong_answers > 0 && self.history.ends_on_user(),
-            skill_search: None,
-        };
-        let step = self.steps + 1;
-        Next::Perform(Action::Ask { step, request, can_shorten: self.history.can_shorten() })
+    fn ask(&self) -> Action {
+        let (step, request, can_shorten) =
+            (self.steps + 1, self.request(), self.history.can_shorten());
+        match self.settings_of(step) {
+            None if self.hooks.turn => Action::PlanTurn { step, request, can_shorten },
+            settings => {
+                let model = settings.and_then(|settings| settings.model.clone());
+                Action::Ask { step, request, can_shorten, model }
+            }
+        }
     }
 
     fn take_reply(&mut self, reply: &Reply) {
-        self.steps += 1;
+        (self.steps, self.is_correcting) = (self.steps + 1, false);
         self.usage += reply.usage.unwrap_or_default();
         let message = Message::new(Role::Assistant, reply.parts.iter().cloned());
         let turn = Turn::of(&message);
-        let is_empty = turn.is_none() && message.text().trim().is_empty();
+        let has_calls = turn.is_some();
+        let is_empty = !has_calls && message.text().trim().is_empty();
         let goes_on = reply.finish == Finish::Paused && !reply.parts.is_empty();
+        if self.hooks.answer && !has_calls {
+            self.withheld.push(guards::mark(&message));
+        }
         if goes_on || !is_empty {
             self.history.push(message);
         }
@@ -291,44 +369,96 @@ impl Machine {
         match &reply.finish {
             Finish::Truncated => self.stopping = Some(Outcome::Truncated),
             Finish::Refused(reason) => self.stopping = Some(Outcome::Refused(reason.clone())),
-            Finish::Complete | Finish::Paused | Finish::Other(_) => match () {
-                () if goes_on || matches!(self.phase, Phase::Calling(_)) => {}
-                () if is_empty => self.stopping = Some(Outcome::Empty),
-                () if self.setup.output.is_some() => self.phase = Phase::CheckingAnswer,
-                () => self.accept_answer(),
-            },
+            Finish::Complete | Finish::Paused | Finish::Other(_) => {
+                if has_calls || goes_on {
+                    self.settle_withheld();
+                } else if is_empty {
+                    self.stopping = Some(Outcome::Empty);
+                } else if self.hooks.answer {
+                    self.phase = Phase::GuardingAnswer;
+                } else {
+                    self.check_type();
+                }
+            }
+        }
+    }
+
+    fn check_type(&mut self) {
+        match self.setup.output {
+            Some(_) => self.phase = Phase::CheckingAnswer,
+            None => self.accept_answer(),
         }
     }
 
     fn accept_answer(&mut self) {
-        let phase = if self.setup.memory { Phase::Remembering } else { Phase::Answered };
-        self.phase = phase(self.history.answer());
+        self.is_answer_held = !self.inbox.is_empty();
+        self.phase = match (self.is_answer_held, self.setup.memory) {
+            (true, _) => ASKING,
+            (false, true) => Phase::Remembering(self.history.answer()),
+            (false, false) => Phase::Answered(self.history.answer()),
+        };
     }
 
     fn reject_answer(&mut self, error: &str) {
         self.phase = ASKING;
         self.wrong_answers += 1;
         if self.wrong_answers < MAX_WRONG_ANSWERS {
-            self.history.push(prompts::mend_answer(error));
+            self.correct(prompts::mend_answer(error));
         } else {
             self.stopping = Some(Outcome::InvalidOutput(error.to_owned()));
         }
     }
 
+    fn correct(&mut self, correction: Message) {
+        self.history.push(correction);
+        (self.phase, self.is_correcting) = (ASKING, true);
+    }
+
+    /// Refuses the turn's calls to skills that were not offered, or no longer are.
+    fn settle_withheld(&mut self) {
+        if self.may_withhold(self.steps)
+            && let Phase::Calling(turn) = &self.phase
+        {
+            let mut turn = turn.clone();
+            turn.settle(|call| {
+                self.withholds(self.steps, &call.name).then(|| prompts::not_offered(call))
+            });
+            self.phase = Phase::Calling(turn);
+        }
+    }
+
     fn after_call_event(&mut self, kind: &EventKind) {
-        if let EventKind::CallEnded { usage: Some(usage), .. } = kind {
-            self.usage += *usage;
+        if let EventKind::CallEnded { result, usage, kept, .. } = kind {
+            self.usage += usage.unwrap_or_default();
+            self.kept.0.extend(kept.clone().map(|whole| (result.id.clone(), whole)));
+            if result.failure.is_none() && self.is_transfer(&result.name) {
+                self.handoff.get_or_insert_with(|| result.name.clone());
+                self.settle_withheld();
+            }
+        } else if let EventKind::CallChecked { rewritten: Some(_), .. } = kind {
+            self.settle_withheld();
         }
         if let EventKind::CallEnded { stop: Some(reason), .. }
         | EventKind::Decided { decision: Decision::Stop(reason), .. } = kind
         {
             self.stopping.get_or_insert_with(|| Outcome::Stopped(reason.clone()));
         }
-        if let Phase::Calling(turn) = &mut self.phase
-            && let Some(results) = turn.take_results()
+        let Phase::Calling(turn) = &mut self.phase else { return };
+        if let EventKind::CallChecked { id, arguments: Some(arguments), .. } = kind
+            && builtin::is_in_use(&self.setup, builtin::READ_RESULT)
         {
+            let is_reading = |call: &Call| call.id == *id && call.name == builtin::READ_RESULT;
+            let max_bytes = self.limits.result_bytes;
+            turn.settle(|call| {
+                is_reading(call).then(|| self.kept.read(call, arguments, max_bytes))
+            });
+        }
+        let is_polling = turn.is_polling();
+        if let Some(mut results) = turn.take_results() {
+            self.kept.add_hints(&mut results);
             self.history.push(results);
-            self.repeats = if self.history.repeats_recent_turn() { self.repeats + 1 } else { 0 };
+            let is_repeat = !is_polling && self.history.repeats_recent_turn();
+            self.repeats = if is_repeat { self.repeats + 1 } else { 0 };
             self.phase = ASKING;
         }
     }
@@ -358,7 +488,7 @@ impl Machine {
         self.ended.as_ref()
     }
 
-    fn pending(&self) -> impl Iterator<Item = (&Call, &Value)> {
+    fn pending(&self) -> impl Iterator<Item = (&Call, &Value, Option<&Value>)> {
         let turn = if let Phase::Calling(turn) = &self.phase { Some(turn) } else { None };
         turn.into_iter().flat_map(Turn::pending)
     }
@@ -370,12 +500,58 @@ impl Machine {
         Some(answer)
     }
 
-    /// The history as a provider accepts it: each call has a result, even in an open turn.
+    /// The text of the model's last turn, whether or not it stands as the answer.
+    pub(crate) fn last_answer(&self) -> String {
+        self.history.answer()
+    }
+
+    pub(crate) fn is_asking(&self) -> bool {
+        matches!(self.phase, Phase::Asking { .. })
+    }
+
+    pub(crate) fn cut_short(&self) -> Option<&str> {
+        self.cut_short.as_deref()
+    }
+
+    /// The hooks that are asked now.
+    pub(crate) fn hooks(&self) -> HookPoints {
+        self.hooks
+    }
+
+    /// Whether a skill started this run, and drives it by itself.
+    fn is_within_a_skill(&self) -> bool {
+        self.parent.is_some() && self.setup.call.is_none()
+    }
+
+    fn is_running_call(&self, id: &str) -> bool {
+        matches!(&self.phase, Phase::Calling(turn) if turn.is_running_call(id))
+    }
+
+    /// The history for the next run. Each call has a result, even in an open turn, and what a guard
+    /// has not passed is left out.
     pub(crate) fn messages(&self) -> Arc<Vec<Message>> {
-        let mut messages = self.history.messages().clone();
+        let mut history = History {
+            call_ids: Default::default(),
+            messages: self.history.messages.clone(),
+            ..self.history
+        };
         if let Phase::Calling(turn) = &self.phase {
-            Arc::make_mut(&mut messages).push(turn.results_so_far());
+            history.push(turn.results_so_far());
+        } else if matches!(self.phase, Phase::CheckingInput) && self.steps == 0 {
+            Arc::make_mut(&mut history.messages).pop();
         }
-        messages
+        if let Some(text) = &self.cut_short {
+            history.push(prompts::cut_short(text));
+        }
+        if !self.hooks.input {
+            self.inbox.iter().for_each(|message| history.push_user(message.clone()));
+        }
+        if self.was_prompted_otherwise() {
+            history.drop_opaque();
+        }
+        if !self.withheld.is_empty() {
+            self.hide_withheld(Arc::make_mut(&mut history.messages).as_mut_slice());
+        }
+        history.messages
     }
 }

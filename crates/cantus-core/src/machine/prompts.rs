@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::size;
 use crate::{
     Call, CallResult, Failure, Message, Part, Role, Spec,
+    builtin::READ_RESULT,
     event::{Outcome, Recollection},
     json::json_text,
     model::Request,
@@ -55,6 +56,49 @@ pub(crate) fn cut_notice(whole_bytes: usize) -> String {
     format!("\n[The result was cut here. The whole has {whole_bytes} bytes: ask for less.]")
 }
 
+pub(crate) fn gap_notice(whole_bytes: usize) -> String {
+    format!("\n[The middle of the result was cut here. The whole has {whole_bytes} bytes.]\n")
+}
+
+pub(super) fn kept_hint(id: &str) -> Part {
+    Part::Text(format!("\n[To read or search the rest, call {READ_RESULT} with the id {id:?}.]"))
+}
+
+pub(super) fn not_kept<'a>(kept: impl Iterator<Item = &'a String>) -> String {
+    format!("No result is kept under that id. These are: {:?}", Vec::from_iter(kept))
+}
+
+pub(super) fn more_from(offset: usize, whole_bytes: usize) -> String {
+    format!("\n[There is more from offset {offset}, of {whole_bytes} bytes.]")
+}
+
+pub(super) const NO_MATCH: &str = "No line holds that text.";
+
+pub(super) fn not_offered(call: &Call) -> CallResult {
+    let message = format!("The skill {:?} cannot be called in this turn.", call.name);
+    CallResult::failed(call, Failure::Denied, message)
+}
+
+pub(super) fn unanswered(call: &Call, reason: &str) -> CallResult {
+    CallResult::failed(call, Failure::Denied, format!("The call will get no result: {reason}"))
+}
+
+pub(super) fn answer_denied(reason: &str) -> Message {
+    Message::user(format!("That answer was not shown to the user: {reason}\nAnswer again."))
+}
+
+pub(super) fn withheld_answer() -> Part {
+    Part::Text("(This answer was withheld.)".into())
+}
+
+pub(super) fn cut_short(text: &str) -> Message {
+    Message::new(Role::Assistant, [Part::Text(format!("{text}\n[cut short]"))])
+}
+
+pub(crate) fn followed_by(system: &str, more: &str) -> String {
+    format!("{system}{}{more}", if system.is_empty() { "" } else { "\n\n" })
+}
+
 pub(crate) fn images_left_out(bytes: usize, limit: usize) -> Part {
     Part::Text(format!(
         "\n[The images were left out: they have {bytes} bytes, and the limit is {limit}.]"
@@ -69,11 +113,9 @@ pub(crate) fn approval_outdated(call: &Call) -> CallResult {
 
 pub(crate) fn with_output(system: &str, output: &Spec) -> String {
     let schema = json_text(&output.args_schema);
-    let separator = if system.is_empty() { "" } else { "\n\n" };
-    format!(
-        "{system}{separator}Give your final answer as one JSON object, and nothing else, that \
-         fits this JSON Schema:\n{schema}"
-    )
+    let request =
+        "Give your final answer as one JSON object, and nothing else, that fits this JSON Schema";
+    followed_by(system, &format!("{request}:\n{schema}"))
 }
 
 pub(super) fn mend_answer(error: &str) -> Message {

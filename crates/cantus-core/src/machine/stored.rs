@@ -12,11 +12,12 @@ use serde_json::Value;
 use super::{
     Machine, Phase, Tree,
     history::History,
+    kept::Kept,
     turn::{Slot, State, Turn},
 };
 use crate::{
-    Call, CallResult, Message,
-    event::{FormatVersion, Limits, Outcome, Recovery, Setup},
+    Call, CallResult, Message, Part,
+    event::{FormatVersion, HookPoints, Limits, Outcome, Recovery, Setup, TurnSettings},
     json::is_default,
     model::Usage,
 };
@@ -49,6 +50,28 @@ struct StoredMachine {
     #[serde(default, rename = "is_hurried")]
     is_aborting: bool,
     ended: Option<Outcome>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    hooks: HookPoints,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_correcting: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    inbox: Vec<Message>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_answer_held: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    withheld: Vec<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    plan: TurnSettings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    planned_step: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    handoff: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    handoffs: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    kept: BTreeMap<String, Arc<str>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    cut_short: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,9 +85,11 @@ struct StoredHistory {
 
 #[derive(Serialize, Deserialize)]
 enum StoredPhase {
+    CheckingInput,
     Recalling,
     Asking { overflowed: bool },
     Calling(Vec<StoredSlot>),
+    GuardingAnswer,
     CheckingAnswer,
     Remembering(String),
     Answered(String),
@@ -80,6 +105,10 @@ struct StoredSlot {
     edited: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     approved: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_sequential: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_polling: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +118,8 @@ enum StoredState {
     Ready,
     Running,
     SubAgentPaused,
+    Deferred { arguments: Value, details: Value },
+    Answered(Vec<Part>),
     Settled(CallResult),
     Done(CallResult),
 }
@@ -109,13 +140,16 @@ macro_rules! same_fields {
 }
 
 same_fields!(Machine, StoredMachine: run, parent, setup, limits, history, phase, steps, usage,
-    unreported, repeats, wrong_answers, elapsed, last_time, stopping, is_aborting, ended);
-same_fields!(Slot, StoredSlot: asked, call, state, recovery, has_started, edited, approved);
+    unreported, repeats, wrong_answers, elapsed, last_time, stopping, is_aborting, ended, hooks,
+    is_correcting, inbox, is_answer_held, withheld, plan, planned_step, handoff, handoffs, kept,
+    cut_short);
+same_fields!(Slot, StoredSlot: asked, call, state, recovery, has_started, edited, approved,
+    is_sequential, is_polling);
 
 impl From<Tree> for StoredTree {
     fn from(Tree { mut root, sub_agents, version }: Tree) -> Self {
         // The history repeats these, and after the recall no action reads them.
-        if !matches!(root.phase, Phase::Recalling) {
+        if !matches!(root.phase, Phase::CheckingInput | Phase::Recalling) {
             let setup = Arc::make_mut(&mut root.setup);
             setup.history = Arc::default();
             setup.input =
@@ -146,10 +180,24 @@ impl From<StoredHistory> for History {
     }
 }
 
+impl From<Kept> for BTreeMap<String, Arc<str>> {
+    fn from(Kept(texts): Kept) -> Self {
+        texts
+    }
+}
+
+impl From<BTreeMap<String, Arc<str>>> for Kept {
+    fn from(texts: BTreeMap<String, Arc<str>>) -> Self {
+        Self(texts)
+    }
+}
+
 impl From<Phase> for StoredPhase {
     fn from(phase: Phase) -> Self {
         match phase {
+            Phase::CheckingInput => Self::CheckingInput,
             Phase::Recalling => Self::Recalling,
+            Phase::GuardingAnswer => Self::GuardingAnswer,
             Phase::Asking { overflowed } => Self::Asking { overflowed },
             Phase::Calling(Turn(slots)) => {
                 Self::Calling(slots.into_iter().map(Into::into).collect())
@@ -164,7 +212,9 @@ impl From<Phase> for StoredPhase {
 impl From<StoredPhase> for Phase {
     fn from(phase: StoredPhase) -> Self {
         match phase {
+            StoredPhase::CheckingInput => Self::CheckingInput,
             StoredPhase::Recalling => Self::Recalling,
+            StoredPhase::GuardingAnswer => Self::GuardingAnswer,
             StoredPhase::Asking { overflowed } => Self::Asking { overflowed },
             StoredPhase::Calling(slots) => {
                 Self::Calling(Turn(slots.into_iter().map(Into::into).collect()))
@@ -184,6 +234,8 @@ impl From<State> for StoredState {
             State::Ready => Self::Ready,
             State::Running => Self::Running,
             State::SubAgentPaused => Self::SubAgentPaused,
+            State::Deferred { arguments, details } => Self::Deferred { arguments, details },
+            State::Answered(parts) => Self::Answered(parts),
             State::Settled(result) => Self::Settled(result),
             State::Done(result) => Self::Done(result),
         }
@@ -198,6 +250,8 @@ impl From<StoredState> for State {
             StoredState::Ready => Self::Ready,
             StoredState::Running => Self::Running,
             StoredState::SubAgentPaused => Self::SubAgentPaused,
+            StoredState::Deferred { arguments, details } => Self::Deferred { arguments, details },
+            StoredState::Answered(parts) => Self::Answered(parts),
             StoredState::Settled(result) => Self::Settled(result),
             StoredState::Done(result) => Self::Done(result),
         }

@@ -1,7 +1,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Machine, OutOfOrder};
 use crate::{
+    Output, Part,
     event::{CheckedCall, Decision, Event, EventKind, FormatVersion, Outcome},
     model::Usage,
 };
@@ -15,6 +18,46 @@ pub(crate) struct Tree {
     pub(super) sub_agents: BTreeMap<Arc<str>, Machine>,
     /// The lowest version of the stored formats that holds the events so far.
     pub(crate) version: FormatVersion,
+}
+
+/// What someone outside a run says of a pending call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    /// An approver's decision, or the refusal of a deferred call.
+    Decision(Decision),
+    /// A deferred call's result.
+    Result(Vec<Part>),
+}
+
+impl Resolution {
+    /// Checks that the call `id` is among the `pending` ones and waits for this, and says which.
+    ///
+    /// # Errors
+    /// With what it waits for instead.
+    pub fn find(&self, id: &str, pending: &[CheckedCall]) -> Result<usize, String> {
+        let Some(at) = pending.iter().position(|call| call.id == id) else {
+            let waiting = Vec::from_iter(pending.iter().map(|call| &call.id));
+            return Err(format!(
+                "the call `{id}` does not wait for a decision; these do: {waiting:?}"
+            ));
+        };
+        match (self, pending[at].needs_result) {
+            (Self::Decision(Decision::Allow | Decision::Change(_)), true) => {
+                Err(format!("the call `{id}` waits for its result, not for approval"))
+            }
+            (Self::Result(_), false) => {
+                Err(format!("the call `{id}` waits for approval, not for a result"))
+            }
+            _ => Ok(at),
+        }
+    }
+}
+
+impl From<Output> for Resolution {
+    fn from(output: Output) -> Self {
+        Self::Result(output.into_parts().into_iter().map(Part::storable).collect())
+    }
 }
 
 impl From<Machine> for Tree {
@@ -89,19 +132,31 @@ impl Tree {
         spent
     }
 
-    /// Whether `run`, or a run above it, has spent all that it may.
-    pub(crate) fn is_out_of_tokens(&self, run: &str) -> bool {
-        let mut lineage =
-            std::iter::successors(self.get(run), |machine| self.get(machine.parent()?));
-        lineage.any(|machine| {
-            machine.limits.tokens.is_some_and(|limit| self.spent(machine.id()).total() >= limit)
-        })
+    /// What `run` may still spend, under its own limit and those of the runs above it.
+    pub(crate) fn tokens_left(&self, run: &str) -> Option<u64> {
+        let left = |machine: &Machine| {
+            Some(machine.limits.tokens?.saturating_sub(self.spent(machine.id()).total()))
+        };
+        self.lineage(run).filter_map(left).min()
+    }
+
+    /// Whether `run` is driven by a skill that started it or a run above it.
+    pub(crate) fn is_within_a_skill(&self, run: &str) -> bool {
+        self.lineage(run).any(Machine::is_within_a_skill)
+    }
+
+    fn lineage(&self, run: &str) -> impl Iterator<Item = &Machine> {
+        std::iter::successors(self.get(run), |machine| self.get(machine.parent()?))
     }
 
     fn adopt(&mut self, started: &Event) -> Result<(), OutOfOrder> {
-        let has_parent = |parent: &Arc<str>| {
-            self.get(parent).is_some() && path_from(parent, &started.run).is_some()
-        };
+        let has_parent =
+            |parent: &Arc<str>| match self.get(parent).zip(path_from(parent, &started.run)) {
+                Some((parent, path)) => {
+                    path.split_once('/').is_none_or(|(call, _)| parent.is_running_call(call))
+                }
+                None => false,
+            };
         if !started.parent.as_ref().is_some_and(has_parent) {
             return Err(OutOfOrder("it belongs to another run"));
         }
@@ -128,7 +183,9 @@ impl Tree {
         let mut pending = Vec::new();
         for machine in self.machines() {
             let path = path_from(self.root.id(), machine.id());
-            pending.extend(machine.pending().map(|(call, arguments)| CheckedCall {
+            pending.extend(machine.pending().map(|(call, arguments, details)| CheckedCall {
+                needs_result: details.is_some(),
+                details: details.cloned().unwrap_or_default(),
                 id: path.map_or_else(|| call.id.clone(), |path| format!("{path}/{}", call.id)),
                 ..CheckedCall::new(call, arguments.clone())
             }));
@@ -140,40 +197,38 @@ impl Tree {
         self.machines().flat_map(Machine::pending).count()
     }
 
+    /// The machines whose calls can be decided on from outside.
     fn machines(&self) -> impl Iterator<Item = &Machine> {
-        [&self.root].into_iter().chain(self.sub_agents.values())
+        let own = self.sub_agents.values().filter(|machine| !self.is_within_a_skill(machine.id()));
+        [&self.root].into_iter().chain(own)
     }
 
-    /// What to record for `decisions` on [pending](Self::pending) calls, each with its run.
-    pub(crate) fn decide(
+    /// What to record for `resolutions` of [pending](Self::pending) calls, each with its run.
+    pub(crate) fn resolve(
         &self,
-        decisions: Vec<(String, Decision)>,
+        resolutions: Vec<(String, Resolution)>,
     ) -> Result<Vec<(Arc<str>, EventKind)>, String> {
-        let mut waiting: Vec<_> = self.pending().into_iter().map(|call| call.id).collect();
-        let (root, mut decided) = (self.root.id(), Vec::new());
-        for (id, decision) in decisions {
-            let Some(at) = waiting.iter().position(|waiting| *waiting == id) else {
-                return Err(format!(
-                    "the call `{id}` does not wait for a decision; these do: {waiting:?}"
-                ));
-            };
-            waiting.remove(at);
-            let Some((path, id)) = id.rsplit_once('/') else {
-                decided.push((root.clone(), EventKind::Decided { id, decision }));
-                continue;
+        let (root, mut pending, mut resolved) = (self.root.id(), self.pending(), Vec::new());
+        for (path, resolution) in resolutions {
+            pending.remove(resolution.find(&path, &pending)?);
+            let (run, id) = match path.rsplit_once('/') {
+                Some((outer, id)) => (sub_agent_id(root, outer), id.to_owned()),
+                None => (root.clone(), path),
             };
             // Whoever stops a sub-agent's call means the whole run.
-            let stop = match &decision {
-                Decision::Stop(reason) => {
-                    Some(EventKind::Stopping { outcome: Outcome::Stopped(reason.clone()) })
-                }
-                Decision::Allow | Decision::Change(_) | Decision::Deny(_) => None,
-            };
-            decided
-                .push((sub_agent_id(root, path), EventKind::Decided { id: id.into(), decision }));
-            decided.extend(stop.map(|stop| (root.clone(), stop)));
+            let mut stop = None;
+            if let (Resolution::Decision(Decision::Stop(reason)), true) =
+                (&resolution, run != *root)
+            {
+                stop = Some(EventKind::Stopping { outcome: Outcome::Stopped(reason.clone()) });
+            }
+            resolved.push(match resolution {
+                Resolution::Decision(decision) => (run, EventKind::Decided { id, decision }),
+                Resolution::Result(parts) => (run, EventKind::CallAnswered { id, parts }),
+            });
+            resolved.extend(stop.map(|stop| (root.clone(), stop)));
         }
-        Ok(decided)
+        Ok(resolved)
     }
 }
 

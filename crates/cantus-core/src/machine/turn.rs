@@ -27,6 +27,8 @@ pub(super) struct Slot {
     pub(super) edited: Option<String>,
     /// The arguments that a person was shown, and allowed.
     pub(super) approved: Option<Arc<Value>>,
+    pub(super) is_sequential: bool,
+    pub(super) is_polling: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +38,13 @@ pub(super) enum State {
     Ready,
     Running,
     SubAgentPaused,
+    /// It waits for its result from outside.
+    Deferred {
+        arguments: Value,
+        details: Value,
+    },
+    /// It was given this result, which the hooks have yet to see.
+    Answered(Vec<Part>),
     /// The machine knows the result, and has yet to record it.
     Settled(CallResult),
     Done(CallResult),
@@ -52,6 +61,8 @@ impl Turn {
             has_started: false,
             edited: None,
             approved: None,
+            is_sequential: false,
+            is_polling: false,
         });
         Some(Self(slots.collect())).filter(|turn| !turn.0.is_empty())
     }
@@ -59,6 +70,7 @@ impl Turn {
     /// Every call is checked before any runs, so that a hook can stop the turn as a whole.
     pub(super) fn next(&self, concurrency: usize) -> Next {
         let (mut running, mut ready) = (0, None);
+        let (mut follows_open, mut follows_sequential) = (false, false);
         for slot in &self.0 {
             match &slot.state {
                 State::Settled(result) => {
@@ -68,10 +80,17 @@ impl Turn {
                     let approved = slot.edited.is_some();
                     return Next::Perform(Action::Check { call: slot.call.clone(), approved });
                 }
+                State::Answered(parts) => {
+                    let (call, parts) = (slot.call.clone(), parts.clone());
+                    return Next::Perform(Action::Finish { call, parts });
+                }
+                State::Done(_) => continue,
+                State::Ready if follows_sequential || slot.is_sequential && follows_open => {}
                 State::Ready => ready = ready.or(Some(slot)),
                 State::Running => running += 1,
-                State::NeedsApproval(_) | State::SubAgentPaused | State::Done(_) => {}
+                State::NeedsApproval(_) | State::SubAgentPaused | State::Deferred { .. } => {}
             }
+            (follows_open, follows_sequential) = (true, follows_sequential || slot.is_sequential);
         }
         match ready {
             Some(slot) if running < concurrency.max(1) => {
@@ -97,6 +116,8 @@ impl Turn {
         | EventKind::Decided { id, .. }
         | EventKind::CallStarted { id }
         | EventKind::CallPaused { id }
+        | EventKind::CallDeferred { id, .. }
+        | EventKind::CallAnswered { id, .. }
         | EventKind::CallEnded { result: CallResult { id, .. }, .. }) = kind
         else {
             return Err(OutOfOrder("calls were waiting for their results"));
@@ -122,11 +143,35 @@ impl Turn {
         self.0.iter().any(|slot| matches!(slot.state, State::Running))
     }
 
-    /// The calls that wait for approval, with the arguments to show.
-    pub(super) fn pending(&self) -> impl Iterator<Item = (&Call, &Value)> {
+    /// Whether the call `id` is under way.
+    pub(super) fn is_running_call(&self, id: &str) -> bool {
+        self.0.iter().any(|slot| slot.call.id == id && matches!(slot.state, State::Running))
+    }
+
+    pub(super) fn is_polling(&self) -> bool {
+        self.0.iter().any(|slot| slot.is_polling)
+    }
+
+    /// Gives each call that has not started the result that `result_of` has for it, if any.
+    pub(super) fn settle(&mut self, result_of: impl Fn(&Call) -> Option<CallResult>) {
+        for slot in &mut self.0 {
+            if matches!(slot.state, State::Unchecked | State::NeedsApproval(_) | State::Ready)
+                && !slot.has_started
+                && let Some(result) = result_of(&slot.call)
+            {
+                slot.state = State::Settled(result);
+            }
+        }
+    }
+
+    /// The calls that wait, with their arguments, and for a deferred one its details.
+    pub(super) fn pending(&self) -> impl Iterator<Item = (&Call, &Value, Option<&Value>)> {
         self.0.iter().filter_map(|slot| {
+            if let State::Deferred { arguments, details } = &slot.state {
+                return Some((&slot.call, arguments, Some(details)));
+            }
             let State::NeedsApproval(arguments) = &slot.state else { return None };
-            Some((&slot.call, arguments))
+            Some((&slot.call, arguments, None))
         })
     }
 
@@ -150,13 +195,22 @@ impl Slot {
                 State::Done(result.clone())
             }
             (
-                EventKind::CallChecked { rewritten, arguments, needs_approval, recovery, .. },
+                EventKind::CallChecked {
+                    rewritten,
+                    arguments,
+                    needs_approval,
+                    recovery,
+                    sequential,
+                    polling,
+                    ..
+                },
                 State::Unchecked,
             ) => {
                 if let Some(rewritten) = rewritten {
                     self.call = Call { id: self.call.id.clone(), ..rewritten.clone() };
                 }
-                self.recovery = *recovery;
+                (self.recovery, self.is_sequential, self.is_polling) =
+                    (*recovery, *sequential, *polling);
                 match needs_approval {
                     true => State::NeedsApproval(arguments.clone().unwrap_or_default()),
                     false => State::Ready,
@@ -171,6 +225,19 @@ impl Slot {
                 State::Running
             }
             (EventKind::CallPaused { .. }, State::Running) => State::SubAgentPaused,
+            (EventKind::CallDeferred { arguments, details, .. }, State::Running) => {
+                State::Deferred { arguments: arguments.clone(), details: details.clone() }
+            }
+            (EventKind::CallAnswered { parts, .. }, State::Deferred { .. }) => {
+                State::Answered(parts.clone())
+            }
+            (
+                EventKind::Decided {
+                    decision: Decision::Deny(reason) | Decision::Stop(reason),
+                    ..
+                },
+                State::Deferred { .. },
+            ) => State::Settled(prompts::unanswered(&self.call, reason)),
             _ => return Err(OutOfOrder("the call was not waiting for it")),
         };
         Ok(())
@@ -215,6 +282,8 @@ impl Slot {
             | State::NeedsApproval(_)
             | State::Ready
             | State::Running
+            | State::Deferred { .. }
+            | State::Answered(_)
             | State::SubAgentPaused => match self.has_started {
                 true => prompts::interrupted(&self.call),
                 false => CallResult::failed(&self.call, Failure::NotRun, prompts::not_run(outcome)),

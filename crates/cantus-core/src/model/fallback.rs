@@ -6,7 +6,7 @@ use std::{
     },
 };
 
-use super::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request};
+use super::{Delta, Deltas, Model, ModelError, ModelErrorKind, Reply, Request};
 use crate::BoxFuture;
 
 /// A model that hands a turn to a second model when the first is unavailable, past its rate limit
@@ -56,13 +56,14 @@ impl Model for Fallback {
     }
 }
 
-/// Passes deltas on, and sets `was_seen` at the first. Unwatched deltas stay unwatched.
+/// Passes deltas on, and sets `was_seen` at the first text. Unwatched deltas stay unwatched.
 fn noting(deltas: Deltas, was_seen: Arc<AtomicBool>) -> Deltas {
     if !deltas.is_watched() {
         return deltas;
     }
     Deltas::new(move |delta| {
-        was_seen.store(true, Ordering::Relaxed);
+        // Arguments can start again, since each piece has its offset.
+        was_seen.fetch_or(!matches!(delta, Delta::Arguments { .. }), Ordering::Relaxed);
         deltas.send(delta);
     })
 }

@@ -12,7 +12,7 @@ pub use self::{
     error::{ModelError, ModelErrorKind},
     fallback::Fallback,
 };
-use crate::{BoxFuture, Call, Message, Part, Spec};
+use crate::{BoxFuture, Call, Message, Part, Spec, json::is_default};
 
 /// A language model.
 pub trait Model: Send + Sync + 'static {
@@ -61,6 +61,9 @@ pub struct Request {
     /// For typed output, the object that the text of the final answer must be. The system prompt
     /// asks for it too, so a model with no way to enforce a schema can ignore this.
     pub output: Option<Arc<Spec>>,
+    /// What takes the place of the model's own settings, for this turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sampling: Sampling,
     /// Whether the last message is the loop's own, about an answer that missed its type.
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -76,6 +79,19 @@ impl Request {
     pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
         Self { messages: Arc::new(messages.into_iter().collect()), ..Self::default() }
     }
+}
+
+/// How a model chooses its tokens. A field that is `None` leaves the model's own setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// The temperature.
+    #[serde(skip_serializing_if = "is_default")]
+    pub temperature: Option<f64>,
+    /// The most tokens in the reply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_tokens: Option<usize>,
 }
 
 /// A model's turn.
@@ -160,7 +176,7 @@ impl AddAssign for Usage {
     }
 }
 
-/// A piece of a reply that is still being written.
+/// A piece of a reply that is still being written, or news of a call that is still running.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -169,6 +185,38 @@ pub enum Delta {
     Text(String),
     /// More of the model's reasoning, which is no part of the answer.
     Reasoning(String),
+    /// More of the arguments of one of the reply's calls.
+    #[non_exhaustive]
+    Arguments {
+        /// The call's place among the reply's calls, from 0. It has no sure id until the reply ends.
+        index: usize,
+        /// The skill's name.
+        name: String,
+        /// How many bytes of the arguments came before. It is 0 again if the request is retried.
+        offset: usize,
+        /// The next piece.
+        text: String,
+    },
+    /// What a skill [reported](crate::Context::report_progress). No model sends this.
+    #[non_exhaustive]
+    Progress {
+        /// The call's id.
+        id: String,
+        /// The skill's words.
+        message: String,
+    },
+}
+
+impl Delta {
+    /// The piece `text` of a call's [arguments](Self::Arguments).
+    pub fn arguments(
+        index: usize,
+        name: impl Into<String>,
+        offset: usize,
+        text: impl Into<String>,
+    ) -> Self {
+        Self::Arguments { index, name: name.into(), offset, text: text.into() }
+    }
 }
 
 /// Where a model sends its [`Delta`]s. The default discards them.

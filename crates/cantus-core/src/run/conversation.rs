@@ -6,7 +6,7 @@ use crate::{
     Message, Part, Role, Spec,
     event::{FormatVersion, Setup},
     json::json_text,
-    machine::{drop_opaque, fingerprint, prompts},
+    machine::{drop_opaque, fingerprint, has_opaque, prompts},
 };
 
 /// The history that one run hands to the next. It serialises, with a format version, so it can
@@ -21,6 +21,9 @@ pub struct Conversation {
     /// The system prompt and skills that the messages' opaque parts were made under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     signed_under: Option<String>,
+    /// The handoffs that led to the agent which has the conversation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    route: Vec<String>,
 }
 
 impl Conversation {
@@ -37,12 +40,23 @@ impl Conversation {
     /// `messages`, as they were made under `setup`.
     pub(crate) fn of_setup(setup: &Setup, messages: Arc<Vec<Message>>) -> Self {
         let names = || setup.skills.iter().map(|spec| spec.name.clone()).collect();
+        let route = setup.handoffs.route.clone();
         Self {
-            version: FormatVersion::of_messages(&messages),
+            version: FormatVersion::of_messages(&messages)
+                .max(FormatVersion::second_if(!route.is_empty())),
+            route,
             skills: setup.has_more_skills.then(names),
             signed_under: has_opaque(&messages).then(|| signature(&setup.system, &setup.skills)),
             messages,
         }
+    }
+
+    pub(crate) fn version(&self) -> FormatVersion {
+        self.version
+    }
+
+    pub(crate) fn route(&self) -> &[String] {
+        &self.route
     }
 
     pub(crate) fn chosen_skills(&self) -> Option<&[String]> {
@@ -73,10 +87,6 @@ impl FromIterator<Message> for Conversation {
         let version = FormatVersion::of_messages(&messages);
         Self { version, messages: Arc::new(messages), ..Self::default() }
     }
-}
-
-fn has_opaque(messages: &[Message]) -> bool {
-    messages.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Opaque(_)))
 }
 
 fn signature(system: &str, skills: &[Arc<Spec>]) -> String {

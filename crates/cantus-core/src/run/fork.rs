@@ -45,6 +45,8 @@ impl Fork {
             |event: &Event| event.parent.is_none() && event.kind == EventKind::Asked { step };
         let end = events.iter().position(asked);
         events.truncate(end.ok_or_else(|| format!("the run has no step {step}"))?);
+        // The agent that resumes the fork plans that turn by itself.
+        events.pop_if(|last| matches!(last.kind, EventKind::TurnPlanned { .. }));
 
         let mut is_edited = !results.is_empty();
         for (call, parts) in results {
@@ -60,7 +62,9 @@ impl Fork {
         let old_id = run.clone();
         is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
         let (forked_from, new_limits) = (Some(old_id.to_string()), renewed.limits);
-        *setup = Arc::new(Setup { forked_from, memory: setup.memory, ..renewed });
+        // The events that follow were made under the old memory and hooks.
+        let (memory, hooks) = (setup.memory, setup.hooks);
+        *setup = Arc::new(Setup { forked_from, memory, hooks, ..renewed });
 
         let rename = |run: &mut Arc<str>| *run = run.replacen(&*old_id, id, 1).into();
         for event in &mut events {

@@ -4,14 +4,15 @@ mod conversation;
 mod fork;
 pub(crate) mod output;
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, collections::HashMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 pub use self::{conversation::Conversation, fork::Fork, output::OutputError};
 use crate::{
-    event::{CheckedCall, Event, FormatVersion, Outcome},
+    Call, CallResult,
+    event::{CheckedCall, Event, EventKind, FormatVersion, Outcome},
     machine::Tree,
     model::Usage,
 };
@@ -42,6 +43,12 @@ impl Run {
         self.tree.root.answer()
     }
 
+    /// The text that had been streamed when the run was cancelled or ran out of time in the middle
+    /// of a reply. The [conversation](Self::conversation) holds it too, marked as cut short.
+    pub fn cut_short(&self) -> Option<&str> {
+        self.tree.root.cut_short()
+    }
+
     /// The answer of a run that was told to [`answer_as`](crate::RunBuilder::answer_as) a `T`.
     ///
     /// # Errors
@@ -62,12 +69,29 @@ impl Run {
         &self.events
     }
 
+    /// The run's own calls as the model wrote them, in order, each with its result if it has one.
+    pub fn calls(&self) -> Vec<(&Call, Option<&CallResult>)> {
+        let (mut calls, mut open) = (Vec::new(), HashMap::new());
+        for event in self.events.iter().filter(|event| *event.run == *self.id()) {
+            if let EventKind::Replied(reply) = &event.kind {
+                open = reply.calls().map(|call| &call.id).zip(calls.len()..).collect();
+                calls.extend(reply.calls().map(|call| (call, None)));
+            } else if let EventKind::CallEnded { result, .. } = &event.kind
+                && let Some(at) = open.remove(&result.id)
+            {
+                calls[at].1 = Some(result);
+            }
+        }
+        calls
+    }
+
     /// The tokens spent, sub-agents' included, as far as the models told.
     pub fn usage(&self) -> Usage {
         self.tree.spent(self.id())
     }
 
-    /// The calls that wait for a [decision](crate::RunBuilder::decide).
+    /// The calls that wait for a [decision](crate::RunBuilder::decide) or a
+    /// [result](crate::RunBuilder::with_result).
     pub fn pending(&self) -> Vec<CheckedCall> {
         self.tree.pending()
     }

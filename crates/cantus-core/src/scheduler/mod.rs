@@ -16,12 +16,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     snapshot::Snapshot,
-    work::{Ending, Loss, NewRun, Overrides, Path, RunInput, Task, Work},
+    work::{Ending, Loss, NewRun, Overrides, Path, Performed, RunInput, Task, Work},
 };
 use crate::{
-    Call, CheckedCall, Decision, Run,
+    Call, CheckedCall, Message, Run,
     event::{Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup},
-    machine::{Action, Machine, Next, OutOfOrder, Tree, is_below, sub_agent_id},
+    machine::{Action, Machine, Next, OutOfOrder, Resolution, Tree, is_below, sub_agent_id},
 };
 
 /// The machines of a run and of its sub-agents, and who waits for whom.
@@ -48,6 +48,10 @@ pub(crate) struct Delegation {
 pub struct Step(pub(crate) Option<Action>);
 
 impl Step {
+    pub(crate) fn asks_model(&self) -> bool {
+        matches!(self.0, Some(Action::Ask { .. } | Action::Summarize { .. }))
+    }
+
     /// Whether it starts the call `id`.
     pub(crate) fn runs(&self, id: &str) -> bool {
         matches!(&self.0, Some(Action::Run { call, .. }) if call.id == id)
@@ -107,7 +111,7 @@ impl Scheduler {
             Next::Done if is_root => Next::Done,
             Next::Done => Next::Perform(Step(None)),
             Next::Perform(Action::Ask { .. } | Action::Summarize { .. })
-                if self.tree.is_out_of_tokens(run) && follows(Rule::SharedTokenLimit) =>
+                if self.tree.tokens_left(run) == Some(0) && follows(Rule::SharedTokenLimit) =>
             {
                 Next::Record(EventKind::Stopping { outcome: Outcome::OutOfTokens })
             }
@@ -136,15 +140,13 @@ impl Scheduler {
         if let Some(opening) = action.opening() {
             self.record(run, opening, now)?;
         }
-        let machine = self.tree.machine(run)?;
-        let (setup, limits) = (machine.setup().clone(), machine.limits());
         let Action::Run { call, recovery: Recovery::Resume, approved } = action else {
-            let work = Work::Act { setup, limits, action };
-            if work.call().is_none() {
+            if !matches!(action, Action::Run { .. }) {
                 self.busy.insert(run.clone());
             }
-            return Ok(Some(self.task(run, work)));
+            return self.task_for(run, action).map(Some);
         };
+        let setup = self.tree.machine(run)?.setup().clone();
         let sub_agent = sub_agent_id(run, &call.id);
         let path = [self.path(run), vec![call.name.clone()]].concat();
         let delegation = Delegation { parent: run.clone(), call: call.clone(), path };
@@ -155,12 +157,28 @@ impl Scheduler {
         })
     }
 
+    pub(crate) fn task_for(&self, run: &Arc<str>, action: Action) -> Result<Task, OutOfOrder> {
+        let machine = self.tree.machine(run)?;
+        let tokens_left =
+            matches!(action, Action::Run { .. }).then(|| self.tree.tokens_left(run)).flatten();
+        let work = Work::Act { setup: machine.setup().clone(), limits: machine.limits(), action };
+        Ok(Task { tokens_left, ..self.task(run, work) })
+    }
+
     /// The task that resumes `run`, if it is paused or its driver went away. Its result must be
     /// accepted before anything else happens to the run.
     pub fn wake(&self, run: &Arc<str>) -> Option<Task> {
         let machine = self.tree.get(run)?;
         let is_suspended = machine.outcome().is_none_or(|outcome| *outcome == Outcome::Paused);
-        is_suspended.then(|| self.task(run, Work::Resume(machine.limits())))
+        is_suspended.then(|| {
+            self.task(
+                run,
+                Work::Resume {
+                    limits: machine.limits(),
+                    model: machine.setup().choices.model.clone(),
+                },
+            )
+        })
     }
 
     /// Resumes `run` with the model and the limits that it had, where its agent cannot be asked.
@@ -170,7 +188,7 @@ impl Scheduler {
     pub fn wake_unchanged(&mut self, run: &Arc<str>, now: u64) -> Result<(), OutOfOrder> {
         let machine = self.tree.machine(run)?;
         let (model, limits) = (machine.setup().model.clone(), machine.limits());
-        self.accept(run, EventKind::Resumed { model, limits }, now)
+        self.accept(run, EventKind::Resumed { model, limits, hooks: machine.hooks() }, now)
     }
 
     /// Hands the ending of the sub-agent `run` to its caller.
@@ -209,6 +227,21 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Takes in an event of a run that a skill started, unless that skill's call has ended.
+    pub fn adopt(&mut self, event: Event) {
+        if self.tree.apply(&event).is_ok() {
+            let caller = self.runs().into_iter().rfind(|run| is_below(run, &event.run));
+            self.outbox.push_back((caller.map(|run| self.path(&run)).unwrap_or_default(), event));
+        }
+    }
+
+    /// Records a user's `message` for the root's next turn. False if it comes too late.
+    pub fn steer(&mut self, message: Message, receipt: Option<String>, now: u64) -> bool {
+        let root = self.id().clone();
+        self.tree.root.accepts_steering()
+            && self.record(&root, EventKind::Steered { message, receipt }, now).is_ok()
+    }
+
     /// Takes in an event that was recorded earlier or elsewhere.
     ///
     /// # Errors
@@ -244,15 +277,15 @@ impl Scheduler {
         self.record(run, EventKind::Stopping { outcome }, now)
     }
 
-    /// What to record for `decisions` on [pending](Self::pending) calls, each with its run.
+    /// What to record for `resolutions` of [pending](Self::pending) calls, each with its run.
     ///
     /// # Errors
-    /// If one is for a call that waits for none.
-    pub fn decide(
+    /// If one is for a call that does not wait for it.
+    pub fn resolve(
         &self,
-        decisions: Vec<(String, Decision)>,
+        resolutions: Vec<(String, Resolution)>,
     ) -> Result<Vec<(Arc<str>, EventKind)>, String> {
-        self.tree.decide(decisions)
+        self.tree.resolve(resolutions)
     }
 
     /// The oldest event that the driver has not taken, with the path to its agent.
@@ -326,11 +359,16 @@ impl Scheduler {
         }
     }
 
-    fn path(&self, run: &str) -> Path {
-        self.delegations.get(run).map(|delegation| delegation.path.clone()).unwrap_or_default()
+    pub(crate) fn path(&self, run: &str) -> Path {
+        let to_run = self.delegations.get(run).map(|delegation| &delegation.path);
+        // A sub-agent that no call waits for has no path, and so no route from there.
+        let machine =
+            self.tree.get(run).filter(|machine| to_run.is_some() || machine.parent().is_none());
+        let route = machine.map(|machine| &machine.setup().handoffs.route);
+        to_run.into_iter().chain(route).flatten().cloned().collect()
     }
 
     fn task(&self, run: &Arc<str>, work: Work) -> Task {
-        Task { run: run.clone(), path: self.path(run), work }
+        Task { run: run.clone(), path: self.path(run), work, tokens_left: None }
     }
 }

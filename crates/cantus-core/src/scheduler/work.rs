@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::{
     Call, CallResult, Conversation, Failure, Message, Role, Spec,
-    event::{EventKind, FormatVersion, Limits, Outcome, Recovery, Setup, micros},
+    event::{Choices, Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup, micros},
+    json::is_default,
     machine::{Action, prompts},
     model::Usage,
     run::output::OutputType,
@@ -26,6 +27,8 @@ pub struct Task {
     pub path: Path,
     /// What to do.
     pub work: Work,
+    /// For a call, what the agents that it runs may spend.
+    pub tokens_left: Option<u64>,
 }
 
 /// All that needs the agent. Each kind gives exactly one event.
@@ -34,8 +37,15 @@ pub struct Task {
 pub enum Work {
     /// Set up a new run.
     Begin(NewRun),
-    /// Go on, under these limits and with the agent's model.
-    Resume(Limits),
+    /// Go on, with the agent's model and hooks.
+    Resume {
+        /// The limits that held.
+        #[serde(flatten)]
+        limits: Limits,
+        /// The name of the model that the run picked.
+        #[serde(default, skip_serializing_if = "is_default")]
+        model: Option<String>,
+    },
     /// Perform what the machine asked for.
     Act {
         /// What the run started from.
@@ -82,8 +92,10 @@ pub struct NewRun {
 impl NewRun {
     /// The lowest version of the stored formats that holds it.
     pub fn version(&self) -> FormatVersion {
-        let RunInput { message, conversation, .. } = &self.input;
-        FormatVersion::of_messages(conversation.messages())
+        let RunInput { message, conversation, choices, .. } = &self.input;
+        conversation
+            .version()
+            .max(FormatVersion::second_if(!is_default(choices)))
             .max(FormatVersion::of_parts(&message.parts))
     }
 }
@@ -100,12 +112,32 @@ pub struct RunInput {
     pub scope: Option<String>,
     /// The object that the answer must be, where its type is not at hand.
     pub output: Option<Arc<Spec>>,
+    /// What the run takes in place of its agent's own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choices: Choices,
 }
 
 impl RunInput {
     /// `message` alone.
     pub fn new(message: Message) -> Self {
-        Self { message, conversation: Conversation::new(), scope: None, output: None }
+        Self {
+            message,
+            conversation: Conversation::new(),
+            scope: None,
+            output: None,
+            choices: Choices::default(),
+        }
+    }
+
+    /// `message`, to be answered as in the run that started from `setup`.
+    pub(crate) fn under(setup: &Setup, message: Message) -> Self {
+        let Setup { scope, output, choices, .. } = setup;
+        Self {
+            scope: Some(scope.clone()),
+            output: output.clone(),
+            choices: choices.clone(),
+            ..Self::new(message)
+        }
     }
 
     /// Asks for an answer of type `T`.
@@ -160,10 +192,12 @@ impl Work {
     /// The call that this work gives its result.
     pub fn call(&self) -> Option<&Call> {
         match self {
-            Self::Act { action: Action::Run { call, .. }, .. }
+            Self::Act {
+                action: Action::Run { call, .. } | Action::Finish { call, .. }, ..
+            }
             | Self::Delegate { call, .. }
             | Self::Conclude { call, .. } => Some(call),
-            Self::Begin(_) | Self::Resume(_) | Self::Act { .. } => None,
+            Self::Begin(_) | Self::Resume { .. } | Self::Act { .. } => None,
         }
     }
 
@@ -172,8 +206,14 @@ impl Work {
     pub fn is_quick(&self) -> bool {
         let Self::Act { action, .. } = self else { return true };
         match action {
-            Action::Check { .. } | Action::CheckAnswer(_) => true,
-            Action::Recall
+            Action::Check { .. }
+            | Action::Finish { .. }
+            | Action::HandOff { .. }
+            | Action::CheckAnswer(_) => true,
+            Action::CheckInput { .. }
+            | Action::PlanTurn { .. }
+            | Action::GuardAnswer(_)
+            | Action::Recall
             | Action::Summarize { .. }
             | Action::Ask { .. }
             | Action::Run { .. }
@@ -202,7 +242,7 @@ impl Work {
     /// Drops the large parts of the setup that performing this does not read.
     pub fn trim(&mut self) {
         let (setup, reads_input, reads_history) = match self {
-            Self::Begin(_) | Self::Resume(_) => return,
+            Self::Begin(_) | Self::Resume { .. } => return,
             Self::Act { setup, action: Action::Recall, .. } => (setup, true, true),
             Self::Act { setup, action: Action::Remember(_), .. } => (setup, true, false),
             Self::Act { setup, .. }
@@ -226,8 +266,43 @@ impl Work {
         if let Self::Act { action: Action::Summarize { dropped, .. }, .. } = *self {
             return Some(EventKind::Compacted { dropped, summary: None, usage: None });
         }
-        matches!(self, Self::Act { action: Action::Ask { can_shorten: true, .. }, .. })
-            .then_some(EventKind::Overflowed { message: reason })
+        matches!(
+            self,
+            Self::Act {
+                action: Action::Ask { can_shorten: true, .. }
+                    | Action::PlanTurn { can_shorten: true, .. },
+                ..
+            }
+        )
+        .then_some(EventKind::Overflowed { message: reason })
+    }
+}
+
+/// What some work gave in a process that has none of the run.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Performed {
+    /// What to record.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The events of the agents that a skill ran, which come before that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nested: Vec<Event>,
+}
+
+impl From<EventKind> for Performed {
+    fn from(kind: EventKind) -> Self {
+        Self { kind, nested: Vec::new() }
+    }
+}
+
+impl Performed {
+    /// Drops what the run can go on without: a kept result, and nested events but for their tokens.
+    pub fn shed(&mut self) {
+        let spent = self.nested.drain(..).filter_map(|event| event.kind.own_usage());
+        if let EventKind::CallEnded { usage, kept, .. } = &mut self.kind {
+            spent.for_each(|spent| *usage.get_or_insert_default() += spent);
+            *kept = None;
+        }
     }
 }
 

@@ -53,7 +53,7 @@ impl Selector {
         max_skills: usize,
         earlier: Option<&[String]>,
         request: String,
-    ) -> Result<Arc<[Arc<Spec>]>, String> {
+    ) -> Result<Vec<Arc<Spec>>, String> {
         if let Some(taken) = [SEARCH, CALL].into_iter().find(|name| registry.get(name).is_some()) {
             return Err(format!(
                 "the registry has more than {max_skills} skills, so the agent needs the name \
@@ -71,7 +71,7 @@ impl Selector {
         let description = "Call a skill that search_skills found.";
         let call = Spec::new(CALL, description, indirect()?.schema().clone());
         chosen.extend([self.search_skill(registry.clone())?.spec().clone(), Arc::new(call)]);
-        Ok(chosen.into())
+        Ok(chosen)
     }
 
     pub(crate) fn search_skill(&self, registry: Registry) -> Result<Skill, String> {

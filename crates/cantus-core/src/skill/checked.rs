@@ -144,11 +144,24 @@ impl<'a> Checked<'a> {
     /// then stops; a sync one runs on, on a thread that holds up nothing.
     ///
     /// # Errors
-    /// If the skill returns an error, panics or times out.
+    /// If the skill returns an error, panics or times out, or [defers](Output::deferred) its
+    /// result, which only an agent can wait for.
     ///
     /// # Panics
     /// If there is a timeout, and no tokio runtime with its timer on.
     pub fn run(
+        self,
+        context: Context,
+        default_timeout: Option<Duration>,
+    ) -> impl Future<Output = Result<Output, CallError>> + Send + use<> {
+        self.run_or_defer(context, default_timeout).map(|result| {
+            let mut output = result?;
+            let refusal = "the skill deferred its result, which only an agent's run can wait for";
+            output.take_deferred().map_or(Ok(output), |_| Err(CallError::Failed(refusal.into())))
+        })
+    }
+
+    pub(crate) fn run_or_defer(
         self,
         context: Context,
         default_timeout: Option<Duration>,

@@ -10,6 +10,13 @@ pub struct Context {
     values: Arc<Vec<Arc<dyn Any + Send + Sync>>>,
     call_id: String,
     cancel: Cancel,
+    /// The run that made the call.
+    host: Option<Arc<dyn ReportProgress>>,
+}
+
+/// All that a skill's own module knows of the run that calls it.
+pub(crate) trait ReportProgress: Any + Send + Sync {
+    fn report_progress(&self, call: &str, message: String);
 }
 
 impl Context {
@@ -56,6 +63,28 @@ impl Context {
         self.cancel.0.cancelled().await;
     }
 
+    /// Tells whoever watches the run how far this call has come, as a
+    /// [`Delta::Progress`](crate::model::Delta::Progress). The model is not told, and nothing is
+    /// stored. Outside an agent's call, it does nothing.
+    pub fn report_progress(&self, message: impl Into<String>) {
+        if let Some(host) = self.host.as_ref().filter(|_| !self.is_cancelled()) {
+            host.report_progress(&self.call_id, message.into());
+        }
+    }
+
+    pub(crate) fn host(&self) -> Option<&Arc<dyn ReportProgress>> {
+        self.host.as_ref()
+    }
+
+    pub(crate) fn with_host(self, host: Option<Arc<dyn ReportProgress>>) -> Self {
+        Self { host, ..self }
+    }
+
+    /// This context, with the values of `top` over its own.
+    pub(crate) fn under(&self, top: &Self) -> Self {
+        Self { values: top.over(self).values, ..self.clone() }
+    }
+
     /// This context, with the values of `base` beneath its own.
     pub(crate) fn over(&self, base: &Self) -> Self {
         let values = Arc::new(base.values.iter().chain(&*self.values).cloned().collect());
@@ -65,7 +94,12 @@ impl Context {
     /// The same values for one call, which can be cancelled without cancelling its run.
     pub(crate) fn for_call(&self, call_id: &str) -> Self {
         let cancel = Cancel(self.cancel.0.child_token());
-        Self { values: self.values.clone(), call_id: call_id.to_owned(), cancel }
+        Self {
+            values: self.values.clone(),
+            call_id: call_id.to_owned(),
+            cancel,
+            host: self.host.clone(),
+        }
     }
 
     /// Cancels this context when the guard is dropped, unless it was disarmed.

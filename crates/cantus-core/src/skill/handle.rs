@@ -56,6 +56,8 @@ pub(super) struct Inner {
     pub(super) strict: bool,
     pub(super) debug: bool,
     idempotent: bool,
+    sequential: bool,
+    polling: bool,
     scoped: bool,
     extension: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -109,6 +111,8 @@ impl Skill {
             strict: false,
             debug: false,
             idempotent: false,
+            sequential: false,
+            polling: false,
             scoped: false,
             extension: None,
         }))
@@ -166,6 +170,27 @@ impl Skill {
     /// Whether the skill was declared [`idempotent`](Self::idempotent).
     pub fn is_idempotent(&self) -> bool {
         self.0.idempotent
+    }
+
+    /// Makes a call wait for the calls before it in its turn, and the later ones wait for it.
+    #[must_use]
+    pub fn sequential(self) -> Self {
+        self.edit(|skill| skill.sequential = true)
+    }
+
+    /// Declares that the same call may rightly get the same result many times, so that a turn with
+    /// one never counts as [repeating](crate::AgentBuilder::max_repeats).
+    #[must_use]
+    pub fn polling(self) -> Self {
+        self.edit(|skill| skill.polling = true)
+    }
+
+    pub(crate) fn is_sequential(&self) -> bool {
+        self.0.sequential
+    }
+
+    pub(crate) fn is_polling(&self) -> bool {
+        self.0.polling
     }
 
     /// Makes an agent wait for approval before each call.

@@ -7,6 +7,7 @@ mod context;
 mod debug;
 mod definition;
 mod error;
+mod external;
 mod function;
 mod handle;
 mod images;
@@ -20,6 +21,7 @@ mod source;
 pub mod support;
 mod threads;
 
+pub(crate) use self::context::ReportProgress;
 pub use self::{
     builder::SkillBuilder,
     checked::Checked,

@@ -1,6 +1,6 @@
 use std::any::Any;
 
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, ser::Error};
 use serde_json::Value;
 
 use super::images;
@@ -14,15 +14,29 @@ pub struct Output(Content);
 enum Content {
     Value(Value),
     Parts(Vec<Part>),
+    Deferred(Value),
 }
 
 impl Output {
+    /// No result yet. The run pauses with this call [pending](crate::Run::pending), and is resumed
+    /// [with its result](crate::RunBuilder::with_result). `details`, such as a job's id, are for
+    /// whoever gives that.
+    pub fn deferred(details: impl Into<Value>) -> Self {
+        Self(Content::Deferred(details.into()))
+    }
+
+    /// The details, if the result is deferred.
+    pub(crate) fn take_deferred(&mut self) -> Option<Value> {
+        let Content::Deferred(details) = &mut self.0 else { return None };
+        Some(details.take())
+    }
+
     /// The parts of the call's result. A JSON string is text, and each [`Image`] within JSON is a
     /// part of its own.
     pub fn into_parts(self) -> Vec<Part> {
         match self.0 {
             Content::Value(Value::String(text)) => vec![Part::Text(text)],
-            Content::Value(value) => images::split(value),
+            Content::Value(value) | Content::Deferred(value) => images::split(value),
             Content::Parts(parts) => {
                 let split = |part| {
                     if let Part::Json(value) = part { images::split(value) } else { vec![part] }
@@ -35,12 +49,12 @@ impl Output {
     /// The result as JSON. Anything but a lone text or JSON part gives the list of its parts.
     pub fn into_value(self) -> Value {
         match self.0 {
-            Content::Value(value) => value,
+            Content::Value(value) | Content::Deferred(value) => value,
             Content::Parts(parts) => serde_json::json!(parts),
         }
     }
 
-    pub(super) fn serialized(value: &impl Serialize) -> Result<Self, String> {
+    pub(crate) fn serialized(value: &impl Serialize) -> Result<Self, String> {
         let value = serde_json::to_value(value);
         value.map(Self::from).map_err(|error| format!("the result is not valid as JSON: {error}"))
     }
@@ -60,6 +74,9 @@ impl Serialize for Output {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
             Content::Value(value) => value.serialize(serializer),
+            Content::Deferred(_) => {
+                Err(S::Error::custom("a deferred output must be the whole result"))
+            }
             Content::Parts(parts) => parts.serialize(serializer),
         }
     }

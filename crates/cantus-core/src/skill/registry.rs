@@ -61,6 +61,33 @@ impl Registry {
         Ok(())
     }
 
+    /// Adds each of `skills`.
+    ///
+    /// # Errors
+    /// As for [`register`](Self::register). The skills before the one at fault stay.
+    pub fn register_all(
+        &self,
+        skills: impl IntoIterator<Item = Skill>,
+    ) -> Result<(), RegistryError> {
+        skills.into_iter().try_for_each(|skill| self.register(skill))
+    }
+
+    /// A registry of those of the skills that have one of these `names`.
+    pub(crate) fn only(&self, names: &[String]) -> Self {
+        let entries = self.read();
+        let named = names.iter().filter_map(|name| entries.skills.get_key_value(name));
+        let skills = named.map(|(name, skill)| (name.clone(), skill.clone())).collect();
+        let entries = Entries { skills, refused: entries.refused.clone() };
+        Self { entries: Arc::new(RwLock::new(entries)), strict: self.strict }
+    }
+
+    /// A registry of `skill` alone.
+    pub(crate) fn of(skill: Skill) -> Self {
+        let registry = Self::new();
+        registry.write().skills.insert(skill.name().to_owned(), skill);
+        registry
+    }
+
     /// The skill of that name.
     pub fn get(&self, name: &str) -> Option<Skill> {
         self.read().skills.get(name).cloned()

@@ -1,13 +1,12 @@
 use std::{
-    collections::HashSet,
     fmt,
     pin::Pin,
     task::{Context, Poll},
 };
 
 use cantus_core::{
-    CheckedCall, Decision, Run,
-    driver::{FormatVersion, Scheduler},
+    CheckedCall, Decision, Message, Output, Run,
+    driver::{FormatVersion, Resolution, Scheduler, json_size, new_run_id},
     event::{Event, EventKind, Outcome},
 };
 use futures_util::{
@@ -20,10 +19,14 @@ use super::{
     history::{Entry, Reader, Span, describe, export, workflow},
 };
 use crate::{
-    TemporalError,
-    wire::{DecisionSignal, Start},
+    TemporalError, TemporalErrorKind,
+    wire::{DecisionSignal, Start, SteeringSignal},
     workflow::AgentWorkflow,
 };
+
+/// With an activity's largest result, this stays under the 2 MB that the server lets come in
+/// during one workflow task.
+const MAX_STEERING: usize = 150_000;
 
 /// A run on Temporal. Any number of processes may hold one, and dropping it changes nothing.
 #[derive(Clone, Debug)]
@@ -59,7 +62,10 @@ impl RunHandle {
                 Entry::Start(_) | Entry::DecisionSignal(_) | Entry::Continued(_) | Entry::Other => {
                 }
             }
-            match events.last().and_then(ending) {
+            // Steering does not end a pause.
+            let last =
+                events.iter().rfind(|event| !matches!(event.kind, EventKind::Steered { .. }));
+            match last.and_then(ending) {
                 Some(Outcome::Paused) if !reader.is_at_rest().await? => {}
                 Some(_) => break,
                 None => {}
@@ -107,20 +113,21 @@ impl RunHandle {
         Ok(prost::Message::encode_to_vec(&export(&self.client, &self.id).await?))
     }
 
-    /// The calls that wait for a [decision](Self::decide), and have none on its way.
+    /// The calls that wait for a [decision](Self::decide) or a [result](Self::give_result), and
+    /// have none on its way.
     ///
     /// # Errors
     /// If the run's history cannot be read.
     pub async fn pending(&self) -> Result<Vec<CheckedCall>, TemporalError> {
         // An approval may take longer than Temporal keeps the run's earlier executions.
         let mut reader = Reader::open(&self.client, &self.id, Span::Newest).await?;
-        let (mut scheduler, mut decided) = (None, HashSet::new());
+        let (mut scheduler, mut decided) = (None, Vec::new());
         while let Some(entry) = reader.next().await? {
             match entry {
                 Entry::Start(start) => {
-                    if let Start::Continued { state, decisions } = *start {
+                    if let Start::Continued { state, decisions, .. } = *start {
                         scheduler = Some(Scheduler::from(*state));
-                        decided.extend(decisions.into_iter().map(|signal| signal.call));
+                        decided.extend(decisions);
                     }
                 }
                 Entry::Events(events) => {
@@ -132,13 +139,21 @@ impl RunHandle {
                     };
                     folded.map_err(TemporalError::incompatible)?;
                 }
-                Entry::DecisionSignal(signal) => _ = decided.insert(signal.call),
+                Entry::DecisionSignal(signal) => decided.push(signal),
                 Entry::Closed(_) => scheduler = None,
                 Entry::Sleep | Entry::Continued(_) | Entry::Other => {}
             }
         }
         let pending = scheduler.iter().flat_map(Scheduler::pending);
-        Ok(pending.filter(|call| !decided.contains(&call.id)).collect())
+        // A call that was approved may then wait for its result.
+        let is_resolved = |call: &CheckedCall| {
+            let is_for_it = |signal: &&DecisionSignal| signal.call == call.id;
+            let fits = |signal: &DecisionSignal| {
+                signal.resolution.find(&call.id, std::slice::from_ref(call)).is_ok()
+            };
+            decided.iter().filter(is_for_it).any(fits)
+        };
+        Ok(pending.filter(|call| !is_resolved(call)).collect())
     }
 
     /// Decides on a [pending](Self::pending) call, and returns once Temporal has stored the
@@ -151,21 +166,73 @@ impl RunHandle {
         call: impl Into<String>,
         decision: Decision,
     ) -> Result<(), TemporalError> {
-        let signal = DecisionSignal { version: FormatVersion::FIRST, call: call.into(), decision };
-        check_payload("the decision", &signal)?;
-        let waiting: Vec<_> = self.pending().await?.into_iter().map(|call| call.id).collect();
-        if !waiting.contains(&signal.call) {
-            let DecisionSignal { call, .. } = signal;
-            return Err(TemporalError::invalid(format!(
-                "the call `{call}` does not wait for a decision; these do: {waiting:?}"
-            )));
-        }
+        self.resolve(call.into(), Resolution::Decision(decision)).await
+    }
+
+    /// Gives its result to a [pending](Self::pending) call that
+    /// [needs one](CheckedCall::needs_result), and returns once Temporal has stored it.
+    ///
+    /// # Errors
+    /// If the call waits for no result, or the server cannot be reached.
+    pub async fn give_result(
+        &self,
+        call: impl Into<String>,
+        output: impl Into<Output>,
+    ) -> Result<(), TemporalError> {
+        self.resolve(call.into(), output.into().into()).await
+    }
+
+    async fn resolve(&self, call: String, resolution: Resolution) -> Result<(), TemporalError> {
+        let is_result = matches!(resolution, Resolution::Result(_));
+        let signal =
+            DecisionSignal { version: FormatVersion::second_if(is_result), call, resolution };
+        check_payload(if is_result { "the result" } else { "the decision" }, &signal)?;
+        signal
+            .resolution
+            .find(&signal.call, &self.pending().await?)
+            .map_err(TemporalError::invalid)?;
         let signal = serde_json::to_value(signal).map_err(TemporalError::invalid)?;
         let workflow = workflow(&self.client, &self.id, None);
         let sent = workflow.signal(AgentWorkflow::decide, signal, Default::default()).await;
         sent.map_err(|error| {
             TemporalError::of_sdk(&format!("decide for the run `{}`", self.id), error)
         })
+    }
+
+    /// Sends a user's message into the run, paused or not, for the model's next turn. It returns
+    /// once a worker has recorded the message.
+    ///
+    /// # Errors
+    /// [`TooLate`](TemporalErrorKind::TooLate) if the run has its answer or has ended. Also if the
+    /// message is over 150 kB, or the server cannot be reached.
+    pub async fn steer(&self, message: impl Into<Message>) -> Result<(), TemporalError> {
+        let sent = new_run_id().to_string();
+        let (version, message) = (FormatVersion::second_if(true), message.into());
+        let signal = SteeringSignal { version, receipt: sent.clone(), message };
+        let bytes = json_size(&signal);
+        if bytes > MAX_STEERING {
+            return Err(TemporalError::invalid(format!(
+                "the message takes {bytes} bytes, and steering may take {MAX_STEERING}"
+            )));
+        }
+        let mut reader = Reader::open(&self.client, &self.id, Span::Live).await?;
+        let signal = serde_json::to_value(signal).map_err(TemporalError::invalid)?;
+        let workflow = workflow(&self.client, &self.id, None);
+        let signalled = workflow.signal(AgentWorkflow::steer, signal, Default::default()).await;
+        // The server knows no open workflow of this id once the run has ended.
+        let refusal = signalled
+            .map_err(|error| TemporalError::of_sdk(&format!("steer the run `{}`", self.id), error));
+        refusal.or_else(|error| {
+            if error.kind() == TemporalErrorKind::NotFound { Ok(()) } else { Err(error) }
+        })?;
+        let is_receipt = |event: &Event| matches!(&event.kind, EventKind::Steered { receipt: Some(receipt), .. } if *receipt == sent);
+        while let Some(entry) = reader.next().await? {
+            if matches!(&entry, Entry::Events(events) if events.iter().any(is_receipt)) {
+                return Ok(());
+            }
+        }
+        let message = format!("the message came too late for the run `{}`", self.id);
+        Err(TemporalError::new(TemporalErrorKind::TooLate, message))
     }
 
     /// Asks the run to end with [`Outcome::Cancelled`], even if it is paused. Its calls are

@@ -65,6 +65,25 @@ impl RunBuilder {
         self
     }
 
+    /// Asks the model that the worker's agent has under this
+    /// [name](cantus_core::AgentBuilder::named_model).
+    pub fn named_model(mut self, name: impl Into<String>) -> Self {
+        self.new_run.input.choices.model = Some(name.into());
+        self
+    }
+
+    /// Lets the run see and call only the skills and handoffs with these names.
+    pub fn skills(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.new_run.input.choices.skills = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Adds to the system prompt, for this run.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.new_run.input.choices.instructions = Some(instructions.into());
+        self
+    }
+
     /// Overrides the agent's limit on the model's turns.
     pub fn max_iterations(mut self, turns: u32) -> Self {
         self.new_run.overrides.iterations = Some(turns);

@@ -32,15 +32,22 @@ impl<'a> Driver<'a> {
         start: Start,
     ) -> WorkflowResult<Self> {
         let scheduler = match start {
-            Start::Continued { state, decisions } => {
-                commands.queue_decisions(decisions);
+            Start::Continued { state, decisions, steering } => {
+                commands.queue_signals(decisions, steering);
                 Scheduler::from(*state)
             }
             Start::New(new_run) => {
                 let (run, scope) = (commands.run_id(), new_run.input.scope.clone());
                 let (path, work) = (Path::new(), Work::Begin(*new_run));
-                let input = ActivityInput { version, run: run.clone(), scope, path, work };
-                match commands.prepare(input, Place::Here).await.map(|done| done.kind) {
+                let input = ActivityInput {
+                    version,
+                    run: run.clone(),
+                    scope,
+                    path,
+                    work,
+                    tokens_left: None,
+                };
+                match commands.prepare(input, Place::Here).await.map(|done| done.performed.kind) {
                     Some(EventKind::Stopping { outcome: Outcome::Failed(error), .. }) => {
                         return Err(fail(error));
                     }
@@ -56,6 +63,7 @@ impl<'a> Driver<'a> {
 
     pub(super) async fn finish(mut self) -> WorkflowResult<Output> {
         loop {
+            self.steer();
             self.is_draining =
                 self.commands.should_continue_as_new() && self.state_size() <= MAX_PAYLOAD;
             self.advance().await?;
@@ -132,7 +140,7 @@ impl<'a> Driver<'a> {
     /// activity.
     async fn perform(&mut self, task: Task) -> WorkflowResult<()> {
         let input = self.input(task);
-        if let Work::Resume(_) = input.work {
+        if let Work::Resume { .. } = input.work {
             return self.resume(input).await;
         }
         if input.work.is_quick()
@@ -155,13 +163,15 @@ impl<'a> Driver<'a> {
                 return Ok(());
             }
         };
-        self.accept(Done { run: input.run, kind })
+        self.accept(Done { run: input.run, performed: kind.into() })
     }
 
     async fn resume(&mut self, input: ActivityInput) -> WorkflowResult<()> {
         let run = input.run.clone();
         let done = self.commands.prepare(input, self.place()).await;
-        if let Some(done) = done.filter(|done| matches!(done.kind, EventKind::Resumed { .. })) {
+        if let Some(done) =
+            done.filter(|done| matches!(done.performed.kind, EventKind::Resumed { .. }))
+        {
             return self.accept(done);
         }
         // If the worker cannot tell its model, the run's next activity will say why.
@@ -181,7 +191,7 @@ impl<'a> Driver<'a> {
     async fn await_decisions(&mut self) -> WorkflowResult<()> {
         for signal in self.commands.decisions().await {
             // Of two decisions on one call, the first holds.
-            let Ok(decided) = self.scheduler.decide(vec![(signal.call, signal.decision)]) else {
+            let Ok(decided) = self.scheduler.resolve(vec![(signal.call, signal.resolution)]) else {
                 continue;
             };
             self.end_pause().await?;
@@ -192,6 +202,14 @@ impl<'a> Driver<'a> {
             self.stop(Outcome::Cancelled)?;
         }
         Ok(())
+    }
+
+    /// A message that comes too late leaves no event, which is how its sender learns of it.
+    fn steer(&mut self) {
+        for signal in self.commands.take_steering() {
+            self.scheduler.steer(signal.message, Some(signal.receipt), self.commands.now());
+        }
+        self.queue_events();
     }
 
     async fn close(mut self) -> WorkflowResult<Output> {
@@ -215,8 +233,9 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn accept(&mut self, Done { run, kind }: Done) -> WorkflowResult<()> {
-        self.scheduler.accept(&run, kind, self.commands.now()).map_err(fail)?;
+    fn accept(&mut self, Done { run, performed }: Done) -> WorkflowResult<()> {
+        performed.nested.into_iter().for_each(|event| self.scheduler.adopt(event));
+        self.scheduler.accept(&run, performed.kind, self.commands.now()).map_err(fail)?;
         self.queue_events();
         Ok(())
     }
@@ -238,14 +257,14 @@ impl<'a> Driver<'a> {
         self.commands.place(self.scheduler.pending_count())
     }
 
-    fn input(&self, Task { run, path, mut work }: Task) -> ActivityInput {
+    fn input(&self, Task { run, path, mut work, tokens_left }: Task) -> ActivityInput {
         work.trim();
         let scope = Some(self.scheduler.scope().to_owned());
-        ActivityInput { version: self.scheduler.version(), run, scope, path, work }
+        ActivityInput { version: self.scheduler.version(), run, scope, path, work, tokens_left }
     }
 
     fn state_size(&self) -> usize {
-        self.commands.size_with_decisions(&Snapshot::from(&self.scheduler))
+        self.commands.size_with_signals(&Snapshot::from(&self.scheduler))
     }
 }
 

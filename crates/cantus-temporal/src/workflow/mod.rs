@@ -14,13 +14,14 @@ use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{SyncWorkflowContext, WorkflowContext, WorkflowResult};
 
 use self::{commands::Commands, driver::Driver};
-use crate::wire::{DecisionSignal, Input};
+use crate::wire::{DecisionSignal, Input, SteeringSignal};
 
 #[workflow]
 #[derive(Default)]
 pub(crate) struct AgentWorkflow {
     /// Decisions wait here until the run pauses.
     decisions: Vec<DecisionSignal>,
+    steering: Vec<SteeringSignal>,
 }
 
 /// The workflow's result, for Temporal's own tools. A client reads the events instead.
@@ -48,5 +49,10 @@ impl AgentWorkflow {
     #[signal(name = "cantus.decide")]
     pub(crate) fn decide(&mut self, _ctx: &mut SyncWorkflowContext<Self>, signal: Value) {
         self.decisions.extend(serde_json::from_value::<DecisionSignal>(signal));
+    }
+
+    #[signal(name = "cantus.steer")]
+    pub(crate) fn steer(&mut self, _ctx: &mut SyncWorkflowContext<Self>, signal: Value) {
+        self.steering.extend(serde_json::from_value::<SteeringSignal>(signal));
     }
 }

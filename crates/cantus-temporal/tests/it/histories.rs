@@ -101,11 +101,11 @@ async fn another_history_does_not() -> Result<()> {
     if let Some(Attributes::WorkflowExecutionStartedEventAttributes(started)) =
         &mut newer.events[0].attributes
     {
-        started.input.as_mut().unwrap().payloads[0].data = br#"{"version":2}"#.into();
+        started.input.as_mut().unwrap().payloads[0].data = br#"{"version":3}"#.into();
     }
     let cases = [
         (other_commands.encode_to_vec(), "nondeterministic"),
-        (newer.encode_to_vec(), "the format version is 2"),
+        (newer.encode_to_vec(), "the format version is 3"),
         (V1[..100].to_vec(), "failed to decode"),
         (Vec::new(), "empty"),
     ];

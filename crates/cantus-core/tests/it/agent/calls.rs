@@ -89,10 +89,8 @@ async fn a_long_result_is_cut_between_characters_and_keeps_its_image() {
         builder(&model, [long.unwrap()]).max_result_bytes(10).build().run("go").await.unwrap();
 
     let result = &results(&run)[0];
-    assert!(
-        result.text().starts_with("科幻小\n[The result was cut")
-            && result.text().contains("1200 bytes")
-    );
+    let notice = "[The middle of the result was cut here. The whole has 1200 bytes.]";
+    assert_eq!(result.text(), format!("科\n{notice}\n小說"));
     assert_eq!(result.parts[1], image);
 }
 

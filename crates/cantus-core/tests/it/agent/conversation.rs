@@ -58,8 +58,8 @@ fn the_first_stored_form_opens_and_a_newer_one_is_refused() {
     let conversation: Conversation = serde_json::from_str(first).unwrap();
     assert_eq!(json!(conversation), serde_json::from_str::<Value>(first).unwrap());
     let error =
-        serde_json::from_value::<Conversation>(json!({"version": 2, "messages": []})).unwrap_err();
-    assert!(error.to_string().contains("version is 2"));
+        serde_json::from_value::<Conversation>(json!({"version": 3, "messages": []})).unwrap_err();
+    assert!(error.to_string().contains("version is 3"));
 }
 
 #[test]

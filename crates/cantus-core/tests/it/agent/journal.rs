@@ -124,7 +124,7 @@ fn damage_and_newer_versions_are_errors_with_their_line() {
     };
     let last = FIRST_VERSION.lines().last().unwrap();
     for (text, kind, line) in [
-        (with_line(1, r#"{"format":"cantus-journal","version":2}"#), NewerVersion, Some(1)),
+        (with_line(1, r#"{"format":"cantus-journal","version":3}"#), NewerVersion, Some(1)),
         (with_line(1, "title,author"), Damaged, Some(1)),
         (with_line(4, &last[..20]), Damaged, Some(4)),
         (with_line(4, "junk"), Damaged, Some(4)),

@@ -119,5 +119,5 @@ async fn results_are_cut_to_the_context_of_the_model_that_resumes() {
     let run = agent(&model, [essay()]).run("go").max_iterations(0).await.unwrap();
     let smaller = builder(&model, [essay()]).max_context_tokens(2_000).build();
     let run = smaller.resume(run).max_iterations(5).await.unwrap();
-    assert_eq!(texts(&run)[0].find('\n'), Some(2_000));
+    assert_eq!(texts(&run)[0].find('\n'), Some(2_000 / 2));
 }

@@ -65,7 +65,7 @@ async fn stalled_streams_keep_no_thread_permits() {
         _ => say("done"),
     });
     let (agent, mut stalled) = (agent(&model, [sleepy]), Vec::new());
-    for _ in 0..64 {
+    for _ in 0..100 {
         let mut stream = agent.run("go").events();
         read_until(&mut stream, is_call_started).await;
         stalled.push(stream);

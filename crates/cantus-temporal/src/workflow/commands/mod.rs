@@ -13,8 +13,7 @@ use std::{
 
 use cantus_core::{
     Call,
-    driver::{Loss, Rule, Scheduler, Snapshot, json_size},
-    event::EventKind,
+    driver::{FormatVersion, Loss, Performed, Rule, Scheduler, Snapshot, json_size},
 };
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use temporalio_common::RetryPolicy;
@@ -27,7 +26,7 @@ use self::publishing::Outbox;
 use super::AgentWorkflow;
 use crate::{
     activities::Activities,
-    wire::{ActivityInput, ActivityPolicy, DecisionSignal, Input, Start},
+    wire::{ActivityInput, ActivityPolicy, DecisionSignal, Input, Start, SteeringSignal},
 };
 
 /// The commands of one workflow task may take 4 MB. A local activity's result is measured only
@@ -67,13 +66,13 @@ struct Job<'a> {
     run: Arc<str>,
     call: Option<Call>,
     written: usize,
-    result: Pending<'a, Result<EventKind, ActivityExecutionError>>,
+    result: Pending<'a, Result<Performed, ActivityExecutionError>>,
 }
 
 /// What an activity has to record, with the run that it worked for.
 pub(super) struct Done {
     pub(super) run: Arc<str>,
-    pub(super) kind: EventKind,
+    pub(super) performed: Performed,
 }
 
 /// Where quick work is done.
@@ -168,9 +167,9 @@ impl<'a> Commands<'a> {
                 self.ctx.execute_activity(Activities::prepare, task, self.quick_options()).await
             }
         };
-        let kind = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
-        self.written += json_size(&kind);
-        kind.map(|kind| Done { run, kind })
+        let performed = done.unwrap_or_else(|error| Some(failure(call.as_ref(), &error)));
+        self.written += json_size(&performed);
+        performed.map(|performed| Done { run, performed })
     }
 
     /// Starts `task`, which takes `bytes`, as an activity.
@@ -233,11 +232,12 @@ impl<'a> Commands<'a> {
         }
     }
 
-    /// Waits for a job, a batch being shown, the alarm or a cancellation. Gives what a job has to
-    /// record.
+    /// Waits for a job, a batch being shown, the alarm, steering or a cancellation. Gives what a
+    /// job has to record.
     pub(super) async fn wait(&mut self) -> Option<Done> {
         let ctx = self.ctx;
         let mut cancelled = pin!(ctx.cancelled());
+        let mut steered = pin!(ctx.wait_condition(|workflow| !workflow.steering.is_empty()));
         poll_fn(|cx| match self.poll_jobs(cx) {
             Some(done) => Poll::Ready(Some(done)),
             None if self.poll_shown(cx).is_ready() => Poll::Ready(None),
@@ -248,6 +248,7 @@ impl<'a> Commands<'a> {
             {
                 Poll::Ready(None)
             }
+            None if steered.poll_unpin(cx).is_ready() => Poll::Ready(None),
             None => cancelled.poll_unpin(cx).map(|_| None),
         })
         .await
@@ -264,22 +265,37 @@ impl<'a> Commands<'a> {
             Some((at, done))
         })?;
         let job = self.jobs.remove(at);
-        let kind = done.unwrap_or_else(|error| failure(job.call.as_ref(), &error));
+        let performed = done.unwrap_or_else(|error| failure(job.call.as_ref(), &error));
         // The server ran the activity, so it has all that was written before.
         self.sent = self.sent.max(job.written);
-        let bytes = json_size(&kind);
+        let bytes = json_size(&performed);
         (self.written, self.sent) = (self.written + bytes, self.sent + bytes);
-        Some(Done { run: job.run, kind })
+        Some(Done { run: job.run, performed })
     }
 
-    /// Waits for decisions. Gives none if the run is cancelled.
+    /// Waits for decisions. Gives none if the run is steered or cancelled.
     pub(super) async fn decisions(&self) -> Vec<DecisionSignal> {
-        let _cancelled = self.ctx.wait_condition(|workflow| !workflow.decisions.is_empty()).await;
+        let has_signals = |workflow: &AgentWorkflow| {
+            !workflow.decisions.is_empty() || !workflow.steering.is_empty()
+        };
+        let _cancelled = self.ctx.wait_condition(has_signals).await;
         self.take_decisions()
     }
 
-    pub(super) fn queue_decisions(&self, earlier: Vec<DecisionSignal>) {
-        self.ctx.state_mut(|workflow| drop(workflow.decisions.splice(..0, earlier)));
+    /// Puts the signals that the last execution left before those that have come since.
+    pub(super) fn queue_signals(
+        &self,
+        decisions: Vec<DecisionSignal>,
+        steering: Vec<SteeringSignal>,
+    ) {
+        self.ctx.state_mut(|workflow| {
+            workflow.decisions.splice(..0, decisions);
+            workflow.steering.splice(..0, steering);
+        });
+    }
+
+    pub(super) fn take_steering(&self) -> Vec<SteeringSignal> {
+        self.ctx.state_mut(|workflow| mem::take(&mut workflow.steering))
     }
 
     fn take_decisions(&self) -> Vec<DecisionSignal> {
@@ -287,16 +303,22 @@ impl<'a> Commands<'a> {
     }
 
     /// The bytes that `state` would take as the next execution's input.
-    pub(super) fn size_with_decisions(&self, state: &Snapshot) -> usize {
-        json_size(state) + self.ctx.state(|workflow| json_size(&workflow.decisions))
+    pub(super) fn size_with_signals(&self, state: &Snapshot) -> usize {
+        let signals = |workflow: &AgentWorkflow| {
+            json_size(&workflow.decisions) + workflow.steering.iter().map(json_size).sum::<usize>()
+        };
+        json_size(state) + self.ctx.state(signals)
     }
 
     pub(super) fn continue_as_new<T>(self, scheduler: &Scheduler) -> WorkflowResult<T> {
-        let start = Start::Continued {
-            state: Box::new(scheduler.into()),
-            decisions: self.take_decisions(),
-        };
-        let input = Input { version: scheduler.version(), policy: self.policy, start };
+        let (decisions, steering) = (self.take_decisions(), self.take_steering());
+        let versions = decisions
+            .iter()
+            .map(|signal| signal.version)
+            .chain(steering.iter().map(|signal| signal.version));
+        let version = versions.fold(scheduler.version(), FormatVersion::max);
+        let start = Start::Continued { state: Box::new(scheduler.into()), decisions, steering };
+        let input = Input { version, policy: self.policy, start };
         match self.ctx.continue_as_new(input, ContinueAsNewOptions::default())? {}
     }
 }
@@ -315,8 +337,9 @@ fn local_options() -> LocalActivityOptions {
 }
 
 /// What to record when an activity has used up its attempts.
-fn failure(call: Option<&Call>, error: &ActivityExecutionError) -> EventKind {
+fn failure(call: Option<&Call>, error: &ActivityExecutionError) -> Performed {
     let cause = error.failure().map(|failure| failure.cause.as_deref().unwrap_or(failure));
     Loss::Failed(cause.map_or_else(|| error.to_string(), |cause| cause.message.clone()))
         .into_event(call)
+        .into()
 }
