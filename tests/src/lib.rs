@@ -15,6 +15,7 @@ pages! {
     agents = "docs/agents.md",
     arguments = "docs/arguments.md",
     cookbook = "docs/cookbook.md",
+    guards = "docs/guards.md",
     inspect = "docs/inspect.md",
     journal = "docs/journal.md",
     local_model = "docs/local-model.md",
@@ -23,4 +24,6 @@ pages! {
     models = "docs/models.md",
     scale = "docs/scale.md",
     skills = "docs/skills.md",
+    streaming = "docs/streaming.md",
+    teams = "docs/teams.md",
 }

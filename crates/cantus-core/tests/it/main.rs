@@ -1,4 +1,5 @@
 //! Tests of the public API, a module a topic.
 
 mod agent;
+mod layers;
 mod skill;

@@ -1,6 +1,6 @@
 //! Committed histories, which every later release must take up.
 
-use std::{env, fs, path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cantus_core::{Decision, driver::Scheduler};
@@ -19,6 +19,9 @@ const V1_MID_RUN: &[u8] = include_bytes!("../histories/v1-mid-run.pb");
 /// Release 0.1 let its sub-agent spend past the caller's limit, and ran an approved call unbound.
 const V1_OVERSPENT: &[u8] = include_bytes!("../histories/v1-overspent.pb");
 
+/// It has guards, steering, a handoff, a deferred call, a kept result and a run within a skill.
+const V2: &[u8] = include_bytes!("../histories/v2.pb");
+
 /// It has calls side by side, a sub-agent with hooks, a time limit and an approval.
 const SCRIPT: &str = r#"double {"n":"2"} & triple
 clerk {"request":"pay {\"n\":1}"} & double {"n":3}"#;
@@ -28,6 +31,13 @@ async fn the_committed_history_replays() -> Result<()> {
     let events = replay_history(V1).await?;
     let run = Scheduler::after(&events)?.into_run(events);
     assert!(run.answer().unwrap().ends_with("[paid 1], 6"), "{run:?}");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn so_does_that_of_version_2() -> Result<()> {
+    let events = replay_history(V2).await?;
+    assert_eq!(Scheduler::after(&events)?.into_run(events).answer(), Some("my ***"));
     Ok(())
 }
 
@@ -52,7 +62,9 @@ async fn a_run_finishes_from_each_state_that_version_1_stored() -> Result<()> {
         let Attributes::WorkflowExecutionStartedEventAttributes(started) = event.attributes? else {
             return None;
         };
-        String::from_utf8(started.input?.payloads.remove(0).data).ok()
+        let input = String::from_utf8(started.input?.payloads.remove(0).data).ok()?;
+        // The run's ten minutes have long passed.
+        Some(input.replace(r#""time":600000000,"#, r#""time":null,"#))
     });
     let finished =
         inputs.enumerate().map(|(at, input)| finish(&site, format!("{}-{at}", site.queue), input));
@@ -117,7 +129,6 @@ async fn another_history_does_not() -> Result<()> {
     Ok(())
 }
 
-/// With `CANTUS_RECORD=v2.pb` this also writes the history. Add new ones, and keep the old.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Temporal"]
 async fn a_fresh_history_replays() -> Result<()> {
@@ -126,9 +137,5 @@ async fn a_fresh_history_replays() -> Result<()> {
     let handle = site.run(SCRIPT).start().await?;
     handle.decide(&handle.wait().await?.pending()[0].id, Decision::Allow).await?;
     assert!(site.replay(&handle.wait().await?).await?.len() > 1);
-    if let Ok(name) = env::var("CANTUS_RECORD") {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/histories");
-        fs::write(folder.join(name), handle.history().await?)?;
-    }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod connecting;
 mod control;
 mod failures;
 mod histories;
+mod open_loop;
 mod outages;
 mod parity;
 mod processes;

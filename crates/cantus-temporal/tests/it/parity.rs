@@ -63,10 +63,17 @@ fn judge(call: &CheckedCall) -> Decision {
 }
 
 /// Each agent's events. Calls run side by side, so those within one turn are sorted.
-fn story(run: &Run) -> BTreeMap<String, Vec<String>> {
+pub(crate) fn story(run: &Run) -> BTreeMap<String, Vec<String>> {
     let mut story = BTreeMap::<_, Vec<_>>::new();
     for Event { run: id, kind, .. } in run.stream() {
-        story.entry(id.replace(run.id(), "")).or_default().push(json!(kind).to_string());
+        // A run within a skill has a random id, and steering on Temporal a random receipt.
+        let is_random = |part: &&str| part.len() == 12;
+        let path = id.split('/').skip(1).filter(|part| !is_random(part)).collect();
+        let mut kind = json!(kind);
+        if let Some(steered) = kind.get_mut("steered") {
+            steered["receipt"] = json!(null);
+        }
+        story.entry(path).or_default().push(kind.to_string());
     }
     let is_of_call = |event: &String| event.starts_with("{\"call_");
     for events in story.values_mut() {

@@ -135,3 +135,36 @@ async fn skills_and_the_system_prompt_see_the_context() {
     assert_eq!(texts(&run), ["user-1 pool c1"]);
     assert_eq!(&*model.requests()[0].system, "Serve user-1.");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sequential_call_runs_alone_in_its_place() {
+    let edit = nap().with_name("edit").sequential();
+    let calls = [
+        call("nap", 3),
+        call("nap", 1),
+        call("edit", 2),
+        call("edit", 1),
+        call("nap", 2),
+        call("nap", 1),
+    ];
+    let model = ScriptedModel::new().then(Reply::new(calls)).say("done");
+    let run = agent(&model, [nap(), edit]).run("go").await.unwrap();
+    let starts =
+        run.stream().iter().filter(|event| matches!(event.kind, EventKind::CallStarted { .. }));
+    let seconds = starts.map(|event| (event.time - run.stream()[0].time) / 1_000_000);
+    assert_eq!(Vec::from_iter(seconds), [0, 0, 3, 5, 6, 6]);
+}
+
+#[tokio::test]
+async fn a_sequential_call_does_not_overtake_one_that_waits_for_approval() {
+    let ledger = Ledger::default();
+    let pay = ledger.pay().sequential().needs_approval_if(|arguments| arguments["n"] == 1);
+    let agent = agent(
+        &ScriptedModel::new().then(Reply::new([call("pay", 1), call("pay", 2)])).say("done"),
+        [pay],
+    );
+    let run = stored(agent.run("go").await.unwrap().stream());
+    let id = run.pending().remove(0).id;
+    agent.resume(run).decide(id, cantus_core::Decision::Allow).await.unwrap();
+    assert_eq!(ledger.paid(), [1, 2]);
+}

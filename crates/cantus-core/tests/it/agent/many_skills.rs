@@ -14,10 +14,6 @@ fn hundreds(ledger: &Ledger) -> Vec<Skill> {
     filler.chain(named).collect()
 }
 
-fn shown(request: &Request) -> Vec<&str> {
-    request.skills.iter().map(|spec| spec.name.as_str()).collect()
-}
-
 #[tokio::test]
 async fn only_the_skills_that_fit_are_shown_and_they_stay_for_the_conversation() {
     let model = ScriptedModel::new().otherwise(|_| say("done"));

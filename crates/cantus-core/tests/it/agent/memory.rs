@@ -7,10 +7,16 @@ use super::*;
 
 /// Gives all of a scope, and can be made to refuse writes.
 #[derive(Default)]
-struct Notebook {
+pub(super) struct Notebook {
     entries: Mutex<Vec<Entry>>,
     is_full: Mutex<bool>,
     score: f32,
+}
+
+impl Notebook {
+    pub(super) fn texts(&self) -> Vec<String> {
+        self.entries.lock().unwrap().iter().map(|entry| entry.text().to_owned()).collect()
+    }
 }
 
 impl Memory for Notebook {

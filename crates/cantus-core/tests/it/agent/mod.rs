@@ -3,10 +3,15 @@
 mod approval;
 mod calls;
 mod conversation;
+mod deferred;
+mod guards;
+mod handoffs;
 mod hooks;
 mod journal;
+mod long_results;
 mod many_skills;
 mod memory;
+mod nested;
 mod outcomes;
 mod process;
 mod replay;
@@ -15,9 +20,12 @@ mod shared_tokens;
 mod sizes;
 mod slow_readers;
 mod spans;
+mod steering;
 mod stream;
 mod sub_agent;
+mod turns;
 mod typed;
+mod versions;
 
 use std::{
     convert::Infallible,
@@ -96,6 +104,10 @@ fn call(name: &str, n: i64) -> Part {
 
 fn say(text: impl Into<String>) -> Reply {
     Reply::new([Part::Text(text.into())])
+}
+
+fn shown(request: &Request) -> Vec<&str> {
+    request.skills.iter().map(|spec| spec.name.as_str()).collect()
 }
 
 fn results_in(request: &Request) -> Vec<CallResult> {

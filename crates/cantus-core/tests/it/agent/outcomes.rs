@@ -156,3 +156,9 @@ async fn a_failed_run_keeps_its_events_and_can_be_resumed() {
     let run = agent.resume(error.run().unwrap().clone()).await.unwrap();
     assert_eq!((run.answer(), ledger.paid()), (Some("done"), vec![5]));
 }
+
+#[tokio::test]
+async fn a_skill_that_polls_is_exempt_from_repeating() {
+    let run = agent(&endless("double", |_| 1), [double().polling()]).run("go").await.unwrap();
+    assert_eq!(run.outcome(), &Outcome::OutOfIterations);
+}

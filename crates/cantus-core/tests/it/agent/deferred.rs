@@ -1,0 +1,80 @@
+//! Calls whose results come from outside the run.
+
+use cantus_core::{Decision, Image, Outcome, Output};
+
+use super::*;
+
+fn export() -> Skill {
+    Skill::builder("export").param("n").build(|n: u8| Output::deferred(json!({"job": n}))).unwrap()
+}
+
+#[tokio::test]
+async fn a_run_pauses_for_results_and_takes_them_one_at_a_time() {
+    let calls =
+        [("ask_user", r#"{"question":"幾位？"}"#), ("export", r#"{"n":"7"}"#), ("double", "{}")];
+    let model = ScriptedModel::new().calls(calls).say("done");
+    let agent = builder(&model, [Skill::ask_user(), export(), double()])
+        .max_result_bytes(20)
+        .check_result("ask_user", async |_, result, _| {
+            Decision::Change(result.text().trim().into())
+        })
+        .build();
+    let run = stored(agent.run("go").await.unwrap().stream());
+    let [asked, job] = &run.pending()[..] else { panic!("two calls wait") };
+    assert!(
+        asked.needs_result && asked.arguments["question"] == "幾位？" && asked.details.is_null()
+    );
+    assert_eq!((&job.arguments, &job.details), (&json!({"n": 7}), &json!({"job": 7})));
+
+    let run = agent.resume(run.clone()).with_result(&asked.id, " 四位 ").await.unwrap();
+    assert_eq!((run.outcome(), &run.pending()[..]), (&Outcome::Paused, std::slice::from_ref(job)));
+    let chart = Part::Image(Image::new("image/png", [1]));
+    let parts = vec![Part::Text("row ".repeat(99)), chart.clone()];
+    let run = agent.resume(stored(run.stream())).with_result(&job.id, parts).await.unwrap();
+
+    assert_eq!(
+        (run.answer(), &*texts(&run)[0], &results(&run)[1].parts[1]),
+        (Some("done"), "四位", &chart)
+    );
+    assert!(texts(&run)[1].contains("was cut"));
+    agent.replay(&run).live_skills().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_result_is_no_approval_and_an_approval_no_result() {
+    let model =
+        ScriptedModel::new().then(Reply::new([Part::Call(Call::new("c", "export", r#"{"n":1}"#))]));
+    let agent = agent(&model.say("done"), [export().needs_approval()]);
+    let run = agent.run("go").await.unwrap();
+    let error = agent.resume(run.clone()).with_result("c", "forged").await.unwrap_err();
+    assert!(error.to_string().contains("waits for approval"), "{error}");
+
+    let run = agent.resume(run).decide("c", Decision::Allow).await.unwrap();
+    let error = agent.resume(run.clone()).decide("c", Decision::Allow).await.unwrap_err();
+    assert!(error.to_string().contains("waits for its result"), "{error}");
+    let run = agent.resume(run).decide("c", Decision::Deny("the job died".into())).await.unwrap();
+    assert_eq!(texts(&run), ["The call will get no result: the job died"]);
+}
+
+#[tokio::test]
+async fn a_sub_agents_question_reaches_the_application() {
+    let inner = ScriptedModel::new().call("ask_user", r#"{"question":"Which?"}"#);
+    let inner = inner.otherwise(|request| say(results_in(request)[0].text()));
+    let clerk = agent(&inner, [Skill::ask_user()]).into_skill("clerk", "").unwrap();
+    let agent =
+        agent(&ScriptedModel::new().call("clerk", r#"{"request":""}"#).say("done"), [clerk]);
+    let run = agent.run("go").await.unwrap();
+    let id = run.pending().remove(0).id;
+    assert_eq!(
+        texts(&agent.resume(run).with_result(id, "The red one").await.unwrap()),
+        ["The red one"]
+    );
+}
+
+#[tokio::test]
+async fn outside_a_run_a_deferred_result_is_an_error() {
+    let registry = Registry::new();
+    registry.register(export()).unwrap();
+    let error = registry.call("export", r#"{"n":1}"#).await.unwrap_err();
+    assert!(error.to_string().contains("only an agent's run"), "{error}");
+}
