@@ -125,11 +125,13 @@ fn check(package: &str, test_args: &[String]) -> Result<()> {
 /// End-to-end tests are `#[ignore]`d, and those for `--full` only have `full_` in their names.
 fn e2e(full: bool) -> Result<()> {
     let mut test = cargo_test();
-    test.args(["--tests", "--", "--ignored", "--test-threads=1"]);
+    test.args(["--tests", "--", "--ignored"]);
     if !full {
-        return run(test.args(["--skip", "full_"]));
+        // They mostly wait for their servers, so there are more at once than a small machine's cores.
+        return run(test.args(["--test-threads=4", "--skip", "full_"]));
     }
-    run(test.env("CANTUS_E2E_FULL", "1"))?;
+    // The large models would not fit in memory side by side.
+    run(test.arg("--test-threads=1").env("CANTUS_E2E_FULL", "1"))?;
     [""].iter().chain(&FEATURES).try_for_each(|feature| {
         run(cargo("clippy").args(["-p", "cantus", "--features", feature, "--", "-D", "warnings"]))
     })

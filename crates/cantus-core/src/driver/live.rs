@@ -175,7 +175,7 @@ impl Driver {
             self.write_then(false, || ());
         }
         let mut cancelled = pin!(self.actives.root.first_performer().context().cancelled());
-        let mut out_of_time = pin!(self.clock.reach(self.scheduler.deadline()));
+        let mut out_of_time = pin!(self.clock.reach(self.scheduler.deadline(|_| true)));
         poll_fn(|cx| {
             if let Poll::Ready(Some(done)) = self.jobs.poll_next_unpin(cx) {
                 return Poll::Ready(Woken::Job(done));

@@ -37,6 +37,8 @@ use crate::{
 /// How many answers may miss the type that was asked for before the run gives up.
 const MAX_WRONG_ANSWERS: u32 = 3;
 
+const MIN_REMEMBER_MICROS: u64 = 2_000_000;
+
 /// The state of one run.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -194,6 +196,14 @@ impl Machine {
     pub(crate) fn deadline(&self) -> Option<u64> {
         let left = self.limits.time?.saturating_sub(self.elapsed);
         self.answer().is_none().then(|| self.last_time.saturating_add(left))
+    }
+
+    /// When the driver must give up on a memory that does not take the answer. That has a little
+    /// time even past the deadline, since the answer has been paid for.
+    pub(crate) fn remember_deadline(&self) -> Option<u64> {
+        let left = self.limits.time?.saturating_sub(self.elapsed).max(MIN_REMEMBER_MICROS);
+        let is_remembering = matches!(self.phase, Phase::Remembering(_)) && self.ended.is_none();
+        (is_remembering && self.stopping.is_none()).then(|| self.last_time.saturating_add(left))
     }
 
     /// Makes an event of what happened at `time`, and applies it.

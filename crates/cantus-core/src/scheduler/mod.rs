@@ -66,6 +66,8 @@ pub enum Rule {
     SharedTokenLimit,
     /// An approved call runs with the arguments that were shown.
     BoundApproval,
+    /// A limit on time binds the memory while it takes the answer.
+    TimedRemember,
 }
 
 impl Scheduler {
@@ -104,6 +106,12 @@ impl Scheduler {
         let is_root = **self.id() == *run;
         let machine = self.tree.get(run).filter(|_| is_root || self.delegations.contains_key(run));
         let Some(machine) = machine else { return Next::Done };
+        if machine
+            .remember_deadline()
+            .is_some_and(|late| now >= late && follows(Rule::TimedRemember))
+        {
+            return Next::Record(EventKind::Stopping { outcome: Outcome::OutOfTime });
+        }
         if self.busy.contains(run) {
             return machine.interruption(now).map_or(Next::Wait, Next::Record);
         }
@@ -294,10 +302,15 @@ impl Scheduler {
     }
 
     /// When the driver must stop waiting and ask [`next`](Self::next) again.
-    pub fn deadline(&self) -> Option<u64> {
+    pub fn deadline(&self, follows: impl Fn(Rule) -> bool) -> Option<u64> {
         let sub_agents = self.delegations.keys().filter_map(|run| self.tree.get(run));
         let machines = [&self.tree.root].into_iter().chain(sub_agents);
-        machines.filter(|machine| machine.outcome().is_none()).filter_map(Machine::deadline).min()
+        let deadline = |machine: &Machine| {
+            machine
+                .deadline()
+                .or_else(|| machine.remember_deadline().filter(|_| follows(Rule::TimedRemember)))
+        };
+        machines.filter(|machine| machine.outcome().is_none()).filter_map(deadline).min()
     }
 
     /// The root's id.

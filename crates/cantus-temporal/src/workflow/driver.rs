@@ -67,7 +67,8 @@ impl<'a> Driver<'a> {
             self.is_draining =
                 self.commands.should_continue_as_new() && self.state_size() <= MAX_PAYLOAD;
             self.advance().await?;
-            self.commands.set_alarm(self.scheduler.deadline());
+            let deadline = self.scheduler.deadline(|rule| self.commands.follows(rule));
+            self.commands.set_alarm(deadline);
             let is_resting =
                 self.scheduler.outcome().is_some() || self.is_draining && self.commands.is_idle();
             if is_resting {

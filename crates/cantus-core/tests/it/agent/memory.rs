@@ -10,6 +10,7 @@ use super::*;
 pub(super) struct Notebook {
     entries: Mutex<Vec<Entry>>,
     is_full: Mutex<bool>,
+    is_frozen: Mutex<bool>,
     score: f32,
 }
 
@@ -22,6 +23,9 @@ impl Notebook {
 impl Memory for Notebook {
     fn insert(&self, entry: Entry) -> BoxFuture<'_, Result<(), MemoryError>> {
         Box::pin(async {
+            if *self.is_frozen.lock().unwrap() {
+                std::future::pending::<()>().await;
+            }
             if *self.is_full.lock().unwrap() {
                 return Err(MemoryError::new(MemoryErrorKind::Unsupported, "it is full"));
             }
@@ -174,4 +178,17 @@ async fn an_answer_that_makes_an_exchange_too_long_is_remembered_in_part() {
     agent.build().run("a".repeat((16 << 20) - 100)).await.unwrap();
     let entry = notebook.entries.lock().unwrap().remove(0);
     assert!(entry.check().is_ok() && entry.text().ends_with('答'));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_memory_that_hangs_does_not_hold_a_run_past_its_time_nor_lose_its_answer() {
+    let notebook = Arc::new(Notebook { is_frozen: true.into(), ..Notebook::default() });
+    let agent = builder(&ScriptedModel::new().say("Noted."), []).memory(notebook.clone()).build();
+    let run = agent.run("Hi").max_time(Duration::from_secs(10));
+    let run = tokio::time::timeout(Duration::from_secs(11), run).await.unwrap().unwrap();
+    assert_eq!((run.outcome(), run.answer()), (&cantus_core::Outcome::OutOfTime, Some("Noted.")));
+
+    *notebook.is_frozen.lock().unwrap() = false;
+    let run = agent.resume(run).await.unwrap();
+    assert_eq!((run.outcome(), notebook.texts().len()), (&cantus_core::Outcome::Answered, 1));
 }

@@ -128,6 +128,7 @@ impl<'a> Commands<'a> {
         self.ctx.patched(match rule {
             Rule::SharedTokenLimit => "shared-token-limit",
             Rule::BoundApproval => "bound-approval",
+            Rule::TimedRemember => "timed-remember",
         })
     }
 
