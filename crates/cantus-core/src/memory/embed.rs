@@ -30,6 +30,10 @@ pub trait Embed: Send + Sync + 'static {
             let chunks: Vec<Vec<&str>> = texts.iter().map(|text| chunks(text)).collect();
             let mut vectors = Vec::new();
             for batch in chunks.concat().chunks(self.batch_size().max(1)) {
+                // An embedder that never waits would block the runtime for the whole of a long text.
+                if !vectors.is_empty() {
+                    tokio::task::yield_now().await;
+                }
                 let texts = batch.iter().map(|&chunk| chunk.to_owned()).collect();
                 let embedded = self.embed(texts, purpose).await?;
                 if embedded.len() != batch.len() {

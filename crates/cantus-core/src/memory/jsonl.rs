@@ -7,16 +7,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::{sync::mpsc, task::spawn_blocking};
+use tokio::{runtime::Handle, task::spawn_blocking};
 
 use super::{Entries, Entry, Memory, MemoryError, MemoryErrorKind};
 
 const VERSION: u32 = 1;
 /// How many entries are on their way between the file and the memory at a time.
 const BATCH: usize = 1000;
+/// An export also writes a batch once its texts have so many bytes.
+const BATCH_BYTES: usize = 4 << 20;
 
 /// Only `text` is required, so that other programs can write lines easily.
 #[derive(Serialize, Deserialize)]
@@ -76,41 +78,88 @@ impl Line {
     }
 }
 
-pub(super) async fn export(mut entries: Entries<'_>, path: PathBuf) -> Result<u64, MemoryError> {
-    let (sender, receiver) = mpsc::channel(BATCH);
-    let writer = spawn_blocking(move || {
-        let file = File::create_new(&path).map_err(|error| io_error("create", &path, error))?;
-        let written = write(file, receiver);
-        if written.is_err() {
-            // Half an export would pass for a whole one. The write's error is the one to tell.
-            let _ = fs::remove_file(&path);
+/// Holds a thread only while it writes a batch, so an export that is not polled holds none.
+pub(super) async fn export(entries: Entries<'_>, path: PathBuf) -> Result<u64, MemoryError> {
+    let mut entries: Entries<'_> = Box::pin(entries.fuse());
+    let mut file = DropOffRuntime(Some(blocking(|| ExportFile::create(path)).await?));
+    let mut count = 0;
+    loop {
+        let batch = next_batch(&mut entries).await;
+        let written = batch.as_ref().map_or(0, Vec::len);
+        file = blocking(move || {
+            // Taken out here, so that after an error the file is gone before the call returns.
+            let open = file.0.take().map(|open| open.write(batch?)).transpose()?;
+            Ok(DropOffRuntime(open.filter(|open| !open.is_whole)))
+        })
+        .await?;
+        if written == 0 {
+            return Ok(count);
         }
-        written.map_err(|error| io_error("write", &path, error))
-    });
-    let listed = loop {
-        let next = match entries.next().await.transpose() {
-            Ok(next) => next,
-            Err(error) => break Err(error),
-        };
-        let ended = next.is_none();
-        if sender.send(next).await.is_err() || ended {
-            break Ok(());
-        }
-    };
-    drop(sender);
-    listed.and(writer.await.map_err(stopped)?)
+        count += written as u64;
+    }
 }
 
-/// Writes entries until a `None` says that there are no more.
-fn write(file: File, mut entries: mpsc::Receiver<Option<Entry>>) -> io::Result<u64> {
-    let (mut file, mut count) = (BufWriter::new(file), 0);
-    while let Some(entry) = entries.blocking_recv().ok_or(io::ErrorKind::Interrupted)? {
-        serde_json::to_writer(&mut file, &Line::of(&entry))?;
-        file.write_all(b"\n")?;
-        count += 1;
+async fn next_batch(entries: &mut Entries<'_>) -> Result<Vec<Entry>, MemoryError> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH
+        && bytes < BATCH_BYTES
+        && let Some(entry) = entries.try_next().await?
+    {
+        bytes += entry.text().len();
+        batch.push(entry);
     }
-    file.into_inner()?.sync_all()?;
-    Ok(count)
+    Ok(batch)
+}
+
+/// A file that is removed unless it is finished, since half an export would pass for a whole one.
+struct ExportFile {
+    file: BufWriter<File>,
+    path: PathBuf,
+    is_whole: bool,
+}
+
+impl ExportFile {
+    fn create(path: PathBuf) -> Result<Self, MemoryError> {
+        let file = File::create_new(&path).map_err(|error| io_error("create", &path, error))?;
+        Ok(Self { file: BufWriter::new(file), path, is_whole: false })
+    }
+
+    /// Writes `batch`. An empty one finishes the file.
+    fn write(mut self, batch: Vec<Entry>) -> Result<Self, MemoryError> {
+        let mut write = || {
+            for entry in &batch {
+                serde_json::to_writer(&mut self.file, &Line::of(entry))?;
+                self.file.write_all(b"\n")?;
+            }
+            if batch.is_empty() {
+                self.file.flush()?;
+                self.file.get_ref().sync_all()?;
+                self.is_whole = true;
+            }
+            Ok(())
+        };
+        write().map_err(|error| io_error("write", &self.path, error))?;
+        Ok(self)
+    }
+}
+
+impl Drop for ExportFile {
+    fn drop(&mut self) {
+        if !self.is_whole {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+/// A value that may be slow to drop, in a future that may be cancelled.
+struct DropOffRuntime<T: Send + 'static>(Option<T>);
+
+impl<T: Send + 'static> Drop for DropOffRuntime<T> {
+    fn drop(&mut self) {
+        if let (Some(value), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+            runtime.spawn_blocking(move || drop(value));
+        }
+    }
 }
 
 pub(super) async fn import(
@@ -118,11 +167,14 @@ pub(super) async fn import(
     path: PathBuf,
 ) -> Result<u64, MemoryError> {
     // Reading it all first lets a bad line refuse the whole file, even one that is a pipe.
-    let entries = spawn_blocking(move || read(&path)).await.map_err(stopped)??;
-    let count = entries.len() as u64;
-    let mut entries = entries.into_iter();
-    while entries.len() > 0 {
-        memory.insert_all(entries.by_ref().take(BATCH).collect()).await?;
+    let mut entries = DropOffRuntime(Some(blocking(move || read(&path)).await?.into_iter()));
+    let mut count = 0;
+    while let Some(rest) = entries.0.as_mut().filter(|rest| rest.len() > 0) {
+        let batch: Vec<Entry> = rest.take(BATCH).collect();
+        count += batch.len() as u64;
+        memory.insert_all(batch).await?;
+        // A memory that never waits would block the runtime for the whole file.
+        tokio::task::yield_now().await;
     }
     Ok(count)
 }
@@ -153,6 +205,10 @@ fn io_error(verb: &str, path: &Path, error: io::Error) -> MemoryError {
     MemoryError::new(kind, format!("cannot {verb} {}: {error}", path.display())).with_source(error)
 }
 
-fn stopped(error: tokio::task::JoinError) -> MemoryError {
-    MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, MemoryError> + Send + 'static,
+) -> Result<T, MemoryError> {
+    spawn_blocking(work).await.map_err(|error| {
+        MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
+    })?
 }
