@@ -160,7 +160,7 @@ impl Bench {
         match name {
             "librarian" | "local" | "calls" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" => bench.args(["--features", "memory", "--"]),
-            "scale" => bench.args(["--features", "scale", "--"]),
+            "scale" | "service" => bench.args(["--features", name, "--"]),
             "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
             _ => bench.arg("--"),
         };

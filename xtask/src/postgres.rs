@@ -85,6 +85,21 @@ impl Postgres {
         run(self.command("pg_ctl")?.args(["stop", "-D", "data", "--mode", "immediate"]))
     }
 
+    /// Stops the processes that serve the open connections with SIGSTOP, until the result is
+    /// dropped. New connections still work.
+    #[cfg(unix)]
+    pub fn freeze_connections(&self) -> Result<Frozen> {
+        // A given server's processes are not ours to signal.
+        self.files()?;
+        let sql = "SELECT pid FROM pg_stat_activity WHERE datname LIKE 'cantus%'";
+        let mut psql = Command::new(self.bin.join("psql"));
+        let listed = psql.args(["--no-psqlrc", "--tuples-only", "--command", sql, &self.url]);
+        let listed = String::from_utf8(listed.output()?.stdout)?;
+        let frozen = Frozen(listed.split_whitespace().map(str::parse).collect::<Result<_, _>>()?);
+        frozen.signal("STOP")?;
+        Ok(frozen)
+    }
+
     /// Starts the server, and waits until it answers.
     pub fn start(&self) -> Result<()> {
         let started = run(self.command("pg_ctl")?.args(["start", "-D", "data", "--log", "log"]));
@@ -118,6 +133,28 @@ impl Drop for Postgres {
         };
         if let Err(error) = cleaned {
             eprintln!("cannot clean up after Postgres: {error}");
+        }
+    }
+}
+
+/// Server processes that are stopped. Dropping this lets them continue.
+#[cfg(unix)]
+pub struct Frozen(Vec<u32>);
+
+#[cfg(unix)]
+impl Frozen {
+    fn signal(&self, name: &str) -> Result<()> {
+        // A process that was listed may have ended since, so it is enough that one is there.
+        let script = r#"for pid; do kill -s "$0" "$pid" 2>/dev/null && sent=1; done; test "$sent""#;
+        run(Command::new("sh").args(["-c", script, name]).args(self.0.iter().map(u32::to_string)))
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        if let Err(error) = self.signal("CONT") {
+            eprintln!("cannot let Postgres continue: {error}");
         }
     }
 }

@@ -7,12 +7,16 @@ use crate::{
     Result,
     encoder::Encoder,
     store::{Embedded, Probe, Store},
+    tasks::{blocking_if_large, in_own_task},
 };
+
+/// No model reads more bytes of a query than this.
+const MAX_QUERY_FOR_MODELS: usize = 16 << 10;
 
 /// What the kinds of memory that search have in common.
 #[derive(Clone)]
 pub(crate) struct Engine {
-    store: Arc<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     keywords: bool,
     pub(crate) encoder: Option<Encoder>,
     #[cfg(feature = "embedding")]
@@ -44,8 +48,8 @@ impl Engine {
         Ok(Self { store: Arc::new(store), ..self })
     }
 
+    /// This is `async` so that a write is queued when it is first polled, and not before.
     pub(crate) async fn insert(&self, entries: Vec<Entry>) -> Result<()> {
-        entries.iter().try_for_each(Entry::check)?;
         self.store.insert(entries).await
     }
 
@@ -54,14 +58,27 @@ impl Engine {
     }
 
     pub(crate) async fn search(&self, query: Query) -> Result<Vec<Hit>> {
-        let text = query.text().trim().to_owned();
+        let trimmed = blocking_if_large(query.text().len(), || {
+            let text = query.text().trim();
+            Ok((text[..text.floor_char_boundary(MAX_QUERY_FOR_MODELS)].to_owned(), query))
+        });
+        let (text, query) = trimmed.await?;
         if text.is_empty() || query.limit() == 0 {
             return Ok(Vec::new());
         }
-        let mut probe = Probe { query, keywords: self.keywords, meaning: None };
+        let probe = Probe { query, keywords: self.keywords, meaning: None };
+        match self.encoder {
+            // This takes a lock and calls the user's embedder, so it must not wait for a poll.
+            Some(_) => in_own_task(self.clone().search_by_meaning(text, probe)).await,
+            None => self.store.search(probe).await,
+        }
+    }
+
+    async fn search_by_meaning(self, text: String, mut probe: Probe) -> Result<Vec<Hit>> {
+        let _pinned = self.store.pin(probe.query.scope());
         if let Some(encoder) = &self.encoder {
             let vector = encoder.query(&text).await?;
-            encoder.catch_up(&*self.store, probe.query.scope()).await?;
+            encoder.catch_up(&*self.store, probe.query.scope(), vector.len()).await?;
             probe.meaning = Some((encoder.model(vector.len()), vector));
         }
         #[cfg(feature = "embedding")]
@@ -82,8 +99,12 @@ impl Engine {
                 Result::Ok(next.map(|next| (entries, next)))
             })
         };
-        let scopes = stream::once(self.store.scopes());
-        let scopes = scopes.map_ok(|scopes| stream::iter(scopes.into_iter().map(Result::Ok)));
+        let scopes = stream::try_unfold(None, move |after| async move {
+            let page = self.store.scopes(after).await?;
+            let last = page.last().cloned();
+            let scopes = stream::iter(page.into_iter().map(Result::Ok));
+            Result::Ok(last.is_some().then_some((scopes, last)))
+        });
         Box::pin(scopes.try_flatten().map_ok(pages).try_flatten().try_flatten())
     }
 }

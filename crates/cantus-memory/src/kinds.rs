@@ -117,6 +117,31 @@ macro_rules! with_an_embedder {
 
 macro_rules! memory_by_its_engine {
     ($kind:ident) => {
+        #[cfg(feature = "sqlite")]
+        impl $kind {
+            /// Sets how much RAM the idle scopes of a memory in SQLite may take, for its clones
+            /// too. The default is 128 MiB. Past it, the least recently used scopes are evicted,
+            /// and read from the file at their next recall. The last scope that was too large to
+            /// fit is kept as well.
+            ///
+            /// It has no effect on a memory in RAM or on Postgres.
+            #[must_use]
+            pub fn with_cache_bytes(self, bytes: usize) -> Self {
+                self.0.store.set_cache_bytes(bytes);
+                self
+            }
+
+            /// Copies a memory in SQLite to a new file, which [`open`](Self::open) opens. The copy
+            /// has every write that had returned, and no part of an unfinished one.
+            ///
+            /// # Errors
+            /// `Invalid` if `path` exists or its folder does not, `Unavailable` if the disk fails,
+            /// and `Unsupported` for a memory in RAM or on Postgres. No file is left behind.
+            pub fn backup(&self, path: impl AsRef<Path>) -> BoxFuture<'_, Result<()>> {
+                self.0.store.backup(path.as_ref().to_owned())
+            }
+        }
+
         impl Memory for $kind {
             fn insert(&self, entry: Entry) -> BoxFuture<'_, Result<()>> {
                 self.insert_all(vec![entry])

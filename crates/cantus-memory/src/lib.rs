@@ -24,15 +24,17 @@ mod keywords;
 mod kinds;
 #[cfg(feature = "embedding")]
 mod model;
+mod queue;
 mod rank;
 mod short_term;
 mod simd;
 mod skills;
 mod slots;
 mod store;
+mod tasks;
 mod vectors;
 
-use cantus_core::memory::{MemoryError, MemoryErrorKind};
+use cantus_core::memory::MemoryError;
 
 #[cfg(feature = "bm25")]
 pub use self::kinds::{Bm25Memory, HybridMemory};
@@ -42,16 +44,8 @@ pub use self::{
     encoder::Progress, kinds::EmbeddingMemory, short_term::ShortTermMemory, skills::skills,
 };
 
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Result<T, E = MemoryError> = std::result::Result<T, E>;
-
-/// Does `work` off the async runtime. Once begun, it ends even if the caller stops waiting.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| {
-        MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
-    })?
-}
 
 /// Takes a lock whether or not it is poisoned. No user's code runs under our locks.
 fn held<G>(lock: std::sync::LockResult<G>) -> G {

@@ -1,5 +1,7 @@
 use std::{
     collections::BTreeMap,
+    fmt,
+    ops::Bound,
     sync::{Arc, Mutex},
 };
 
@@ -7,19 +9,72 @@ use cantus_core::{
     BoxFuture,
     memory::{Entries, Entry, Forget, Hit, Memory, Query, Scope},
 };
+use futures_util::{TryStreamExt, stream};
+use tokio::sync::oneshot;
 
-use crate::{Result, held, slots::Slots};
+use crate::{
+    Result, held,
+    queue::{Job, Queue},
+    slots::{Slots, heap_bytes},
+    tasks::{self, INLINE_BYTES},
+};
 
 /// Keeps the latest entries of each scope, and recalls them newest first, whatever the query's
 /// text. Clones share the entries.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct ShortTermMemory {
     capacity: usize,
-    rings: Arc<Mutex<BTreeMap<Scope, Ring>>>,
+    rings: Arc<Mutex<Rings>>,
+    /// Calls that are too large for the runtime, and those that came while one of them ran.
+    queue: Arc<Queue<Call>>,
+}
+
+type Call = Box<dyn FnOnce() + Send>;
+
+impl Job for Call {
+    fn run_all(calls: Vec<Self>) {
+        calls.into_iter().for_each(|call| call());
+    }
+}
+
+/// A ring for each scope that has entries.
+#[derive(Default)]
+struct Rings {
+    by_scope: BTreeMap<Scope, Ring>,
+    /// The sum of the rings' sizes.
+    bytes: usize,
+}
+
+impl Rings {
+    fn bytes_of(&self, scope: &Scope) -> usize {
+        self.by_scope.get(scope).map_or(0, |ring| ring.slots.bytes())
+    }
+
+    fn change<T>(&mut self, scope: Scope, change: impl FnOnce(&mut Ring) -> T) -> T {
+        let ring = self.by_scope.entry(scope.clone()).or_default();
+        self.bytes -= ring.slots.bytes();
+        let output = change(ring);
+        match ring.slots.occupied() {
+            0 => drop(self.by_scope.remove(&scope)),
+            _ => self.bytes += ring.slots.bytes(),
+        }
+        output
+    }
+
+    fn after(&self, scope: Option<&Scope>) -> Option<(&Scope, &Ring)> {
+        let start = scope.map_or(Bound::Unbounded, Bound::Excluded);
+        self.by_scope.range((start, Bound::Unbounded)).next()
+    }
+}
+
+impl Drop for Rings {
+    fn drop(&mut self) {
+        tasks::drop_off_runtime(self.bytes, std::mem::take(&mut self.by_scope));
+    }
 }
 
 /// Unlike a plain ring buffer, this replaces and forgets by id in O(1) too.
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Ring {
     slots: Slots,
     /// Every slot before this one is empty.
@@ -27,7 +82,8 @@ struct Ring {
 }
 
 impl Ring {
-    fn trim(&mut self, capacity: usize) {
+    fn push(&mut self, entry: Entry, capacity: usize) {
+        self.slots.push(entry);
         while self.slots.occupied() > capacity {
             if let Some(entry) = &self.slots.all()[self.oldest] {
                 let id = entry.id().to_owned();
@@ -49,49 +105,91 @@ impl Ring {
 impl ShortTermMemory {
     /// A memory of the latest `capacity` entries of each scope.
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, rings: Arc::default() }
+        Self { capacity, rings: Arc::default(), queue: Arc::default() }
+    }
+
+    /// Does `work` on `input` at once if `bytes` says that it handles few and no call is queued.
+    async fn call<I: Send + 'static, T: Send + 'static>(
+        &self,
+        input: I,
+        bytes: impl FnOnce(&Rings, &I) -> usize,
+        work: impl FnOnce(&mut Rings, I) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.queue.is_idle()
+            && let Ok(mut rings) = self.rings.try_lock()
+            && bytes(&rings, &input) <= INLINE_BYTES
+        {
+            return work(&mut rings, input);
+        }
+        let (rings, (sender, receiver)) = (self.rings.clone(), oneshot::channel());
+        self.queue.push(Box::new(move || {
+            let mut rings = held(rings.lock());
+            let output = work(&mut rings, input);
+            drop(rings);
+            sender.send(output).ok();
+        }));
+        tasks::reply(receiver).await
     }
 }
 
 impl Memory for ShortTermMemory {
     fn insert(&self, entry: Entry) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            entry.check()?;
-            let mut rings = held(self.rings.lock());
-            let ring = rings.entry(entry.scope().clone()).or_default();
-            ring.slots.push(entry);
-            ring.trim(self.capacity);
-            Ok(())
-        })
+        self.insert_all(vec![entry])
+    }
+
+    fn insert_all(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>> {
+        let bytes = |rings: &Rings, entries: &Vec<Entry>| match &entries[..] {
+            [entry] => heap_bytes(entry) + rings.bytes_of(entry.scope()),
+            _ => usize::MAX,
+        };
+        let capacity = self.capacity;
+        Box::pin(self.call(entries, bytes, move |rings, entries| {
+            entries.into_iter().try_for_each(|entry| {
+                entry.check()?;
+                rings.change(entry.scope().clone(), |ring| ring.push(entry, capacity));
+                Ok(())
+            })
+        }))
     }
 
     fn search(&self, query: Query) -> BoxFuture<'_, Result<Vec<Hit>>> {
-        Box::pin(async move {
-            let rings = held(self.rings.lock());
-            let entries = rings.get(query.scope()).into_iter().flat_map(Ring::entries);
+        let bytes = |rings: &Rings, query: &Query| rings.bytes_of(query.scope());
+        Box::pin(self.call(query, bytes, |rings, query| {
+            let entries = rings.by_scope.get(query.scope()).into_iter().flat_map(Ring::entries);
             let latest = entries.rev().filter(|entry| query.admits(entry)).take(query.limit());
             let hit = |(age, entry): (_, &Entry)| Hit::new(entry.clone(), 1.0 / (1 + age) as f32);
             Ok(latest.enumerate().map(hit).collect())
-        })
+        }))
     }
 
     fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
-        Box::pin(async move {
-            let mut rings = held(self.rings.lock());
-            let count = match what.id() {
-                None => rings.remove(what.scope()).map_or(0, |ring| ring.slots.occupied()),
-                Some(id) => {
-                    let ring = rings.get_mut(what.scope());
-                    usize::from(ring.and_then(|ring| ring.slots.remove(id)).is_some())
-                }
-            };
-            Ok(count as u64)
-        })
+        let bytes = |rings: &Rings, what: &Forget| rings.bytes_of(what.scope());
+        Box::pin(self.call(what, bytes, |rings, what| {
+            Ok(rings.change(what.scope().clone(), |ring| match what.id() {
+                Some(id) => u64::from(ring.slots.remove(id).is_some()),
+                None => std::mem::take(ring).slots.occupied() as u64,
+            }))
+        }))
     }
 
     fn entries(&self) -> Entries<'_> {
-        let rings = held(self.rings.lock());
-        let entries: Vec<_> = rings.values().flat_map(Ring::entries).cloned().map(Ok).collect();
-        Box::pin(futures_util::stream::iter(entries))
+        let bytes = |rings: &Rings, last: &Option<Scope>| {
+            rings.after(last.as_ref()).map_or(0, |(_, ring)| ring.slots.bytes())
+        };
+        let scopes = stream::try_unfold(None, move |last| {
+            self.call(last, bytes, |rings, last| {
+                Ok(rings.after(last.as_ref()).map(|(scope, ring)| {
+                    let entries: Vec<_> = ring.entries().cloned().map(Ok).collect();
+                    (stream::iter(entries), Some(scope.clone()))
+                }))
+            })
+        });
+        Box::pin(scopes.try_flatten())
+    }
+}
+
+impl fmt::Debug for ShortTermMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ShortTermMemory").field("capacity", &self.capacity).finish_non_exhaustive()
     }
 }

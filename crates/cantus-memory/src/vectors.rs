@@ -44,6 +44,11 @@ impl Vectors {
         self.coarse.len()
     }
 
+    /// The RAM that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        self.coarse.capacity() + self.fine.capacity() + self.rows.capacity() * size_of::<Row>()
+    }
+
     /// Moves each row to the slot that `moved` gives for its own, or drops it.
     pub(crate) fn renumber(&mut self, moved: &[Option<u32>]) {
         let Self { dimension, coarse, fine, rows } = std::mem::take(self);

@@ -1,9 +1,9 @@
 //! One scope's inverted index.
 //!
 //! Writing a tantivy segment takes milliseconds however little it holds, so the newest entries
-//! wait in a hash map, and are searched with the segments by the same statistics.
+//! wait in a [`Tail`], and are searched with the segments by the same statistics.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use cantus_core::memory::{Entry, MemoryError, MemoryErrorKind};
 use tantivy::{
@@ -14,11 +14,15 @@ use tantivy::{
     schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
 };
 
-use super::{Bm25, Terms};
+use super::{
+    Bm25, Terms,
+    tail::{Posting, Tail},
+};
 use crate::Result;
 
-/// The hash map becomes a segment when it holds this many entries.
+/// The tail becomes a segment when it holds this many entries, or about this many postings.
 const TAIL: usize = 2048;
+const TAIL_POSTINGS: usize = 200_000;
 /// The most entries that one [`Index::catch_up`] takes, which bounds how long writers wait.
 const STEP: usize = 32_768;
 /// The only field.
@@ -30,8 +34,8 @@ const REMOVED: f32 = f32::INFINITY;
 pub(crate) struct Index {
     /// Runs of slots, in order, with no gaps. Each is over four times the size of the next.
     segments: Vec<Segment>,
-    /// The slots after the segments', and how often they hold each term.
-    tail: HashMap<Box<str>, Vec<(u32, u32)>>,
+    /// The slots after the segments'.
+    tail: Tail,
     /// The length of each slot that is indexed.
     lengths: Vec<f32>,
     entries: u64,
@@ -44,36 +48,38 @@ impl Index {
         self.lengths.len()
     }
 
+    /// An estimate of the RAM that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let segments: usize = self.segments.iter().map(|segment| segment.bytes).sum();
+        segments + self.tail.bytes() + self.lengths.capacity() * size_of::<f32>()
+    }
+
     /// Indexes some or all of the `slots` that are new.
     pub(crate) fn catch_up(&mut self, slots: &[Option<Entry>]) -> Result<()> {
         let sealed = self.segments.iter().map(|segment| segment.slots).sum();
         let (start, end) = (self.slots(), slots.len().min(self.slots() + STEP));
-        let seals = end - sealed >= TAIL;
+        if start == end {
+            return Ok(());
+        }
         let terms = |slot: &Option<Entry>| Terms::of_entry(slot.as_ref().map_or("", Entry::text));
         let new: Vec<Terms> = slots[start..end].iter().map(terms).collect();
-        if seals {
+        let postings = new.iter().map(|terms| terms.length() as usize).sum::<usize>();
+        if end - sealed >= TAIL || self.tail.len() + postings > TAIL_POSTINGS {
             let waiting: Vec<Terms> = slots[sealed..start].iter().map(terms).collect();
             self.seal(waiting.iter().chain(&new)).map_err(failed)?;
+        } else {
+            self.tail.extend((start..).zip(&new));
         }
+        self.lengths.reserve(new.len());
         for (slot, terms) in (start..).zip(&new) {
             self.lengths.push(terms.length() as f32);
             self.entries += 1;
             self.total_length += u64::from(terms.length());
             if slots[slot].is_none() {
                 self.remove(slot);
-            } else if !seals {
-                terms.iter().for_each(|term| self.count_in_tail(term, slot as u32));
             }
         }
         Ok(())
-    }
-
-    fn count_in_tail(&mut self, term: &str, slot: u32) {
-        let holders = self.tail.entry(term.into()).or_default();
-        match holders.last_mut() {
-            Some((last, count)) if *last == slot => *count += 1,
-            _ => holders.push((slot, 1)),
-        }
     }
 
     /// Replaces the tail by a segment of `entries`, merged with those that are not far larger.
@@ -87,12 +93,13 @@ impl Index {
         if kept < self.segments.len() {
             let parts = self.segments[kept..].iter().chain([&segment]);
             let parts: Vec<_> = parts.map(|segment| segment.index.clone()).collect();
-            segment =
-                Segment::open(tantivy::indexer::merge_indices(&parts, RamDirectory::create())?)?;
+            let directory = RamDirectory::create();
+            let merged = tantivy::indexer::merge_indices(&parts, directory.clone())?;
+            segment = Segment::open(merged, &directory)?;
         }
         self.segments.truncate(kept);
         self.segments.push(segment);
-        self.tail.clear();
+        self.tail = Tail::default();
         Ok(())
     }
 
@@ -120,8 +127,8 @@ impl Index {
         Ok(scores)
     }
 
-    fn postings(&self, term: &str) -> std::io::Result<Postings<'_>> {
-        let tail = self.tail.get(term).map_or(&[][..], Vec::as_slice);
+    fn postings(&self, term: &str) -> std::io::Result<Postings> {
+        let tail = self.tail.get(term);
         let term = Term::from_field_text(FIELD, term);
         let (mut blocks, mut first_slot) = (Vec::new(), 0);
         for segment in &self.segments {
@@ -132,7 +139,7 @@ impl Index {
         Ok(Postings { blocks, tail })
     }
 
-    fn holders(&self, postings: &Postings<'_>) -> usize {
+    fn holders(&self, postings: &Postings) -> usize {
         if self.entries == self.slots() as u64 {
             let sealed = postings.blocks.iter().map(|(_, blocks)| blocks.doc_freq() as usize);
             return sealed.sum::<usize>() + postings.tail.len();
@@ -145,13 +152,13 @@ impl Index {
 
 /// The slots that hold one term.
 #[derive(Clone)]
-struct Postings<'a> {
+struct Postings {
     /// For each segment, its first slot and its postings.
     blocks: Vec<(usize, BlockSegmentPostings)>,
-    tail: &'a [(u32, u32)],
+    tail: Vec<Posting>,
 }
 
-impl Postings<'_> {
+impl Postings {
     fn for_each(self, mut visit: impl FnMut(usize, u32)) {
         for (first_slot, mut blocks) in self.blocks {
             while !blocks.docs().is_empty() {
@@ -161,7 +168,7 @@ impl Postings<'_> {
                 blocks.advance();
             }
         }
-        self.tail.iter().for_each(|&(slot, count)| visit(slot as usize, count));
+        self.tail.iter().for_each(|posting| visit(posting.slot as usize, posting.count));
     }
 }
 
@@ -170,6 +177,7 @@ struct Segment {
     index: tantivy::Index,
     terms: Arc<InvertedIndexReader>,
     slots: usize,
+    bytes: usize,
 }
 
 impl Segment {
@@ -183,16 +191,18 @@ impl Segment {
         let settings =
             IndexSettings { docstore_compress_dedicated_thread: false, ..Default::default() };
         let builder = tantivy::Index::builder().schema(schema.build()).settings(settings);
-        let mut writer = builder.single_segment_index_writer(RamDirectory::create(), 15_000_000)?;
+        let directory = RamDirectory::create();
+        let mut writer = builder.single_segment_index_writer(directory.clone(), 15_000_000)?;
         for terms in entries {
             writer.add_document(doc!(FIELD => terms.spaced()))?;
         }
-        Self::open(writer.finalize()?)
+        Self::open(writer.finalize()?, &directory)
     }
 
-    fn open(index: tantivy::Index) -> tantivy::Result<Self> {
+    fn open(index: tantivy::Index, directory: &RamDirectory) -> tantivy::Result<Self> {
         let reader = SegmentReader::open(&index.searchable_segments()?[0])?;
-        Ok(Self { terms: reader.inverted_index(FIELD)?, slots: reader.max_doc() as usize, index })
+        let (slots, bytes) = (reader.max_doc() as usize, directory.total_mem_usage());
+        Ok(Self { terms: reader.inverted_index(FIELD)?, slots, bytes, index })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod index;
 mod stop_words;
+mod tail;
 mod terms;
 
 pub(crate) use self::{index::Index, terms::Terms};

@@ -151,8 +151,13 @@ impl Bert {
                 (start, tokens) = (index + 1, 0);
             }
         }
-        let batches = batches.par_iter().with_max_len(1).map(|batch| self.pooled(batch, pooling));
-        Ok(batches.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        // Rayon starts another caller's work only when a thread is idle, so a long text goes in waves.
+        let mut vectors = Vec::with_capacity(texts.len());
+        for wave in batches.chunks(16 * rayon::current_num_threads()) {
+            let wave = wave.par_iter().with_max_len(1).map(|batch| self.pooled(batch, pooling));
+            vectors.extend(wave.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
+        }
+        Ok(vectors)
     }
 
     fn pooled(&self, texts: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, Fault> {

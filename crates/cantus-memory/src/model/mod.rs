@@ -16,7 +16,7 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use cantus_hub::Source;
 
 pub use self::{embedder::Embedder, reranker::Reranker};
-use crate::{Result, blocking, held};
+use crate::{Result, held, tasks::blocking};
 
 /// Why a model could not load or run, without its name.
 type Fault = Box<dyn std::error::Error + Send + Sync>;

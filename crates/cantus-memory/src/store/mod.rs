@@ -3,7 +3,6 @@
 mod embedded;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod shelf;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
 
@@ -20,32 +19,58 @@ use crate::Result;
 /// Names one version of an entry. A scope's keys are positive, and rise with each insert.
 pub(crate) type Key = i64;
 
-/// The most entries in one [`Store::page`].
+/// The most entries in one [`Store::page`], and scopes in one [`Store::scopes`].
 const PAGE: usize = 1000;
+/// A page or a backlog ends with the entry that takes its text past so many bytes.
+const PAGE_BYTES: usize = 4 << 20;
 
+/// Inserts and deletes are queued by the call itself, and end whether or not their futures are
+/// polled. Those to one scope take effect in the order of the calls. No future holds a lock or a
+/// connection between polls.
 pub(crate) trait Store: Send + Sync {
-    /// Keeps all of `entries`, or none.
+    /// Checks `entries`, and keeps all of them or none.
     fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>>;
 
     fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>>;
 
     fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>>;
 
-    /// The oldest `limit` entries that are not encoded, unless all are.
-    fn backlog<'a>(
-        &'a self,
-        scope: &'a Scope,
+    /// Keeps `scope` from being evicted between the steps of a recall, in a store with a cache.
+    fn pin(&self, _scope: &Scope) -> Option<embedded::Lease> {
+        None
+    }
+
+    /// The oldest `limit` entries that follow `after` and are not encoded, if there are any.
+    fn backlog(
+        &self,
+        scope: &Scope,
+        after: Option<Cursor>,
         limit: usize,
-    ) -> BoxFuture<'a, Result<Option<Backlog>>>;
+    ) -> BoxFuture<'_, Result<Option<Backlog>>>;
 
     /// Keeps the vectors of those entries that are still there.
-    fn keep_vectors<'a>(&'a self, scope: &'a Scope, encoded: Encoded) -> BoxFuture<'a, Result<()>>;
+    fn keep_vectors(&self, scope: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>>;
 
-    fn scopes(&self) -> BoxFuture<'_, Result<Vec<Scope>>>;
+    /// The next scopes, in order.
+    fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>>;
 
     /// The next entries of `scope`, in order.
-    fn page<'a>(&'a self, scope: &'a Scope, after: Key)
-    -> BoxFuture<'a, Result<Vec<(Key, Entry)>>>;
+    fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>>;
+
+    #[cfg(feature = "sqlite")]
+    fn set_cache_bytes(&self, _bytes: usize) {}
+
+    #[cfg(feature = "sqlite")]
+    fn backup(&self, _path: std::path::PathBuf) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { Err(sqlite::backup::unsupported()) })
+    }
+}
+
+/// A position in a scope's backlog.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor {
+    pub(crate) era: i64,
+    pub(crate) key: Key,
 }
 
 /// A query, and what to search it by.
@@ -64,6 +89,8 @@ fn has_filters(query: &Query) -> bool {
 pub(crate) struct Backlog {
     pub(crate) keys: Vec<Key>,
     pub(crate) texts: Vec<String>,
+    /// The id of the first of them, to name it if it is refused.
+    pub(crate) first_id: String,
     /// How many there are in all, at most.
     pub(crate) size: u64,
     /// The key of the last of them all.
@@ -78,6 +105,9 @@ pub(crate) struct Encoded {
     pub(crate) model: Option<Model>,
     #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(crate) era: i64,
+    /// Whether an earlier entry was refused, and so is still in the backlog.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub(crate) has_skipped: bool,
     /// The unit vectors of each entry's chunks.
     pub(crate) entries: Vec<(Key, Vec<Vec<f32>>)>,
 }

@@ -22,6 +22,7 @@ pub(crate) async fn holds_for<M: Memory>(fresh: impl AsyncFn() -> M) {
     what_is_too_large_is_refused(&fresh().await).await;
     tasks_can_share_it(Arc::new(fresh().await)).await;
     entries_move_by_export_and_import(&fresh().await, &fresh().await).await;
+    every_scope_is_listed(&fresh().await).await;
     it_agrees_with_a_plain_list(&fresh().await).await;
 }
 
@@ -166,6 +167,13 @@ pub(crate) async fn entries_move_by_export_and_import(from: &dyn Memory, to: &dy
         assert_eq!(all(to).await, entries);
     }
     assert_eq!(best(to, Query::new("tea").with_scope("s\0%")).await.entry(), &awkward_entry());
+}
+
+async fn every_scope_is_listed(memory: &dyn Memory) {
+    let scopes = (0..1001).map(|n| format!("{:04}{}", n.min(999), "\0".repeat(n / 1000)));
+    let entries: Vec<Entry> = scopes.map(|scope| Entry::new("").with_scope(scope)).collect();
+    memory.remember_all(entries.clone()).await.unwrap();
+    assert!(all(memory).await == entries);
 }
 
 async fn it_agrees_with_a_plain_list(memory: &dyn Memory) {

@@ -63,6 +63,19 @@ async fn two_hundred_kills_lose_nothing_that_was_acknowledged() {
     assert!(total > 500, "only {total} entries were written");
 }
 
+/// Runs the test `name` in a process whose files cannot grow past 1,000 blocks.
+#[cfg(unix)]
+fn run_on_a_small_disk(name: &str, path: &std::path::Path) {
+    let test = child(name, path.to_str().unwrap());
+    crate::support::assert_passes(
+        std::process::Command::new("sh")
+            .args(["-c", r#"trap "" XFSZ; ulimit -f 1000; exec "$@""#, "sh"])
+            .arg(test.get_program())
+            .args(test.get_args())
+            .envs(test.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+    );
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn a_full_disk_is_an_error_that_harms_nothing() {
@@ -79,16 +92,39 @@ async fn a_full_disk_is_an_error_that_harms_nothing() {
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("memory.db");
-    let writer = child("crash::a_full_disk_is_an_error_that_harms_nothing", path.to_str().unwrap());
-    let output = std::process::Command::new("sh")
-        .args(["-c", r#"trap "" XFSZ; ulimit -f 1000; exec "$@""#, "sh"])
-        .arg(writer.get_program())
-        .args(writer.get_args())
-        .envs(writer.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    run_on_a_small_disk("crash::a_full_disk_is_an_error_that_harms_nothing", &path);
     let entries = all(&HybridMemory::open(&path, Fake::words()).unwrap()).await;
     let entries: Vec<_> = entries.iter().map(|entry| (entry.id(), entry.text())).collect();
     assert_eq!(entries, [("before", "tea"), ("after", "tea")]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn on_a_full_disk_recall_works_and_forget_frees_space() {
+    let Some(path) = role() else {
+        let folder = tempfile::tempdir().unwrap();
+        let name = "crash::on_a_full_disk_recall_works_and_forget_frees_space";
+        return run_on_a_small_disk(name, &folder.path().join("memory.db"));
+    };
+    let memory = HybridMemory::open(&path, Fake::words()).unwrap();
+    let mut kept = 0;
+    for words in [50_000, 500, 5] {
+        let entry = || Entry::new("secret ".repeat(words)).with_scope("large");
+        while memory.remember(entry()).await.is_ok() {
+            kept += 1;
+        }
+        memory.remember(Entry::new("tea").with_id("other")).await.ok();
+    }
+    // The query shares no word with the entries, so only their vectors find them.
+    let by_meaning = Query::new("coffee").with_scope("large").with_limit(usize::MAX);
+    assert_eq!(ids(&memory, by_meaning).await.len(), kept);
+
+    let full = std::fs::read(&path).unwrap();
+    let forgotten = memory.forget(cantus_core::memory::Scope::new("large")).await.unwrap();
+    assert_eq!(forgotten, kept as u64);
+    let emptied = std::fs::read(&path).unwrap();
+    assert!(emptied.len() < full.len() / 4, "{} bytes of {}", emptied.len(), full.len());
+    assert!(!emptied.windows(6).any(|window| window == b"secret"));
+    memory.remember("leaf ".repeat(20_000)).await.unwrap();
+    assert_eq!(ids(&memory, "tea").await[0], "other");
 }

@@ -1,9 +1,10 @@
-use std::fs;
+use std::{fs, time::Duration};
 
 use cantus_core::memory::{MemoryErrorKind, MemoryExt};
-use cantus_memory::ShortTermMemory;
+use cantus_memory::{Bm25Memory, ShortTermMemory};
+use futures_util::FutureExt;
 
-use crate::support::{all, fixture};
+use crate::support::{all, fixture, soon};
 
 #[tokio::test]
 async fn format_1_reads_however_it_was_saved_and_is_written_back_the_same() {
@@ -54,4 +55,30 @@ async fn export_never_overwrites() {
     let error = ShortTermMemory::new(9).export(&file).await.unwrap_err();
     assert!(error.message().contains("exists"), "{error}");
     assert_eq!(fs::read_to_string(file).unwrap(), "precious");
+}
+
+#[tokio::test]
+async fn an_export_that_fails_or_is_dropped_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (db, export) = (folder.path().join("db"), folder.path().join("export"));
+    fs::copy(fixture("memory-1.db"), &db).unwrap();
+    let damage = "UPDATE entries SET metadata = 'x' WHERE id = 'a'";
+    rusqlite::Connection::open(&db).unwrap().execute_batch(damage).unwrap();
+    let error = Bm25Memory::open(db).unwrap().export(&export).await.unwrap_err();
+    assert!(error.message().contains("damaged") && !export.exists(), "{error}");
+
+    let memory = Bm25Memory::new();
+    memory.remember_all(["tea"; 9000]).await.unwrap();
+    let mut dropped = memory.export(&export);
+    while !export.exists() {
+        assert!(dropped.as_mut().now_or_never().is_none());
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    drop(dropped);
+    soon(async {
+        while export.exists() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    })
+    .await;
 }

@@ -5,8 +5,8 @@ use cantus_memory::{Bm25Memory, EmbeddingMemory, HybridMemory};
 use xtask::postgres::{PASSWORD, Postgres};
 
 use crate::{
-    contract,
-    support::{Fake, all, best, child, entry, fixture, ids, random_text, role},
+    contract, heap, order, refusals,
+    support::{Fake, all, best, child, entry, fixture, ids, random_text, role, soon},
 };
 
 async fn hybrid(url: &str) -> HybridMemory {
@@ -43,6 +43,87 @@ async fn processes_set_up_and_write_at_once() {
     let writers: Vec<_> = (0..4).map(|_| writer.stdout(Stdio::null()).spawn().unwrap()).collect();
     assert!(writers.into_iter().all(|mut writer| writer.wait().unwrap().success()));
     assert_eq!(ids(&hybrid(&url).await, Query::new("tea").with_limit(99)).await.len(), 4 * 10 + 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
+async fn dropped_writes_keep_their_order() {
+    let server = Postgres::given_or_new().unwrap();
+    order::dropped_writes_keep_their_order(&hybrid(&server.database().unwrap()).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn unpolled_calls_hold_no_connection() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = format!("{}&pool_size=1", server.database().unwrap());
+    order::unpolled_calls_hold_nothing(&hybrid(&url).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn large_calls_work_off_the_runtime() {
+    let server = Postgres::given_or_new().unwrap();
+    let memory = Bm25Memory::connect(&server.database().unwrap()).await.unwrap();
+    heap::large_calls_work_off_the_runtime(memory).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_refused_entry_spoils_nothing() {
+    let server = Postgres::given_or_new().unwrap();
+    let (url, (embedding, embedder)) = (server.database().unwrap(), refusals::server());
+    let connect = async || HybridMemory::connect(&url, embedder.clone()).await.unwrap();
+    refusals::a_refused_entry_spoils_nothing(&embedding, &connect().await).await;
+    embedder.take_passages();
+    refusals::a_new_memory_tries_again(&embedding, &connect().await).await;
+    assert_eq!(embedder.take_passages(), ["poison"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn replacing_many_ids_takes_few_statements() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    let memory = Bm25Memory::connect(&url).await.unwrap();
+    let entries = |text| (0..2500).map(move |n| entry(&n.to_string(), text));
+    memory.remember_all(entries("green tea")).await.unwrap();
+    let count_deletes = "
+        CREATE SEQUENCE deletes MAXVALUE 10;
+        CREATE FUNCTION count_delete() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM nextval(''deletes''); RETURN NULL; END';
+        CREATE TRIGGER counted AFTER DELETE ON cantus_postings EXECUTE FUNCTION count_delete()";
+    server.execute(&url, count_deletes).unwrap();
+    memory.remember_all(entries("warm milk too")).await.unwrap();
+    assert!(ids(&memory, "green tea").await.is_empty());
+    let is_consistent = "DO 'BEGIN
+        ASSERT (SELECT count(*) = 7500 FROM cantus_postings);
+        ASSERT (SELECT (entries, length) = (2500, (SELECT sum(length) FROM cantus_entries))
+                FROM cantus_scopes);
+    END'";
+    server.execute(&url, is_consistent).unwrap();
+}
+
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_frozen_server_gives_errors_and_its_connections_are_not_used_again() {
+    let server = Postgres::new().unwrap();
+    let url = server.database().unwrap();
+    let memory = hybrid(&format!("{url}&pool_size=1&query_timeout=2")).await;
+    memory.remember(entry("a", "tea")).await.unwrap();
+
+    let frozen = server.freeze_connections().unwrap();
+    let error = soon(memory.recall("tea")).await.unwrap_err();
+    assert_says(error, MemoryErrorKind::Unavailable, "query_timeout");
+    assert_eq!(soon(ids(&memory, "tea")).await, ["a"], "the frozen connection is still frozen");
+    drop(frozen);
+
+    let frozen = server.freeze_connections().unwrap();
+    let error = soon(memory.remember(entry("b", "tea"))).await.unwrap_err();
+    assert_says(error, MemoryErrorKind::Unavailable, "query_timeout");
+    drop(frozen);
+    assert_eq!(soon(ids(&memory, "tea")).await, ["a"]);
 }
 
 #[tokio::test]
@@ -214,6 +295,7 @@ async fn a_bad_url_is_named_without_the_password() {
         (format!("{server}:port"), "port"),
         (format!("{server}?sslmode=maybe"), "sslmode"),
         (format!("{server}?pool_size=0"), "pool_size"),
+        (format!("{server}?query_timeout=0"), "query_timeout"),
         (format!("{server}?sslrootcert=no%20such.pem"), "no such.pem"),
         (format!("{server}?colour=red"), "colour"),
     ] {

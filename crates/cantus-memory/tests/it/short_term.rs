@@ -1,7 +1,15 @@
 use cantus_core::memory::{Forget, MemoryExt, Query};
 use cantus_memory::ShortTermMemory;
+use futures_util::FutureExt;
 
 use crate::support::{all, entry, ids};
+
+#[test]
+fn needs_no_runtime() {
+    let memory = ShortTermMemory::new(5);
+    memory.remember_all(["tea".repeat(1 << 20), "milk".into()]).now_or_never().unwrap().unwrap();
+    assert_eq!(ids(&memory, "").now_or_never().unwrap().len(), 2);
+}
 
 #[tokio::test]
 async fn keeps_the_latest_of_each_scope() {

@@ -5,7 +5,7 @@ use cantus_memory::{Bm25Memory, EmbeddingMemory, HybridMemory};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::support::{Fake, all, best, entry, fixture, id_set};
+use crate::support::{Fake, all, assert_passes, best, child, entry, fixture, id_set, role};
 
 fn scratch() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -74,6 +74,43 @@ async fn a_store_in_use_says_so() {
     first.remember("still works").await.unwrap();
     drop(first);
     assert_eq!(all(&Bm25Memory::open(&path).unwrap()).await.len(), 4);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_lock_survives_a_copy_by_the_process_that_holds_it() {
+    if let Some(path) = role() {
+        assert_eq!(Bm25Memory::open(&path).unwrap_err().kind(), MemoryErrorKind::InUse);
+        // Other programs, and the first release, take only SQLite's own locks.
+        let plain = Connection::open(&path).unwrap();
+        plain.busy_timeout(std::time::Duration::ZERO).unwrap();
+        let error = plain.execute_batch("SELECT * FROM entries").unwrap_err();
+        return assert_eq!(error.sqlite_error_code(), Some(rusqlite::ErrorCode::DatabaseBusy));
+    }
+    let (folder, path) = encoded_store().await;
+    let _memory = Bm25Memory::open(&path).unwrap();
+    fs::copy(&path, folder.path().join("copy")).unwrap();
+    let (symbolic, hard) = (folder.path().join("symbolic"), folder.path().join("hard"));
+    std::os::unix::fs::symlink(&path, &symbolic).unwrap();
+    fs::hard_link(&path, &hard).unwrap();
+    for path in [path, symbolic, hard] {
+        let name = "sqlite::the_lock_survives_a_copy_by_the_process_that_holds_it";
+        assert_passes(&mut child(name, path.to_str().unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn the_one_file_holds_every_write_that_has_returned() {
+    let (folder, path) = scratch();
+    // This file is in WAL mode.
+    fs::copy(fixture("memory-1.db"), &path).unwrap();
+    let memory = Bm25Memory::open(&path).unwrap();
+    for n in 0..5 {
+        memory.remember("tea").await.unwrap();
+        let copy = folder.path().join(n.to_string());
+        fs::copy(&path, &copy).unwrap();
+        assert_eq!(all(&Bm25Memory::open(copy).unwrap()).await, all(&memory).await);
+    }
 }
 
 #[tokio::test]

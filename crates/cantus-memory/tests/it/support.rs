@@ -115,6 +115,23 @@ pub(crate) fn role() -> Option<String> {
     std::env::var("CANTUS_TEST_ROLE").ok()
 }
 
+/// Runs the test `name` in a process of its own and checks that it passes, unless this is that
+/// process.
+pub(crate) fn ran_in_own_process(name: &str) -> bool {
+    role().is_none().then(|| assert_passes(&mut child(name, "alone"))).is_some()
+}
+
+pub(crate) fn assert_passes(test: &mut Command) {
+    let output = test.output().unwrap();
+    let passed = String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed");
+    assert!(passed, "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Fails the test if `future` hangs.
+pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(std::time::Duration::from_secs(20), future).await.expect("it hung")
+}
+
 /// A sentence of words like `w3`, of which the low-numbered are the most common.
 pub(crate) fn random_text(random: &mut fastrand::Rng) -> String {
     let words = (0..random.usize(1..12)).map(|_| 300_f32.powf(random.f32()) as u32);

@@ -1,118 +1,178 @@
-//! The store on a Postgres server, which many processes share. It keeps nothing between calls.
+//! The store on a Postgres server, which many processes share. It caches no entries.
+//!
+//! Calls run on a small runtime of the store's own. There they end, and return their connections,
+//! whatever the caller does, and copying a large row does not block the caller's runtime.
 
+mod delete;
+mod error;
+mod order;
 mod pool;
 mod read;
 mod schema;
+mod session;
 mod tls;
 mod write;
+
+use std::{sync::Arc, time::Duration};
 
 use cantus_core::{
     BoxFuture,
     memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Scope},
 };
-use deadpool_postgres::{GenericClient, Object, Pool, PoolError, Transaction};
-use tokio_postgres::{IsolationLevel, Row, types::ToSql};
+use deadpool_postgres::Pool;
+use tokio::{
+    runtime::{Builder, Handle, Runtime},
+    sync::{mpsc, oneshot},
+};
 
-use super::{Backlog, Encoded, Key, Model, Probe, Store};
-use crate::{Result, blocking};
+use self::{error::Fault, order::Write, session::Session};
+use super::{Backlog, Cursor, Encoded, Key, Model, Probe, Store};
+use crate::{
+    Result,
+    tasks::{self, blocking},
+};
 
 pub(crate) struct Postgres {
+    server: Arc<Server>,
+    runtime: Handle,
+    writes: mpsc::UnboundedSender<Write>,
+}
+
+/// Every call holds this, so the runtime stops once the memory is dropped and its calls have ended.
+struct Server {
     pool: Pool,
+    query_timeout: Duration,
     /// Names the server in errors, without the password.
     place: String,
+    runtime: Option<Runtime>,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // A plain drop waits for the runtime's threads, which tokio forbids in async code.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl Server {
+    /// Does `work` on a connection. After a failure the connection is closed, since it may be
+    /// frozen or in a transaction.
+    async fn with<T>(&self, work: impl AsyncFnOnce(&Session) -> Result<T, Fault>) -> Result<T> {
+        let client = self.pool.get().await.map_err(|error| Fault::from(error).at(&self.place))?;
+        let session = Session::new(client, self.query_timeout);
+        work(&session).await.map_err(|fault| {
+            session.discard();
+            fault.at(&self.place)
+        })
+    }
 }
 
 impl Postgres {
     /// Connects for the embedder named `embedder`, or for keywords alone.
     pub(crate) async fn connect(url: &str, embedder: Option<&str>) -> Result<Self> {
-        let url = url.to_owned();
+        let (url, embedder) = (url.to_owned(), embedder.map(str::to_owned));
         // This reads certificates from the disk.
-        let (pool, place) = blocking(move || pool::open(&url)).await?;
-        let store = Self { pool, place };
-        store.with(|client| schema::set_up(client, embedder)).await?;
+        let store = blocking(move || Self::new(&url)).await?;
+        let set_up = store.spawn(|server| async move {
+            server.with(async |session| schema::set_up(session, embedder).await).await
+        });
+        set_up.await?;
         Ok(store)
     }
 
-    fn with<'a, T, F: Future<Output = Result<T, Fault>> + Send>(
-        &'a self,
-        work: impl FnOnce(Object) -> F + Send + 'a,
-    ) -> BoxFuture<'a, Result<T>> {
-        Box::pin(async move {
-            let client =
-                self.pool.get().await.map_err(|error| Fault::from(error).at(&self.place))?;
-            work(client).await.map_err(|fault| fault.at(&self.place))
-        })
+    fn new(url: &str) -> Result<Self> {
+        let (pool, query_timeout, place) = pool::open(url)?;
+        let mut builder = Builder::new_multi_thread();
+        let owned = builder.worker_threads(2).thread_name("cantus-postgres").enable_all().build();
+        let owned = owned.map_err(|error| {
+            let message = format!("cannot start the threads for Postgres: {error}");
+            MemoryError::new(MemoryErrorKind::Unavailable, message).with_source(error)
+        })?;
+        let (runtime, (writes, receiver)) = (owned.handle().clone(), mpsc::unbounded_channel());
+        let server = Arc::new(Server { pool, query_timeout, place, runtime: Some(owned) });
+        runtime.spawn(order::dispatch(server.clone(), receiver));
+        Ok(Self { server, runtime, writes })
+    }
+
+    fn spawn<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        call: impl FnOnce(Arc<Server>) -> F,
+    ) -> BoxFuture<'static, Result<T>> {
+        let task = self.runtime.spawn(call(self.server.clone()));
+        Box::pin(async { task.await.map_err(tasks::task_failed)? })
+    }
+
+    fn write<T: Send + 'static>(
+        &self,
+        write: impl FnOnce(oneshot::Sender<Result<T>>) -> Write,
+    ) -> BoxFuture<'static, Result<T>> {
+        let (sender, receiver) = oneshot::channel();
+        // A write that cannot be sent is dropped, and its receiver reports that.
+        self.writes.send(write(sender)).ok();
+        Box::pin(tasks::reply(receiver))
     }
 }
 
 impl Store for Postgres {
     fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let batches = blocking(|| Ok(write::Batch::for_each_scope(entries))).await?;
-            self.with(|client| write::insert(client, batches)).await
-        })
+        self.write(|reply| Write::Insert(entries, reply))
     }
 
     fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
-        self.with(|client| write::delete(client, what))
+        self.write(|reply| Write::Delete(what, reply))
     }
 
     fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>> {
-        self.with(|client| read::search(client, probe))
+        self.spawn(|server| async move {
+            let (terms, probe) = read::terms(probe).await?;
+            server.with(async |session| read::search(session, probe, terms).await).await
+        })
     }
 
-    fn backlog<'a>(
-        &'a self,
-        scope: &'a Scope,
+    fn backlog(
+        &self,
+        scope: &Scope,
+        after: Option<Cursor>,
         limit: usize,
-    ) -> BoxFuture<'a, Result<Option<Backlog>>> {
-        self.with(move |client| read::backlog(client, scope, limit))
+    ) -> BoxFuture<'_, Result<Option<Backlog>>> {
+        let scope = scope.clone();
+        self.spawn(|server| async move {
+            server.with(async |session| read::backlog(session, scope, after, limit).await).await
+        })
     }
 
     fn keep_vectors(&self, _: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>> {
-        self.with(|client| write::keep_vectors(client, encoded))
+        self.spawn(|server| async move {
+            server.with(async |session| write::keep_vectors(session, encoded).await).await
+        })
     }
 
-    fn scopes(&self) -> BoxFuture<'_, Result<Vec<Scope>>> {
-        self.with(read::scopes)
+    fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>> {
+        self.spawn(|server| async move {
+            server.with(async |session| read::scopes(session, after).await).await
+        })
     }
 
-    fn page<'a>(
-        &'a self,
-        scope: &'a Scope,
-        after: Key,
-    ) -> BoxFuture<'a, Result<Vec<(Key, Entry)>>> {
-        self.with(move |client| read::page(client, scope, after))
+    fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>> {
+        let scope = scope.clone();
+        self.spawn(|server| async move {
+            server.with(async |session| read::page(session, scope, after).await).await
+        })
     }
 }
 
-async fn query(
-    client: &impl GenericClient,
-    sql: &str,
-    parameters: &[&(dyn ToSql + Sync)],
-) -> Result<Vec<Row>, Fault> {
-    Ok(client.query(&client.prepare_cached(sql).await?, parameters).await?)
-}
-
-/// Writers wait for a lock and must then see what its holder did, whatever the server's default.
-async fn begin_write(client: &mut Object) -> Result<Transaction<'_>, Fault> {
-    let transaction =
-        client.build_transaction().isolation_level(IsolationLevel::ReadCommitted).start().await?;
-    // Or a machine that is lost in mid-write holds its lock for hours.
-    transaction.batch_execute("SET LOCAL idle_in_transaction_session_timeout = '30s'").await?;
-    Ok(transaction)
-}
-
-async fn recorded_model(client: &impl GenericClient) -> Result<Option<Model>, Fault> {
-    let Some(row) = query(client, "SELECT name, dimension FROM cantus_model", &[]).await?.pop()
+async fn recorded_model(session: &Session) -> Result<Option<Model>, Fault> {
+    let Some(row) = session.query("SELECT name, dimension FROM cantus_model", &[]).await?.pop()
     else {
         return Ok(None);
     };
     Ok(Some(Model { name: row.try_get(0)?, dimension: row.try_get::<_, i32>(1)? as usize }))
 }
 
-async fn check_model(client: &impl GenericClient, model: &Model) -> Result<(), Fault> {
-    Ok(recorded_model(client).await?.map_or(Ok(()), |recorded| recorded.accept(model))?)
+async fn check_model(session: &Session, model: &Model) -> Result<(), Fault> {
+    Ok(recorded_model(session).await?.map_or(Ok(()), |recorded| recorded.accept(model))?)
 }
 
 /// One item of metadata, in a form that is equal exactly when the items are.
@@ -120,56 +180,4 @@ fn facet((key, value): (&String, &serde_json::Value)) -> Vec<u8> {
     let mut pair = serde_json::json!([key, value]);
     pair.sort_all_objects();
     pair.to_string().into_bytes()
-}
-
-/// An error that does not name the server yet.
-struct Fault {
-    kind: MemoryErrorKind,
-    why: String,
-    source: Option<tokio_postgres::Error>,
-}
-
-impl Fault {
-    fn new(kind: MemoryErrorKind, why: String) -> Self {
-        Self { kind, why, source: None }
-    }
-
-    fn at(self, place: &str) -> MemoryError {
-        let error = MemoryError::new(self.kind, format!("{place}: {}", self.why));
-        self.source.into_iter().fold(error, MemoryError::with_source)
-    }
-}
-
-impl From<tokio_postgres::Error> for Fault {
-    fn from(error: tokio_postgres::Error) -> Self {
-        let why = match (error.as_db_error(), std::error::Error::source(&error)) {
-            (Some(said), _) => said.message().to_owned(),
-            (None, Some(cause)) => format!("{error}: {cause}"),
-            (None, None) => error.to_string(),
-        };
-        // By the classes in the appendix "PostgreSQL Error Codes".
-        let kind = match error.code().map_or("", |state| state.code()) {
-            code if code.starts_with("28") || code == "42501" => MemoryErrorKind::Authentication,
-            code if code.starts_with("3D") || code.starts_with("3F") => MemoryErrorKind::Invalid,
-            code if code.starts_with("42") => MemoryErrorKind::Incompatible,
-            _ if why.ends_with("password missing") => MemoryErrorKind::Authentication,
-            _ => MemoryErrorKind::Unavailable,
-        };
-        Self { kind, why, source: Some(error) }
-    }
-}
-
-impl From<PoolError> for Fault {
-    fn from(error: PoolError) -> Self {
-        match error {
-            PoolError::Backend(error) => error.into(),
-            other => Self::new(MemoryErrorKind::Unavailable, other.to_string()),
-        }
-    }
-}
-
-impl From<MemoryError> for Fault {
-    fn from(error: MemoryError) -> Self {
-        Self::new(error.kind(), error.message().to_owned())
-    }
 }

@@ -15,15 +15,21 @@ use crate::Result;
 /// How long a call waits for a free connection, and a connection for a server that went silent.
 const PATIENCE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT_SECONDS: u64 = 30;
 const POOL_SIZE: usize = 10;
 
-/// A pool that has not connected yet, and a name for its server that holds no password.
-pub(super) fn open(url: &str) -> Result<(Pool, String)> {
+/// A pool that has not connected yet, the deadline of a query, and a name for the server that
+/// holds no password.
+pub(super) fn open(url: &str) -> Result<(Pool, Duration, String)> {
     let mut url = Url::parse(url)?;
     let (mode, roots, size) = (url.take("sslmode"), url.take("sslrootcert"), url.take("pool_size"));
     let size = size.map_or(Some(POOL_SIZE), |size| size.parse().ok());
     let size = size.filter(|size| (1..=10_000).contains(size));
     let size = size.ok_or_else(|| invalid("its pool_size must be from 1 to 10000"))?;
+    let seconds =
+        url.take("query_timeout").map_or(Some(QUERY_TIMEOUT_SECONDS), |it| it.parse().ok());
+    let seconds = seconds.filter(|seconds| (1..=86_400).contains(seconds));
+    let seconds = seconds.ok_or_else(|| invalid("its query_timeout must be from 1 to 86400"))?;
     let (mode, verifies) = match mode.as_deref() {
         Some("disable") => (SslMode::Disable, false),
         None | Some("allow" | "prefer") if roots.is_none() => (SslMode::Prefer, false),
@@ -51,7 +57,7 @@ pub(super) fn open(url: &str) -> Result<(Pool, String)> {
             connect_timeout.saturating_mul(config.get_hosts().len().max(1) as u32),
         ))
         .build();
-    Ok((pool.map_err(|error| invalid(&error.to_string()))?, place))
+    Ok((pool.map_err(|error| invalid(&error.to_string()))?, Duration::from_secs(seconds), place))
 }
 
 /// A URL with its options apart, since the client refuses those that it does not know.

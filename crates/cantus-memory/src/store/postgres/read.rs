@@ -1,24 +1,45 @@
 use std::collections::{HashMap, HashSet};
 
 use cantus_core::memory::{Entry, Hit, Query, Scope};
-use deadpool_postgres::{Object, Transaction};
-use tokio_postgres::{IsolationLevel, Row};
+use tokio_postgres::Row;
 
-use super::{Fault, check_model, facet, query};
+use super::{Fault, Session, check_model, facet};
 use crate::{
-    blocking,
     keywords::{Bm25, Terms},
     rank::{ABSENT, REACH, Scores},
-    store::{Backlog, Key, PAGE, Probe, entry_from_columns, has_filters},
+    store::{Backlog, Cursor, Key, PAGE, PAGE_BYTES, Probe, entry_from_columns, has_filters},
+    tasks::{blocking, blocking_if_large},
 };
 
+/// The terms to search by. A long query is cut into them before a connection is taken.
+pub(super) async fn terms(probe: Probe) -> crate::Result<(Vec<Vec<u8>>, Probe)> {
+    blocking_if_large(probe.query.text().len(), || {
+        let terms = Terms::of_query(if probe.keywords { probe.query.text() } else { "" });
+        Ok((terms.into_iter().map(Vec::from).collect(), probe))
+    })
+    .await
+}
+
 /// The server finds the scope's postings and cosines, and they are ranked here, as in any store.
-pub(super) async fn search(mut client: Object, probe: Probe) -> Result<Vec<Hit>, Fault> {
-    let snapshot = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
-    let snapshot = snapshot.read_only(true).start().await?;
+pub(super) async fn search(
+    session: &Session,
+    probe: Probe,
+    terms: Vec<Vec<u8>>,
+) -> Result<Vec<Hit>, Fault> {
+    session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let hits = search_snapshot(session, probe, terms).await?;
+    session.execute("COMMIT").await?;
+    Ok(hits)
+}
+
+async fn search_snapshot(
+    session: &Session,
+    probe: Probe,
+    terms: Vec<Vec<u8>>,
+) -> Result<Vec<Hit>, Fault> {
     let (name, limit) = (probe.query.scope(), probe.query.limit());
     let sql = "SELECT scope, entries, length FROM cantus_scopes WHERE name = $1";
-    let Some(row) = query(&snapshot, sql, &[&name.as_str().as_bytes()]).await?.pop() else {
+    let Some(row) = session.query(sql, &[&name.as_str().as_bytes()]).await?.pop() else {
         return Ok(Vec::new());
     };
     let scope: i64 = row.try_get(0)?;
@@ -26,22 +47,22 @@ pub(super) async fn search(mut client: Object, probe: Probe) -> Result<Vec<Hit>,
 
     let mut found = Found { bm25, postings: None, cosines: None, admitted: None };
     if probe.keywords {
-        found.postings = Some(postings(&snapshot, scope, &probe.query).await?);
+        found.postings = Some(postings(session, scope, terms).await?);
     }
     if let Some((model, vector)) = &probe.meaning {
-        check_model(&snapshot, model).await?;
+        check_model(session, model).await?;
         let sql = "SELECT key, (-(embedding <#> (SELECT $2::real[]::vector)))::real
                    FROM cantus_vectors WHERE scope = $1";
-        let rows = query(&snapshot, sql, &[&scope, vector]).await?;
+        let rows = session.query(sql, &[&scope, vector]).await?;
         let cosines = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
         found.cosines = Some(cosines.collect::<Result<_, Fault>>()?);
     }
-    found.admitted = admitted(&snapshot, scope, &probe.query).await?;
+    found.admitted = admitted(session, scope, &probe.query).await?;
     let (keys, scores) = blocking(move || Ok(found.best(limit))).await?;
 
     let sql = "SELECT key, id, text, unix_micros, metadata FROM cantus_entries
                WHERE scope = $1 AND key = ANY($2)";
-    let rows = query(&snapshot, sql, &[&scope, &keys]).await?;
+    let rows = session.query(sql, &[&scope, &keys]).await?;
     let entries = rows.iter().map(|row| read_entry(name, row));
     let mut entries = entries.collect::<Result<HashMap<_, _>, _>>()?;
     let hit = |(key, score)| Some(Hit::new(entries.remove(&key)?, score));
@@ -56,11 +77,10 @@ struct Posting {
 
 /// The postings of each of the query's terms.
 async fn postings(
-    snapshot: &Transaction<'_>,
+    session: &Session,
     scope: i64,
-    asked: &Query,
+    terms: Vec<Vec<u8>>,
 ) -> Result<Vec<Vec<Posting>>, Fault> {
-    let terms: Vec<Vec<u8>> = Terms::of_query(asked.text()).into_iter().map(Vec::from).collect();
     // An aggregate for each term makes one index probe each, whatever the table's statistics say.
     let sql = "
         SELECT p.* FROM unnest($2::bytea[]) AS wanted, LATERAL (
@@ -74,12 +94,12 @@ async fn postings(
         let columns = keys.into_iter().zip(counts).zip(lengths);
         Ok(columns.map(|((key, count), length)| Posting { key, count, length }).collect())
     };
-    query(snapshot, sql, &[&scope, &terms]).await?.iter().map(read).collect()
+    session.query(sql, &[&scope, &terms]).await?.iter().map(read).collect()
 }
 
 /// The entries that pass the query's filters, if it has any.
 async fn admitted(
-    snapshot: &Transaction<'_>,
+    session: &Session,
     scope: i64,
     asked: &Query,
 ) -> Result<Option<HashSet<Key>>, Fault> {
@@ -89,7 +109,7 @@ async fn admitted(
     let (times, facets) = (asked.unix_micros(), Vec::from_iter(asked.metadata().iter().map(facet)));
     let sql = "SELECT key FROM cantus_entries
                WHERE scope = $1 AND unix_micros >= $2 AND unix_micros < $3 AND facets @> $4";
-    let rows = query(snapshot, sql, &[&scope, &times.start, &times.end, &facets]).await?;
+    let rows = session.query(sql, &[&scope, &times.start, &times.end, &facets]).await?;
     Ok(Some(rows.iter().map(|row| row.try_get::<_, Key>(0)).collect::<Result<_, _>>()?))
 }
 
@@ -139,43 +159,69 @@ impl Found {
     }
 }
 
+/// Entries past `encoded_key` have vectors only if an earlier one was refused.
+const BACKLOG: &str = "
+    SELECT e.key, e.text, e.id, s.scope, s.after,
+           (SELECT max(key) FROM cantus_entries WHERE scope = s.scope)
+    FROM (
+        SELECT scope, greatest(encoded_key, CASE scope WHEN $2 THEN $3::bigint END) AS after
+        FROM cantus_scopes WHERE name = $1
+    ) AS s, LATERAL (
+        SELECT *, sum(octet_length(text)) OVER (ORDER BY key) - octet_length(text) AS bytes_before
+        FROM (
+            SELECT key, text, id FROM cantus_entries AS e
+            WHERE scope = s.scope AND key > s.after AND (
+                SELECT true FROM cantus_vectors AS v
+                WHERE v.scope = e.scope AND v.key = e.key AND chunk = 0
+            ) IS NULL
+            ORDER BY key LIMIT $4
+        ) AS e
+    ) AS e
+    WHERE bytes_before < $5 ORDER BY e.key";
+
 pub(super) async fn backlog(
-    client: Object,
-    scope: &Scope,
+    session: &Session,
+    scope: Scope,
+    after: Option<Cursor>,
     limit: usize,
 ) -> Result<Option<Backlog>, Fault> {
-    let sql = "
-        SELECT e.key, e.text, s.scope, s.encoded_key,
-               (SELECT max(key) FROM cantus_entries WHERE scope = s.scope)
-        FROM cantus_scopes AS s, LATERAL (
-            SELECT key, text FROM cantus_entries
-            WHERE scope = s.scope AND key > s.encoded_key ORDER BY key LIMIT $2
-        ) AS e
-        WHERE s.name = $1 ORDER BY e.key";
-    let rows = query(&client, sql, &[&scope.as_str().as_bytes(), &(limit as i64)]).await?;
+    let (name, (era, key)) = (scope.as_str().as_bytes(), after.map(|it| (it.era, it.key)).unzip());
+    let (limit, bytes) = (limit as i64, PAGE_BYTES as i64);
+    let rows = session.query(BACKLOG, &[&name, &era, &key, &limit, &bytes]).await?;
     let Some(first) = rows.first() else { return Ok(None) };
-    let (era, encoded_key, last_key): (_, Key, Key) =
-        (first.try_get(2)?, first.try_get(3)?, first.try_get(4)?);
+    let (first_id, era) = (string(first, 2)?, first.try_get(3)?);
+    let (after, last_key): (Key, Key) = (first.try_get(4)?, first.try_get(5)?);
     let entries = rows.iter().map(|row| Ok((row.try_get::<_, Key>(0)?, string(row, 1)?)));
     let (keys, texts) = entries.collect::<Result<_, Fault>>()?;
-    Ok(Some(Backlog { keys, texts, size: last_key.abs_diff(encoded_key), last_key, era }))
+    Ok(Some(Backlog { keys, texts, first_id, size: last_key.abs_diff(after), last_key, era }))
 }
 
-pub(super) async fn scopes(client: Object) -> Result<Vec<Scope>, Fault> {
-    let rows = query(&client, "SELECT name FROM cantus_scopes ORDER BY name", &[]).await?;
+pub(super) async fn scopes(session: &Session, after: Option<Scope>) -> Result<Vec<Scope>, Fault> {
+    // The first name that sorts after another is that name and a NUL.
+    let start = after.map_or_else(String::new, |after| format!("{after}\0"));
+    let sql = "SELECT name FROM cantus_scopes WHERE name >= $1 ORDER BY name LIMIT $2";
+    let rows = session.query(sql, &[&start.as_bytes(), &(PAGE as i64)]).await?;
     rows.iter().map(|row| string(row, 0).map(Scope::new)).collect()
 }
 
 pub(super) async fn page(
-    client: Object,
-    scope: &Scope,
+    session: &Session,
+    scope: Scope,
     after: Key,
 ) -> Result<Vec<(Key, Entry)>, Fault> {
-    let sql = "SELECT key, id, text, unix_micros, metadata FROM cantus_entries
-               WHERE scope = (SELECT scope FROM cantus_scopes WHERE name = $1) AND key > $2
-               ORDER BY key LIMIT $3";
-    let rows = query(&client, sql, &[&scope.as_str().as_bytes(), &after, &(PAGE as i64)]).await?;
-    rows.iter().map(|row| read_entry(scope, row)).collect()
+    let sql = "
+        SELECT key, id, text, unix_micros, metadata FROM (
+            SELECT *, sum(octet_length(text)) OVER (ORDER BY key) - octet_length(text) AS bytes_before
+            FROM (
+                SELECT key, id, text, unix_micros, metadata FROM cantus_entries
+                WHERE scope = (SELECT scope FROM cantus_scopes WHERE name = $1) AND key > $2
+                ORDER BY key LIMIT $3
+            ) AS e
+        ) AS e
+        WHERE bytes_before < $4 ORDER BY key";
+    let (name, limit, bytes) = (scope.as_str().as_bytes(), PAGE as i64, PAGE_BYTES as i64);
+    let rows = session.query(sql, &[&name, &after, &limit, &bytes]).await?;
+    rows.iter().map(|row| read_entry(&scope, row)).collect()
 }
 
 fn read_entry(scope: &Scope, row: &Row) -> Result<(Key, Entry), Fault> {

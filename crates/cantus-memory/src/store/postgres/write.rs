@@ -1,12 +1,17 @@
 use std::collections::{BTreeMap, HashSet};
 
-use cantus_core::memory::{Entry, Forget, Scope};
-use deadpool_postgres::{Object, Transaction};
+use cantus_core::memory::{Entry, Forget, MemoryErrorKind, Scope};
 
-use super::{Fault, begin_write, check_model, facet, query};
-use crate::{keywords::Terms, store::Encoded};
+use super::{Fault, Session, check_model, delete, facet};
+use crate::{
+    keywords::Terms,
+    store::{Encoded, PAGE, PAGE_BYTES},
+};
 
-/// The entries that one insert adds to one scope, as the columns to send. Entries are numbered
+/// The most postings in one statement, so that a large write does not need a long deadline.
+pub(super) const MAX_POSTINGS: usize = 50_000;
+
+/// Entries of one scope that are inserted together, as the columns to send. They are numbered
 /// from 1, and each of their facets and postings has its entry's number beside it.
 #[derive(Default)]
 pub(super) struct Batch {
@@ -20,18 +25,28 @@ pub(super) struct Batch {
     term_owners: Vec<i64>,
     terms: Vec<Vec<u8>>,
     term_counts: Vec<i32>,
+    bytes: usize,
 }
 
 impl Batch {
-    /// In the order of the scopes, so that writers who lock several cannot deadlock.
-    pub(super) fn for_each_scope(entries: Vec<Entry>) -> BTreeMap<Scope, Self> {
+    /// Checks `entries` and cuts them into batches. These are in the order of their scopes, so
+    /// that writers who lock several cannot deadlock.
+    pub(super) fn split(entries: Vec<Entry>) -> crate::Result<BTreeMap<Scope, Vec<Self>>> {
+        entries.iter().try_for_each(Entry::check)?;
         let mut seen = HashSet::new();
         let newest = entries.iter().rev().filter(|entry| seen.insert((entry.scope(), entry.id())));
-        let mut batches = BTreeMap::<Scope, Self>::new();
+        let mut scopes = BTreeMap::<Scope, Vec<Self>>::new();
         for entry in newest.collect::<Vec<_>>().into_iter().rev() {
-            batches.entry(entry.scope().clone()).or_default().push(entry);
+            let batches = scopes.entry(entry.scope().clone()).or_default();
+            let mut batch = batches.pop_if(|last| !last.is_full()).unwrap_or_default();
+            batch.push(entry);
+            batches.push(batch);
         }
-        batches
+        Ok(scopes)
+    }
+
+    fn is_full(&self) -> bool {
+        self.ids.len() >= PAGE || self.terms.len() >= MAX_POSTINGS || self.bytes >= PAGE_BYTES
     }
 
     fn push(&mut self, entry: &Entry) {
@@ -39,7 +54,9 @@ impl Batch {
         self.ids.push(entry.id().into());
         self.texts.push(entry.text().into());
         self.times.push(entry.unix_micros());
-        self.metadata.push(serde_json::json!(entry.metadata()).to_string().into());
+        let metadata = serde_json::json!(entry.metadata()).to_string();
+        self.bytes += entry.text().len() + metadata.len();
+        self.metadata.push(metadata.into());
         self.lengths.push(terms.length() as i32);
 
         let number = self.ids.len() as i64;
@@ -55,96 +72,104 @@ impl Batch {
     }
 }
 
+/// Locks the scope, creating it if need be, and reserves `$2` keys.
 const RESERVE_KEYS: &str = "
     INSERT INTO cantus_scopes AS s (name, last_key, entries, length) VALUES ($1, $2, $2, $3)
     ON CONFLICT (name) DO UPDATE
     SET last_key = s.last_key + $2, entries = s.entries + $2, length = s.length + $3
-    RETURNING scope, last_key - $2";
+    RETURNING scope, last_key - $2, entries - $2";
 
 const INSERT_ENTRIES: &str = "
-    WITH postings AS (
-        SELECT * FROM unnest($10::bigint[], $11::bytea[], $12::integer[]) AS p (n, term, count)
-    ), indexed AS (
-        INSERT INTO cantus_postings
-        SELECT $1::bigint, $2::bigint + n, count, ($7::integer[])[n], term FROM postings
-    )
     INSERT INTO cantus_entries
-    SELECT $1, $2 + n, unix_micros, length, id, text, metadata,
+    SELECT $1::bigint, $2::bigint + n, unix_micros, length, id, text, metadata,
            coalesce(facets, '{}'), coalesce(terms, '{}')
-    FROM unnest($3::bytea[], $4::bytea[], $5::bigint[], $6::bytea[], $7)
+    FROM unnest($3::bytea[], $4::bytea[], $5::bigint[], $6::bytea[], $7::integer[])
         WITH ORDINALITY AS e (id, text, unix_micros, metadata, length, n)
-    FULL JOIN (SELECT n, array_agg(term) AS terms FROM postings GROUP BY n) AS t USING (n)
     FULL JOIN (
         SELECT n, array_agg(facet) AS facets
         FROM unnest($8::bigint[], $9::bytea[]) AS f (n, facet) GROUP BY n
-    ) AS f USING (n)";
+    ) AS f USING (n)
+    FULL JOIN (
+        SELECT n, array_agg(term) AS terms
+        FROM unnest($10::bigint[], $11::bytea[]) AS t (n, term) GROUP BY n
+    ) AS t USING (n)";
+
+const INSERT_POSTINGS: &str = "
+    INSERT INTO cantus_postings
+    SELECT $1::bigint, $2::bigint + n, count, ($3::integer[])[n], term
+    FROM unnest($4::bigint[], $5::bytea[], $6::integer[]) AS p (n, term, count)";
+
+/// A scope's row as it was before [`RESERVE_KEYS`].
+struct LockedScope {
+    id: i64,
+    last_key: i64,
+    entries: u64,
+}
+
+async fn lock_scope(
+    session: &Session,
+    name: &Scope,
+    new_entries: i64,
+    new_length: i64,
+) -> Result<LockedScope, Fault> {
+    let name = name.as_str().as_bytes();
+    let row = session.query(RESERVE_KEYS, &[&name, &new_entries, &new_length]).await?.pop();
+    let row = row.ok_or_else(|| {
+        Fault::new(MemoryErrorKind::Incompatible, "a rule or trigger hid the scope's row".into())
+    })?;
+    let entries = row.try_get::<_, i64>(2)? as u64;
+    Ok(LockedScope { id: row.try_get(0)?, last_key: row.try_get(1)?, entries })
+}
 
 pub(super) async fn insert(
-    mut client: Object,
-    batches: BTreeMap<Scope, Batch>,
+    session: &Session,
+    scopes: BTreeMap<Scope, Vec<Batch>>,
 ) -> Result<(), Fault> {
-    let transaction = begin_write(&mut client).await?;
-    for (name, batch) in batches {
-        let count = batch.ids.len() as i64;
-        let length: i64 = batch.lengths.iter().copied().map(i64::from).sum();
-        let name = name.as_str().as_bytes();
-        for row in query(&transaction, RESERVE_KEYS, &[&name, &count, &length]).await? {
-            let (scope, last_key): (i64, i64) = (row.try_get(0)?, row.try_get(1)?);
-            delete_entries(&transaction, scope, &batch.ids).await?;
-            let Batch { ids, texts, times, metadata, lengths, .. } = &batch;
-            let Batch { facet_owners, facets, term_owners, terms, term_counts, .. } = &batch;
-            #[rustfmt::skip]
-            query(&transaction, INSERT_ENTRIES, &[
-                &scope, &last_key, ids, texts, times, metadata, lengths,
-                facet_owners, facets, term_owners, terms, term_counts,
-            ]).await?;
+    session.begin_write().await?;
+    for (name, batches) in scopes {
+        for batch in batches {
+            insert_batch(session, &name, &batch).await?;
         }
     }
-    Ok(transaction.commit().await?)
+    session.execute("COMMIT").await
 }
 
-/// Deletes those of `ids` that exist, from a scope that is locked, and says how many did.
-async fn delete_entries(
-    transaction: &Transaction<'_>,
-    scope: i64,
-    ids: &[Vec<u8>],
-) -> Result<u64, Fault> {
-    let sql = "DELETE FROM cantus_entries WHERE scope = $1 AND id = ANY($2)
-               RETURNING key, terms, length::bigint";
-    let rows = query(transaction, sql, &[&scope, &ids]).await?;
-    for row in &rows {
-        let (key, terms, length): (i64, Vec<&[u8]>, i64) =
-            (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
-        let sql = "
-            WITH unindexed AS (
-                DELETE FROM cantus_postings WHERE scope = $1 AND term = ANY($2) AND key = $3
-            )
-            UPDATE cantus_scopes SET entries = entries - 1, length = length - $4 WHERE scope = $1";
-        query(transaction, sql, &[&scope, &terms, &key, &length]).await?;
+async fn insert_batch(session: &Session, name: &Scope, batch: &Batch) -> Result<(), Fault> {
+    let Batch { ids, texts, times, metadata, lengths, .. } = batch;
+    let Batch { facet_owners, facets, term_owners, terms, term_counts, .. } = batch;
+    let length = lengths.iter().copied().map(i64::from).sum();
+    let LockedScope { id: scope, last_key, .. } =
+        lock_scope(session, name, ids.len() as i64, length).await?;
+    delete::entries(session, scope, ids).await?;
+    #[rustfmt::skip]
+    session.query(INSERT_ENTRIES, &[
+        &scope, &last_key, ids, texts, times, metadata, lengths,
+        facet_owners, facets, term_owners, terms,
+    ]).await?;
+    for start in (0..terms.len()).step_by(MAX_POSTINGS) {
+        let part = start..terms.len().min(start + MAX_POSTINGS);
+        let (owners, counts) = (&term_owners[part.clone()], &term_counts[part.clone()]);
+        let terms = &terms[part];
+        session
+            .query(INSERT_POSTINGS, &[&scope, &last_key, lengths, &owners, &terms, &counts])
+            .await?;
     }
-    Ok(rows.len() as u64)
+    Ok(())
 }
 
-pub(super) async fn delete(mut client: Object, what: Forget) -> Result<u64, Fault> {
-    let transaction = begin_write(&mut client).await?;
-    let sql = "SELECT scope, entries FROM cantus_scopes WHERE name = $1 FOR UPDATE";
-    let Some(row) = query(&transaction, sql, &[&what.scope().as_str().as_bytes()]).await?.pop()
-    else {
-        return Ok(0);
-    };
-    let (scope, entries): (i64, u64) = (row.try_get(0)?, row.try_get::<_, i64>(1)? as u64);
+pub(super) async fn delete(session: &Session, what: Forget) -> Result<u64, Fault> {
+    session.begin_write().await?;
+    // Unlike `SELECT FOR UPDATE`, this also waits for a first insert whose commit timed out here
+    // and may still take effect.
+    let scope = lock_scope(session, what.scope(), 0, 0).await?;
     let deleted = match what.id() {
-        Some(id) => delete_entries(&transaction, scope, &[id.into()]).await?,
-        None => entries,
+        Some(id) => delete::entries(session, scope.id, &[id.into()]).await?,
+        None => scope.entries,
     };
-    if deleted == entries {
-        let sql = "
-            WITH unindexed AS (DELETE FROM cantus_postings WHERE scope = $1),
-                 emptied AS (DELETE FROM cantus_entries WHERE scope = $1)
-            DELETE FROM cantus_scopes WHERE scope = $1";
-        query(&transaction, sql, &[&scope]).await?;
+    if deleted == scope.entries {
+        delete::scope(session, scope.id).await?;
     }
-    transaction.commit().await?;
+    session.execute(if deleted > 0 { "COMMIT" } else { "ROLLBACK" }).await?;
     Ok(deleted)
 }
 
@@ -155,25 +180,31 @@ const INSERT_VECTORS: &str = "
     WHERE (SELECT true FROM cantus_entries AS e WHERE e.scope = $1 AND e.key = v.key)
     ON CONFLICT DO NOTHING";
 
-pub(super) async fn keep_vectors(mut client: Object, encoded: Encoded) -> Result<(), Fault> {
-    let Encoded { model, era: scope, entries } = encoded;
-    let transaction = begin_write(&mut client).await?;
+pub(super) async fn keep_vectors(session: &Session, encoded: Encoded) -> Result<(), Fault> {
+    /// How many vectors go in one statement.
+    const VECTORS: usize = 256;
+    let Encoded { model, era: scope, has_skipped, entries } = encoded;
+    session.begin_write().await?;
+    // `encoded_key` stays before a refused entry, so that any process can try it again.
+    let encoded_key = entries.last().map(|&(key, _)| key).filter(|_| !has_skipped);
     let sql = "UPDATE cantus_scopes SET encoded_key = greatest(encoded_key, $2) WHERE scope = $1";
-    query(&transaction, sql, &[&scope, &entries.last().map(|(key, _)| key)]).await?;
+    session.query(sql, &[&scope, &encoded_key]).await?;
     if let Some(model) = model {
         let sql =
             "INSERT INTO cantus_model (name, dimension) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        query(&transaction, sql, &[&model.name, &(model.dimension as i32)]).await?;
-        check_model(&transaction, &model).await?;
+        session.query(sql, &[&model.name, &(model.dimension as i32)]).await?;
+        check_model(session, &model).await?;
 
-        let rows =
-            entries.iter().flat_map(|(key, chunks)| (0..chunks.len() as i32).map(|n| (*key, n)));
-        let (keys, chunks): (Vec<i64>, Vec<i32>) = rows.unzip();
-        let numbers: Vec<f32> =
-            entries.into_iter().flat_map(|(_, chunks)| chunks).flatten().collect();
-        let dimension = model.dimension as i64;
-        query(&transaction, INSERT_VECTORS, &[&scope, &keys, &chunks, &numbers, &dimension])
-            .await?;
+        let mut rows = Vec::new();
+        for (key, chunks) in &entries {
+            rows.extend((0_i32..).zip(chunks).map(|(chunk, vector)| (*key, chunk, vector)));
+        }
+        for rows in rows.chunks(VECTORS) {
+            let (keys, chunks): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.0, row.1)).unzip();
+            let numbers: Vec<f32> = rows.iter().flat_map(|row| row.2).copied().collect();
+            let dimension = model.dimension as i64;
+            session.query(INSERT_VECTORS, &[&scope, &keys, &chunks, &numbers, &dimension]).await?;
+        }
     }
-    Ok(transaction.commit().await?)
+    session.execute("COMMIT").await
 }

@@ -1,6 +1,6 @@
 -- Format 1. Keyword indexes are not stored: they are built from these rows.
+PRAGMA auto_vacuum = INCREMENTAL; -- lets `forget` shrink the file; older files lack it
 PRAGMA application_id = 0x63616e74; -- "cant"
-PRAGMA user_version = 1;
 
 CREATE TABLE entries (
     key         INTEGER PRIMARY KEY,

@@ -2,10 +2,17 @@ use std::collections::BTreeSet;
 
 use cantus_core::memory::{Entry, Hit};
 
-use super::{Backlog, Key, PAGE, Probe, has_filters};
+use super::Page;
 #[cfg(feature = "bm25")]
 use crate::keywords::{Index, Terms};
-use crate::{Result, rank::Scores, slots::Slots, vectors::Vectors};
+use crate::{
+    Result,
+    rank::Scores,
+    slots::Slots,
+    store::{Backlog, Key, PAGE, PAGE_BYTES, Probe, has_filters},
+    tasks::INLINE_BYTES,
+    vectors::Vectors,
+};
 
 /// One scope in RAM: its entries, and the indexes that are derived from them.
 #[derive(Default)]
@@ -18,14 +25,57 @@ pub(super) struct Shelf {
     vectors: Vectors,
     /// The entries that are not encoded.
     backlog: BTreeSet<Key>,
+    /// The highest key that it has had.
+    last_key: Key,
+    /// Whether the entries after `last_key` are still to be read from the disk.
+    is_loading: bool,
 }
 
 impl Shelf {
+    pub(super) fn unloaded() -> Self {
+        Self { is_loading: true, ..Self::default() }
+    }
+
+    /// The key after which the next page starts, unless all are loaded.
+    pub(super) fn loading_after(&self) -> Option<Key> {
+        self.is_loading.then_some(self.last_key)
+    }
+
+    pub(super) fn load(&mut self, page: Page) {
+        self.slots.reserve(page.entries.len());
+        self.keys.reserve(page.entries.len());
+        page.entries.into_iter().for_each(|(key, entry)| self.insert(key, entry));
+        page.vectors.iter().for_each(|(key, chunks)| self.keep_vectors(*key, chunks));
+        self.is_loading = !page.is_last;
+    }
+
+    /// An estimate of the RAM that it holds.
+    pub(super) fn bytes(&self) -> usize {
+        let keys = (self.keys.capacity() + 3 * self.backlog.len()) * size_of::<Key>();
+        let bytes = self.slots.bytes() + self.vectors.bytes() + keys;
+        #[cfg(feature = "bm25")]
+        let bytes = bytes + self.keywords.bytes();
+        bytes
+    }
+
     pub(super) fn len(&self) -> usize {
         self.slots.occupied()
     }
 
-    pub(super) fn insert(&mut self, key: Key, entry: Entry) {
+    /// Applies an insert that is committed. A load may have read it already, or may do so later.
+    pub(super) fn apply_insert(&mut self, key: Key, entry: Entry) {
+        if key <= self.last_key {
+            return;
+        }
+        if self.is_loading {
+            self.remove(entry.id());
+        } else {
+            self.insert(key, entry);
+        }
+    }
+
+    fn insert(&mut self, key: Key, entry: Entry) {
+        self.last_key = key;
         self.keys.push(key);
         self.backlog.insert(key);
         if let Some(replaced) = self.slots.push(entry) {
@@ -65,15 +115,23 @@ impl Shelf {
         self.keys.partition_point(|&other| other < key)
     }
 
-    pub(super) fn is_encoded(&self) -> bool {
-        self.backlog.is_empty()
+    /// Whether every entry that follows `after` is encoded.
+    pub(super) fn is_encoded(&self, after: Key) -> bool {
+        !self.is_loading && self.backlog.last().is_none_or(|&last| last <= after)
     }
 
-    pub(super) fn backlog(&self, limit: usize) -> Option<Backlog> {
-        let entry = |&key| Some((key, self.slots.all()[self.slot(key)].as_ref()?.text().into()));
-        let (keys, texts) = self.backlog.iter().take(limit).filter_map(entry).unzip();
-        let size = self.backlog.len() as u64;
-        Some(Backlog { keys, texts, size, last_key: *self.backlog.last()?, era: 0 })
+    pub(super) fn backlog(&self, after: Key, limit: usize) -> Option<Backlog> {
+        let entry = |&key| Some((key, self.slots.all()[self.slot(key)].as_ref()?));
+        let entries = self.backlog.range(after + 1..).take(limit).filter_map(entry);
+        let entries: Vec<_> = entries.take_while(fits_in_page()).collect();
+        Some(Backlog {
+            first_id: entries.first()?.1.id().to_owned(),
+            keys: entries.iter().map(|&(key, _)| key).collect(),
+            texts: entries.iter().map(|(_, entry)| entry.text().to_owned()).collect(),
+            size: (self.backlog.len() - self.backlog.range(..=after).count()) as u64,
+            last_key: *self.backlog.last()?,
+            era: 0,
+        })
     }
 
     pub(super) fn keep_vectors(&mut self, key: Key, chunks: &[Vec<f32>]) {
@@ -85,12 +143,18 @@ impl Shelf {
 
     pub(super) fn page(&self, after: Key) -> Vec<(Key, Entry)> {
         let slots = self.keys.iter().zip(self.slots.all()).skip(self.slot(after + 1));
-        slots.filter_map(|(&key, slot)| Some((key, slot.clone()?))).take(PAGE).collect()
+        let entries = slots.filter_map(|(&key, slot)| Some((key, slot.as_ref()?)));
+        let page = entries.take(PAGE).take_while(fits_in_page());
+        page.map(|(key, entry)| (key, entry.clone())).collect()
     }
 
-    #[cfg(feature = "bm25")]
-    pub(super) fn is_indexed(&self) -> bool {
-        self.keywords.slots() == self.keys.len()
+    /// Whether it is loaded, and indexed if it is to be searched by `keywords`.
+    pub(super) fn is_ready(&self, keywords: bool) -> bool {
+        #[cfg(feature = "bm25")]
+        let is_indexed = self.keywords.slots() == self.keys.len();
+        #[cfg(not(feature = "bm25"))]
+        let is_indexed = true;
+        !self.is_loading && (is_indexed || !keywords)
     }
 
     /// Indexes the keywords of some or all of the new entries.
@@ -103,11 +167,11 @@ impl Shelf {
     pub(super) fn is_quick(&self, probe: &Probe) -> bool {
         /// So many bytes of vectors are scanned in 0.1 ms.
         const BUDGET: usize = 4 << 20;
-        #[cfg(feature = "bm25")]
-        if probe.keywords && !self.is_indexed() {
+        let query = &probe.query;
+        let copied = self.slots.largest_entry().saturating_mul(query.limit().min(self.len()));
+        if !self.is_ready(probe.keywords) || copied > INLINE_BYTES {
             return false;
         }
-        let query = &probe.query;
         let per_slot = if probe.keywords { 4 * query.text().len() } else { 0 };
         // Cutting the query into terms costs about as much as a thousand slots.
         let slots = self.keys.len() + 1000;
@@ -116,7 +180,7 @@ impl Shelf {
         work <= BUDGET && query.limit() <= 50 && !has_filters(query)
     }
 
-    /// A search by keywords needs the shelf to be [indexed](Self::is_indexed).
+    /// It must be [ready](Self::is_ready).
     pub(super) fn search(&self, probe: &Probe) -> Result<Vec<Hit>> {
         let (query, slots) = (&probe.query, self.slots.all());
         let (filtered, has_gaps) = (has_filters(query), self.len() < slots.len());
@@ -141,5 +205,15 @@ impl Shelf {
         }
         let best = scores.best(query.limit(), admits).into_iter();
         Ok(best.filter_map(|(slot, score)| Some(Hit::new(slots[slot].clone()?, score))).collect())
+    }
+}
+
+/// A predicate for `take_while` that takes entries until their texts pass [`PAGE_BYTES`].
+fn fits_in_page() -> impl FnMut(&(Key, &Entry)) -> bool {
+    let mut bytes = 0;
+    move |(_, entry)| {
+        let fits = bytes < PAGE_BYTES;
+        bytes += entry.text().len();
+        fits
     }
 }

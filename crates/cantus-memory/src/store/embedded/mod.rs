@@ -1,0 +1,227 @@
+//! The store in this process: an index in RAM for each scope, and perhaps a disk behind them.
+
+mod cache;
+mod shelf;
+mod write;
+
+use std::{
+    future::ready,
+    sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, atomic::AtomicI64},
+};
+
+use cantus_core::{
+    BoxFuture,
+    memory::{Entry, Forget, Hit, MemoryErrorKind, Scope},
+};
+use tokio::sync::oneshot;
+
+pub(super) use self::cache::Lease;
+use self::{
+    cache::Cache,
+    shelf::Shelf,
+    write::{Change, Insert, Write},
+};
+use super::{Backlog, Cursor, Encoded, Key, Model, Probe, Store};
+use crate::{
+    Result, held,
+    queue::Queue,
+    tasks::{self, blocking},
+};
+
+/// The bytes of idle scopes that stay in RAM, unless the user sets another number.
+#[cfg(feature = "sqlite")]
+const CACHE_BYTES: usize = 128 << 20;
+
+/// What makes the store durable. A write is on the disk when it returns.
+pub(super) trait Disk: Send {
+    /// Keeps all of the entries or none, under the keys from `first_key` on.
+    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<()>;
+    fn delete(&mut self, what: &Forget) -> Result<u64>;
+    fn keep_vectors(&mut self, encoded: &Encoded) -> Result<()>;
+    /// A page of the scopes that follow `after`.
+    fn scopes(&mut self, after: Option<&Scope>) -> Result<Vec<Scope>>;
+    /// The entries that follow `after`, with their vectors if `dimension` is given.
+    fn page(&mut self, scope: &Scope, after: Key, dimension: Option<usize>) -> Result<Page>;
+    #[cfg(feature = "sqlite")]
+    fn copy_to(&mut self, file: &mut std::fs::File) -> Result<()>;
+}
+
+pub(super) struct Page {
+    pub(super) entries: Vec<(Key, Entry)>,
+    /// The chunks of those entries that are encoded.
+    pub(super) vectors: Vec<(Key, Vec<Vec<f32>>)>,
+    pub(super) is_last: bool,
+}
+
+pub(crate) struct Embedded {
+    shared: Arc<Shared>,
+    writes: Queue<Write>,
+}
+
+/// A scope's lock may be held while the disk's is taken, and never the other way round.
+struct Shared {
+    /// Tokio's mutex is fair, so a stream of writes cannot starve a read.
+    disk: Option<tokio::sync::Mutex<Box<dyn Disk>>>,
+    last_key: AtomicI64,
+    model: Mutex<Option<Model>>,
+    cache: Arc<Cache>,
+}
+
+impl Default for Embedded {
+    fn default() -> Self {
+        let (last_key, model) = Default::default();
+        let shared = Shared { disk: None, last_key, model, cache: Cache::new(None) };
+        Self { shared: Arc::new(shared), writes: Queue::default() }
+    }
+}
+
+impl Embedded {
+    #[cfg(feature = "sqlite")]
+    pub(super) fn on(disk: impl Disk + 'static, last_key: Key, model: Option<Model>) -> Self {
+        let shared = Shared {
+            disk: Some(tokio::sync::Mutex::new(Box::new(disk))),
+            last_key: last_key.into(),
+            model: Mutex::new(model),
+            cache: Cache::new(Some(CACHE_BYTES)),
+        };
+        Self { shared: Arc::new(shared), writes: Queue::default() }
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Shared) -> Result<T> + Send + 'static,
+    ) -> BoxFuture<'_, Result<T>> {
+        let shared = self.shared.clone();
+        Box::pin(blocking(move || work(&shared)))
+    }
+
+    fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(oneshot::Sender<Result<T>>) -> Change,
+    ) -> BoxFuture<'_, Result<T>> {
+        let (sender, receiver) = oneshot::channel();
+        self.writes.push(Write { shared: self.shared.clone(), change: change(sender) });
+        Box::pin(tasks::reply(receiver))
+    }
+}
+
+impl Store for Embedded {
+    fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>> {
+        self.write(|reply| Change::Insert(Insert { entries, reply }))
+    }
+
+    fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
+        self.write(|reply| Change::Delete(what, reply))
+    }
+
+    fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>> {
+        let lease = self.shared.cache.get_or_add(probe.query.scope());
+        if let Ok(shelf) = lease.shelf().try_read()
+            && shelf.is_quick(&probe)
+        {
+            return Box::pin(ready(self.shared.search(&shelf, &probe)));
+        }
+        self.run(move |shared| shared.search(&*shared.prepare(&lease, probe.keywords)?, &probe))
+    }
+
+    fn pin(&self, scope: &Scope) -> Option<Lease> {
+        Some(self.shared.cache.get_or_add(scope))
+    }
+
+    fn backlog(
+        &self,
+        scope: &Scope,
+        after: Option<Cursor>,
+        limit: usize,
+    ) -> BoxFuture<'_, Result<Option<Backlog>>> {
+        let (lease, after) = (self.shared.cache.get_or_add(scope), after.map_or(0, |it| it.key));
+        // A warm recall is spared a trip to another thread.
+        if lease.shelf().try_read().is_ok_and(|shelf| shelf.is_encoded(after)) {
+            return Box::pin(ready(Ok(None)));
+        }
+        self.run(move |shared| Ok(shared.prepare(&lease, false)?.backlog(after, limit)))
+    }
+
+    fn keep_vectors(&self, scope: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>> {
+        let lease = self.shared.cache.get_or_add(scope);
+        self.run(move |shared| shared.keep_vectors(&lease, &encoded))
+    }
+
+    fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>> {
+        self.run(move |shared| match &shared.disk {
+            Some(disk) => disk.blocking_lock().scopes(after.as_ref()),
+            None => Ok(shared.cache.scopes(after.as_ref())),
+        })
+    }
+
+    fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>> {
+        let scope = scope.clone();
+        self.run(move |shared| match &shared.disk {
+            Some(disk) => Ok(disk.blocking_lock().page(&scope, after, None)?.entries),
+            None => Ok(held(shared.cache.get_or_add(&scope).shelf().read()).page(after)),
+        })
+    }
+
+    #[cfg(feature = "sqlite")]
+    fn set_cache_bytes(&self, bytes: usize) {
+        self.shared.cache.set_budget(bytes);
+    }
+
+    #[cfg(feature = "sqlite")]
+    fn backup(&self, path: std::path::PathBuf) -> BoxFuture<'_, Result<()>> {
+        use super::sqlite::backup;
+        self.run(move |shared| {
+            let disk = shared.disk.as_ref().ok_or_else(backup::unsupported)?;
+            backup::write(&path, |file| disk.blocking_lock().copy_to(file))
+        })
+    }
+}
+
+impl Shared {
+    /// Loads the scope if it is not in RAM, and indexes it if `keywords` is set. Locks are
+    /// released between steps, so that a large scope holds up neither writers nor other scopes.
+    fn prepare<'a>(&self, lease: &'a Lease, keywords: bool) -> Result<RwLockReadGuard<'a, Shelf>> {
+        let mut ready = held(lease.shelf().read());
+        while !ready.is_ready(keywords) {
+            drop(ready);
+            let mut shelf = held(lease.shelf().write());
+            match (&self.disk, shelf.loading_after()) {
+                (Some(disk), Some(after)) => {
+                    let dimension = held(self.model.lock()).as_ref().map(|model| model.dimension);
+                    let page = disk.blocking_lock().page(lease.scope(), after, dimension)?;
+                    shelf.load(page);
+                }
+                #[cfg(feature = "bm25")]
+                _ if keywords => shelf.index()?,
+                _ => {}
+            }
+            ready = RwLockWriteGuard::downgrade(shelf);
+        }
+        Ok(ready)
+    }
+
+    fn keep_vectors(&self, lease: &Lease, encoded: &Encoded) -> Result<()> {
+        if let Some(model) = &encoded.model {
+            held(self.model.lock()).get_or_insert_with(|| model.clone()).accept(model)?;
+        }
+        match self.disk.as_ref().map(|disk| disk.blocking_lock().keep_vectors(encoded)) {
+            // Vectors can be encoded again, so a full disk need not fail the recall.
+            Some(Err(error)) if error.kind() == MemoryErrorKind::Unavailable => {
+                tracing::warn!(%error, "the memory's new vectors are kept only in RAM");
+            }
+            stored => stored.unwrap_or(Ok(()))?,
+        }
+        let mut shelf = held(lease.shelf().write());
+        encoded.entries.iter().for_each(|(key, chunks)| shelf.keep_vectors(*key, chunks));
+        Ok(())
+    }
+
+    fn search(&self, shelf: &Shelf, probe: &Probe) -> Result<Vec<Hit>> {
+        if let Some((model, _)) = &probe.meaning
+            && let Some(recorded) = &*held(self.model.lock())
+        {
+            recorded.accept(model)?;
+        }
+        shelf.search(probe)
+    }
+}

@@ -1,0 +1,70 @@
+//! A pooled connection on which every query has a deadline.
+
+use std::time::Duration;
+
+use cantus_core::memory::MemoryErrorKind;
+use deadpool_postgres::Object;
+use tokio_postgres::{Row, types::ToSql};
+
+use super::Fault;
+
+pub(super) struct Session {
+    client: Object,
+    timeout: Duration,
+}
+
+impl Session {
+    pub(super) fn new(client: Object, timeout: Duration) -> Self {
+        Self { client, timeout }
+    }
+
+    /// Closes the connection and keeps it out of the pool. The server rolls back its transaction.
+    pub(super) fn discard(self) {
+        drop(Object::take(self.client));
+    }
+
+    pub(super) async fn query(
+        &self,
+        sql: &str,
+        parameters: &[&(dyn ToSql + Sync)],
+    ) -> Result<Vec<Row>, Fault> {
+        let client = &self.client;
+        self.timed(async { client.query(&client.prepare_cached(sql).await?, parameters).await })
+            .await
+    }
+
+    /// Runs statements that have no parameters.
+    pub(super) async fn execute(&self, sql: &str) -> Result<(), Fault> {
+        self.timed(self.client.batch_execute(sql)).await
+    }
+
+    pub(super) async fn begin_write(&self) -> Result<(), Fault> {
+        let server_timeout = (self.timeout + Duration::from_secs(1)).as_millis();
+        // - A writer waits for a lock, and must then see what the lock's holder did.
+        // - A machine that is lost in mid-write would otherwise hold its locks for hours.
+        // - The server should not go on with a statement that we gave up on.
+        // - A plan is cached, and one that was made for an empty table would scan it for each row.
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;
+             SET LOCAL idle_in_transaction_session_timeout = '30s';
+             SELECT set_config('statement_timeout', '{server_timeout}', true)
+             WHERE current_setting('statement_timeout') = '0';
+             SET LOCAL enable_seqscan = off;
+             SET LOCAL jit = off"
+        );
+        self.execute(&begin).await
+    }
+
+    async fn timed<T>(
+        &self,
+        query: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Fault> {
+        let answer = tokio::time::timeout(self.timeout, query).await;
+        Ok(answer.map_err(|_| timed_out("the server did not answer", self.timeout))??)
+    }
+}
+
+pub(super) fn timed_out(what: &str, timeout: Duration) -> Fault {
+    let why = format!("{what} within the query_timeout of {} s", timeout.as_secs());
+    Fault::new(MemoryErrorKind::Unavailable, why)
+}

@@ -1,0 +1,175 @@
+//! The SQLite file behind an embedded store.
+
+pub(super) mod backup;
+mod delete;
+mod error;
+mod journal;
+mod lock;
+mod schema;
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use cantus_core::memory::{Entry, Forget, MemoryError, MemoryErrorKind, Scope};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use self::{error::Fault, journal::Journal, lock::LockedFile};
+use super::{
+    Embedded, Encoded, Key, Model, PAGE, PAGE_BYTES,
+    embedded::{Disk, Page},
+    entry_from_columns,
+};
+use crate::Result;
+
+/// Opens the store at `path`, for the embedder named `embedder` or for keywords alone.
+pub(crate) fn open(path: &Path, embedder: Option<&str>) -> Result<Embedded> {
+    // To SQLite some relative names, such as `:memory:`, are not files.
+    let path = std::path::absolute(path).map_err(|error| {
+        MemoryError::new(MemoryErrorKind::Invalid, format!("cannot open {path:?}: {error}"))
+    })?;
+    open_absolute(&path, embedder).map_err(|fault| fault.at(&path))
+}
+
+fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<Embedded, Fault> {
+    let (file, connection) = lock::open(path)?;
+    schema::set_up(&connection, &file.0)?;
+    let sql = "SELECT coalesce(max(key), 0) FROM entries";
+    let last_key = connection.query_one(sql, [], |row| row.get(0))?;
+    let model = connection.query_one("SELECT name, dimension FROM model", [], |row| {
+        Ok(Model { name: row.get(0)?, dimension: row.get::<_, u32>(1)? as usize })
+    });
+    let model = model.optional()?;
+    if let Some((model, name)) = model.as_ref().zip(embedder) {
+        model.accept_name(name)?;
+    }
+    let journal = Journal::of(path)?;
+    if let Err(error) = journal.erase() {
+        tracing::warn!(%error, "no space is reserved for the memory to forget on a full disk");
+    }
+    let (path, reads_vectors) = (path.to_owned(), embedder.is_some());
+    Ok(Embedded::on(Sqlite { connection, journal, file, path, reads_vectors }, last_key, model))
+}
+
+/// The fields are dropped in this order, so the lock outlasts the connection and its journal.
+struct Sqlite {
+    connection: Connection,
+    journal: Journal,
+    file: LockedFile,
+    path: PathBuf,
+    reads_vectors: bool,
+}
+
+impl Sqlite {
+    fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T> {
+        work(&mut self.connection).map_err(|fault| fault.at(&self.path))
+    }
+}
+
+impl Disk for Sqlite {
+    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<()> {
+        self.with(|connection| {
+            let transaction = connection.transaction()?;
+            for (key, entry) in (first_key..).zip(entries) {
+                let metadata = serde_json::json!(entry.metadata()).to_string();
+                let (scope, time) = (entry.scope().as_str(), entry.unix_micros());
+                transaction
+                    .prepare_cached("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)")?
+                    .execute(params![key, scope, entry.id(), entry.text(), time, metadata])?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn delete(&mut self, what: &Forget) -> Result<u64> {
+        let count = self.with(|connection| Ok(delete::entries(connection, what)?))?;
+        // The entries are gone whether or not this works.
+        let clean_up = || Ok(delete::shrink(&self.connection).map(|()| self.journal.erase())??);
+        if count > 0
+            && let Err::<(), Fault>(fault) = clean_up()
+        {
+            let error = fault.at(&self.path);
+            tracing::warn!(%error, "forgotten text may stay on the disk until the next forget");
+        }
+        Ok(count)
+    }
+
+    fn keep_vectors(&mut self, encoded: &Encoded) -> Result<()> {
+        self.with(|connection| {
+            let transaction = connection.transaction()?;
+            if let Some(Model { name, dimension }) = &encoded.model {
+                let sql = "INSERT OR IGNORE INTO model VALUES (?, ?)";
+                transaction.execute(sql, params![name, *dimension as u32])?;
+            }
+            for (key, chunks) in &encoded.entries {
+                let bytes: Vec<u8> =
+                    chunks.iter().flatten().flat_map(|x| x.to_le_bytes()).collect();
+                let sql = "INSERT OR REPLACE INTO vectors SELECT key, ? FROM entries WHERE key = ?";
+                transaction.prepare_cached(sql)?.execute(params![bytes, key])?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn scopes(&mut self, after: Option<&Scope>) -> Result<Vec<Scope>> {
+        self.with(|connection| {
+            // The first name that sorts after another is that name and a NUL.
+            let start = after.map_or_else(String::new, |after| format!("{after}\0"));
+            let sql = "SELECT DISTINCT scope FROM entries WHERE scope >= ? ORDER BY 1 LIMIT ?";
+            let mut select = connection.prepare_cached(sql)?;
+            let scopes =
+                select.query_map(params![start, PAGE as u32], |row| row.get::<_, String>(0))?;
+            Ok(scopes.map(|name| name.map(Scope::new)).collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn page(&mut self, scope: &Scope, after: Key, dimension: Option<usize>) -> Result<Page> {
+        let dimension = dimension.filter(|_| self.reads_vectors);
+        self.with(|connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT key, id, text, unix_micros, metadata,
+                        iif(?, (SELECT chunks FROM vectors WHERE vectors.key = entries.key), NULL)
+                 FROM entries WHERE scope = ? AND key > ? ORDER BY key",
+            )?;
+            let mut rows = select.query(params![dimension.is_some(), scope.as_str(), after])?;
+            let (mut entries, mut vectors, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while entries.len() < PAGE && bytes < PAGE_BYTES {
+                let Some(row) = rows.next()? else {
+                    return Ok(Page { entries, vectors, is_last: true });
+                };
+                let (key, entry) = read_entry(scope, row)?;
+                bytes += entry.text().len();
+                entries.push((key, entry));
+                // An entry whose vectors are damaged stays in the backlog, to be encoded again.
+                if let Some((dimension, blob)) = dimension.zip(row.get_ref(5)?.as_blob().ok()) {
+                    vectors.extend(read_chunks(blob, dimension).map(|chunks| (key, chunks)));
+                }
+            }
+            Ok(Page { entries, vectors, is_last: false })
+        })
+    }
+
+    fn copy_to(&mut self, file: &mut File) -> Result<()> {
+        // After a write that failed, the next read completes its rollback.
+        self.with(|connection| Ok(connection.query_one("PRAGMA user_version", [], |_| Ok(()))?))?;
+        backup::copy(&self.file.0, file).map_err(|error| {
+            MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
+        })
+    }
+}
+
+fn read_entry(scope: &Scope, row: &Row<'_>) -> Result<(Key, Entry), Fault> {
+    let metadata: String = row.get(4)?;
+    Ok((row.get(0)?, entry_from_columns(scope, row.get(1)?, row.get(2)?, row.get(3)?, &metadata)?))
+}
+
+/// The vectors in `bytes`, if they are whole and of unit length.
+fn read_chunks(bytes: &[u8], dimension: usize) -> Option<Vec<Vec<f32>>> {
+    let read = |chunk: &[u8]| {
+        let vector: Vec<f32> = chunk.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect();
+        let square: f32 = vector.iter().map(|x| x * x).sum();
+        (chunk.len() == 4 * dimension && (square - 1.0).abs() < 0.01).then_some(vector)
+    };
+    bytes.chunks(4 * dimension.max(1)).map(read).collect()
+}

@@ -1,0 +1,77 @@
+//! Keeps slow work off the async runtime, and makes it independent of the caller's polling.
+
+use std::task::Poll;
+
+use cantus_core::memory::{MemoryError, MemoryErrorKind};
+use tokio::{
+    runtime::Handle,
+    sync::oneshot,
+    task::{JoinError, JoinHandle},
+};
+use tracing::Instrument;
+
+use crate::Result;
+
+/// So many bytes can be copied, scanned or freed on the runtime in about a millisecond.
+pub(crate) const INLINE_BYTES: usize = 512 << 10;
+
+/// Does `work` off the async runtime. Once begun, it ends even if the caller stops waiting.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(task_failed)?
+}
+
+/// Does `work`, which handles `bytes`, here if they are few and otherwise off the runtime.
+pub(crate) async fn blocking_if_large<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if bytes <= INLINE_BYTES { work() } else { blocking(work).await }
+}
+
+/// Drops `value`, which holds `bytes`, here if they are few and otherwise off the runtime.
+pub(crate) fn drop_off_runtime(bytes: usize, value: impl Send + 'static) {
+    if bytes > INLINE_BYTES
+        && let Ok(runtime) = Handle::try_current()
+    {
+        runtime.spawn_blocking(move || drop(value));
+    }
+}
+
+/// Runs `work` to its end whether or not this future is polled again. Dropping it cancels `work`.
+pub(crate) async fn in_own_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    struct AbortOnDrop<T>(JoinHandle<T>);
+
+    impl<T> Drop for AbortOnDrop<T> {
+        fn drop(&mut self) {
+            self.0.abort();
+        }
+    }
+
+    // Work that never waits is spared the cost of a task.
+    let mut work = Box::pin(work);
+    let first_poll = std::future::poll_fn(|context| Poll::Ready(work.as_mut().poll(context)));
+    if let Poll::Ready(output) = first_poll.await {
+        return output;
+    }
+    let mut task = AbortOnDrop(tokio::spawn(work.in_current_span()));
+    (&mut task.0).await.map_err(|error| match error.try_into_panic() {
+        // A panic in the user's embedder reaches the caller, as it would without the task.
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(error) => task_failed(error),
+    })?
+}
+
+/// Waits for the result of a queued call.
+pub(crate) async fn reply<T>(receiver: oneshot::Receiver<Result<T>>) -> Result<T> {
+    receiver.await.map_err(|_| {
+        MemoryError::new(MemoryErrorKind::Unavailable, "the call was stopped before it ended")
+    })?
+}
+
+pub(crate) fn task_failed(error: JoinError) -> MemoryError {
+    MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
+}
