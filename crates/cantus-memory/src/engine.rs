@@ -6,7 +6,7 @@ use futures_util::{TryStreamExt, stream};
 use crate::{
     Result,
     encoder::Encoder,
-    store::{Embedded, Probe, Store},
+    store::{Embedded, Lease, Probe, Store},
     tasks::{blocking_if_large, in_own_task},
 };
 
@@ -54,6 +54,9 @@ impl Engine {
     }
 
     pub(crate) async fn delete(&self, what: Forget) -> Result<u64> {
+        if let (Some(encoder), None) = (&self.encoder, what.id()) {
+            encoder.forget(what.scope());
+        }
         self.store.delete(what).await
     }
 
@@ -75,10 +78,12 @@ impl Engine {
     }
 
     async fn search_by_meaning(self, text: String, mut probe: Probe) -> Result<Vec<Hit>> {
-        let _pinned = self.store.pin(probe.query.scope());
+        let pinned = self.store.pin(probe.query.scope());
         if let Some(encoder) = &self.encoder {
             let vector = encoder.query(&text).await?;
-            encoder.catch_up(&*self.store, probe.query.scope(), vector.len()).await?;
+            if !pinned.as_ref().is_some_and(Lease::is_encoded) {
+                encoder.catch_up(&*self.store, probe.query.scope(), vector.len()).await?;
+            }
             probe.meaning = Some((encoder.model(vector.len()), vector));
         }
         #[cfg(feature = "embedding")]

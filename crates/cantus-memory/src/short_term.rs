@@ -16,6 +16,7 @@ use crate::{
     Result, held,
     queue::{Job, Queue},
     slots::{Slots, heap_bytes},
+    store::has_filters,
     tasks::{self, INLINE_BYTES},
 };
 
@@ -97,6 +98,15 @@ impl Ring {
         }
     }
 
+    /// A query with no filters passes over the empty slots and copies its hits.
+    fn bytes_to_search(&self, query: &Query) -> usize {
+        if has_filters(query) {
+            return self.slots.bytes();
+        }
+        let hits = query.limit().min(self.slots.occupied());
+        hits.saturating_mul(self.slots.largest_entry()).saturating_add(self.slots.all().len())
+    }
+
     fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
         self.slots.all().iter().flatten()
     }
@@ -153,7 +163,9 @@ impl Memory for ShortTermMemory {
     }
 
     fn search(&self, query: Query) -> BoxFuture<'_, Result<Vec<Hit>>> {
-        let bytes = |rings: &Rings, query: &Query| rings.bytes_of(query.scope());
+        let bytes = |rings: &Rings, query: &Query| {
+            rings.by_scope.get(query.scope()).map_or(0, |ring| ring.bytes_to_search(query))
+        };
         Box::pin(self.call(query, bytes, |rings, query| {
             let entries = rings.by_scope.get(query.scope()).into_iter().flat_map(Ring::entries);
             let latest = entries.rev().filter(|entry| query.admits(entry)).take(query.limit());

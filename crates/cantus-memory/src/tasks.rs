@@ -1,6 +1,9 @@
 //! Keeps slow work off the async runtime, and makes it independent of the caller's polling.
 
-use std::task::Poll;
+use std::{
+    sync::{Arc, Mutex},
+    task::Poll,
+};
 
 use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use tokio::{
@@ -10,7 +13,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use crate::Result;
+use crate::{Result, held};
 
 /// So many bytes can be copied, scanned or freed on the runtime in about a millisecond.
 pub(crate) const INLINE_BYTES: usize = 512 << 10;
@@ -43,26 +46,39 @@ pub(crate) fn drop_off_runtime(bytes: usize, value: impl Send + 'static) {
 pub(crate) async fn in_own_task<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    struct AbortOnDrop<T>(JoinHandle<T>);
-
-    impl<T> Drop for AbortOnDrop<T> {
-        fn drop(&mut self) {
-            self.0.abort();
-        }
-    }
-
     // Work that never waits is spared the cost of a task.
     let mut work = Box::pin(work);
     let first_poll = std::future::poll_fn(|context| Poll::Ready(work.as_mut().poll(context)));
     if let Poll::Ready(output) = first_poll.await {
         return output;
     }
-    let mut task = AbortOnDrop(tokio::spawn(work.in_current_span()));
-    (&mut task.0).await.map_err(|error| match error.try_into_panic() {
+    let work = Arc::new(Mutex::new(Some(work)));
+    let polled = work.clone();
+    let task = std::future::poll_fn(move |context| {
+        held(polled.lock()).as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context))
+    });
+    let mut guard = CancelOnDrop { task: tokio::spawn(task.in_current_span()), work };
+    (&mut guard.task).await.map_err(|error| match error.try_into_panic() {
         // A panic in the user's embedder reaches the caller, as it would without the task.
         Ok(panic) => std::panic::resume_unwind(panic),
         Err(error) => task_failed(error),
     })?
+}
+
+struct CancelOnDrop<T, F> {
+    task: JoinHandle<T>,
+    work: Arc<Mutex<Option<F>>>,
+}
+
+impl<T, F> Drop for CancelOnDrop<T, F> {
+    /// An abort takes effect only when the runtime gets to it. Until then the work would keep its
+    /// memory's file open, so it is dropped here unless another thread is polling it.
+    fn drop(&mut self) {
+        self.task.abort();
+        if let Ok(mut work) = self.work.try_lock() {
+            *work = None;
+        }
+    }
 }
 
 /// Waits for the result of a queued call.

@@ -146,6 +146,11 @@ impl Encoder {
         Ok(())
     }
 
+    /// Drops what is known about a scope's refused entries.
+    pub(crate) fn forget(&self, scope: &Scope) {
+        self.backoffs.end(scope);
+    }
+
     /// Whether `error` lies with the embedder and not with the texts that it was given.
     async fn is_down(&self, error: &BoxError, dimension: usize) -> bool {
         use ModelErrorKind::{Authentication, Quota, Rate};

@@ -77,6 +77,10 @@ impl Backoffs {
         backoffs.insert(scope.clone(), backoff);
     }
 
+    pub(super) fn end(&self, scope: &Scope) {
+        held(self.0.lock()).remove(scope);
+    }
+
     /// Ends the backoff of a scope whose retry met no refusal.
     pub(super) fn end_if_due(&self, scope: &Scope, start: Instant) {
         let mut backoffs = held(self.0.lock());

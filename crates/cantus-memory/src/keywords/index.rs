@@ -127,8 +127,11 @@ impl Index {
         Ok(scores)
     }
 
-    fn postings(&self, term: &str) -> std::io::Result<Postings> {
-        let tail = self.tail.get(term);
+    fn postings(&self, term: &str) -> std::io::Result<Postings<'_>> {
+        let (tail, newest) = self.tail.get(term);
+        if self.segments.is_empty() {
+            return Ok(Postings { blocks: Vec::new(), tail, newest });
+        }
         let term = Term::from_field_text(FIELD, term);
         let (mut blocks, mut first_slot) = (Vec::new(), 0);
         for segment in &self.segments {
@@ -136,13 +139,13 @@ impl Index {
             blocks.extend(found.map(|found| (first_slot, found)));
             first_slot += segment.slots;
         }
-        Ok(Postings { blocks, tail })
+        Ok(Postings { blocks, tail, newest })
     }
 
-    fn holders(&self, postings: &Postings) -> usize {
+    fn holders(&self, postings: &Postings<'_>) -> usize {
         if self.entries == self.slots() as u64 {
             let sealed = postings.blocks.iter().map(|(_, blocks)| blocks.doc_freq() as usize);
-            return sealed.sum::<usize>() + postings.tail.len();
+            return sealed.sum::<usize>() + postings.tail.len() + postings.newest.len();
         }
         let mut holders = 0;
         postings.clone().for_each(|slot, _| holders += usize::from(self.lengths[slot] != REMOVED));
@@ -152,13 +155,14 @@ impl Index {
 
 /// The slots that hold one term.
 #[derive(Clone)]
-struct Postings {
+struct Postings<'a> {
     /// For each segment, its first slot and its postings.
     blocks: Vec<(usize, BlockSegmentPostings)>,
-    tail: Vec<Posting>,
+    tail: &'a [Posting],
+    newest: Vec<Posting>,
 }
 
-impl Postings {
+impl Postings<'_> {
     fn for_each(self, mut visit: impl FnMut(usize, u32)) {
         for (first_slot, mut blocks) in self.blocks {
             while !blocks.docs().is_empty() {
@@ -168,7 +172,10 @@ impl Postings {
                 blocks.advance();
             }
         }
-        self.tail.iter().for_each(|posting| visit(posting.slot as usize, posting.count));
+        self.tail
+            .iter()
+            .chain(&self.newest)
+            .for_each(|posting| visit(posting.slot as usize, posting.count));
     }
 }
 

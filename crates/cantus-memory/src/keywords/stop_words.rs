@@ -1,6 +1,6 @@
 //! Words that say nothing of what a query is about.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::sync::LazyLock;
 
 /// "May" and "Will" are missing on purpose: they are a month and a name.
 const ENGLISH: &str = "\
@@ -16,8 +16,17 @@ const ENGLISH: &str = "\
 const CHINESE: &str = "的了是在我你妳他她它們们嗎吗呢吧啊麼么什哪誰谁這这那個个和與与也都就有為为";
 
 pub(super) fn is_english(word: &str) -> bool {
-    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| ENGLISH.split(' ').collect());
-    WORDS.contains(word)
+    // This runs for every word, and comparing numbers takes a third of the time of hashing.
+    static WORDS: LazyLock<Vec<u128>> = LazyLock::new(|| {
+        let mut words: Vec<u128> = ENGLISH.split(' ').map(as_number).collect();
+        words.sort_unstable();
+        words
+    });
+    word.len() <= size_of::<u128>() && WORDS.binary_search(&as_number(word)).is_ok()
+}
+
+fn as_number(word: &str) -> u128 {
+    word.bytes().fold(0, |number, byte| number << 8 | u128::from(byte))
 }
 
 pub(super) fn is_chinese(character: &str) -> bool {

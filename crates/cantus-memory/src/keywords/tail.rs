@@ -10,8 +10,8 @@ use std::{
 
 use super::Terms;
 
-/// So many postings are scanned one by one before they are sorted in among the others.
-const MAX_UNSORTED: usize = 512;
+/// New postings are scanned one by one until they pass this share of all, and are then sorted in.
+const MAX_UNSORTED_SHARE: usize = 128;
 
 #[derive(Clone, Copy)]
 pub(super) struct Posting {
@@ -38,31 +38,34 @@ impl Tail {
 
     /// Adds the terms of the entry in each slot.
     pub(super) fn extend<'a>(&mut self, entries: impl Iterator<Item = (usize, &'a Terms)>) {
-        let (mut new, mut hashes) = (Vec::new(), Vec::new());
+        let mut new = Vec::new();
         for (slot, terms) in entries {
-            hashes.clear();
-            hashes.extend(terms.iter().map(hash));
-            hashes.sort_unstable();
-            new.extend(hashes.chunk_by(u64::eq).map(|repeats| Posting {
-                term: repeats[0],
-                slot: slot as u32,
-                count: repeats.len() as u32,
-            }));
+            let posting = |term| Posting { term: hash(term), slot: slot as u32, count: 1 };
+            new.extend(terms.iter().map(posting));
         }
+        new.sort_unstable_by_key(|posting| {
+            u128::from(posting.term) << 32 | u128::from(posting.slot)
+        });
+        new.dedup_by(|next, kept| {
+            let repeats = (next.term, next.slot) == (kept.term, kept.slot);
+            kept.count += u32::from(repeats);
+            repeats
+        });
         self.postings.extend_from_slice(&new);
-        if self.len() - self.sorted > MAX_UNSORTED {
-            // The stable sort merges with the sorted start in linear time.
+        if self.len() - self.sorted > self.len() / MAX_UNSORTED_SHARE {
+            // The stable sort merges sorted runs in linear time.
             self.postings.sort_by_key(|posting| posting.term);
             self.sorted = self.len();
         }
     }
 
-    pub(super) fn get(&self, term: &str) -> Vec<Posting> {
+    /// The postings of `term`, in two parts.
+    pub(super) fn get(&self, term: &str) -> (&[Posting], Vec<Posting>) {
         let (term, (sorted, unsorted)) = (hash(term), self.postings.split_at(self.sorted));
-        let sorted = &sorted[sorted.partition_point(|posting| posting.term < term)..];
-        let mut found = sorted[..sorted.partition_point(|posting| posting.term == term)].to_vec();
-        found.extend(unsorted.iter().filter(|posting| posting.term == term));
-        found
+        let start = sorted.partition_point(|posting| posting.term < term);
+        let end = sorted.partition_point(|posting| posting.term <= term);
+        let unsorted = unsorted.iter().filter(|posting| posting.term == term);
+        (&sorted[start..end], unsorted.copied().collect())
     }
 }
 

@@ -13,6 +13,8 @@ use super::stop_words;
 const MAX_TERM: usize = 256;
 /// A query is searched by its first so many distinct terms.
 const MAX_QUERY_TERMS: usize = 4096;
+/// Repeats of a query's first so many terms are found by a scan, which is faster than a set.
+const FEW_TERMS: usize = 16;
 
 /// The terms of an entry, in order and with repeats.
 pub(crate) struct Terms {
@@ -33,10 +35,18 @@ impl Terms {
 
     /// The distinct terms to search by: the strong ones, or the weak if there are no others.
     pub(crate) fn of_query(text: &str) -> Vec<String> {
-        let (mut strong, mut weak, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let (mut strong, mut weak, mut seen) = (Vec::<String>::new(), Vec::new(), HashSet::new());
         each_term(text, &mut |term, strength| {
             let terms = if strength == Strength::Strong { &mut strong } else { &mut weak };
-            if terms.len() < MAX_QUERY_TERMS && seen.insert((term.to_owned(), strength)) {
+            let is_new = match terms.len() {
+                ..FEW_TERMS => !terms.iter().any(|old| old == term),
+                FEW_TERMS..MAX_QUERY_TERMS => {
+                    !terms[..FEW_TERMS].iter().any(|old| old == term)
+                        && seen.insert((term.to_owned(), strength))
+                }
+                _ => false,
+            };
+            if is_new {
                 terms.push(term.to_owned());
             }
         });
@@ -44,7 +54,7 @@ impl Terms {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
-        self.spaced.split_terminator(' ')
+        self.spaced.split_ascii_whitespace()
     }
 
     pub(super) fn spaced(&self) -> &str {
@@ -118,10 +128,13 @@ fn each_term(text: &str, emit: Emit<'_>) {
     };
     let stemmer = Stemmer::new(Algorithm::English);
     let word = |word: &str, emit: Emit<'_>| {
-        let word = word[..word.floor_char_boundary(MAX_TERM)].to_lowercase();
+        let is_plain = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase());
+        let word = &word[..word.floor_char_boundary(MAX_TERM)];
+        let word: Cow<'_, str> =
+            if is_plain(word) { word.into() } else { word.to_lowercase().into() };
         if stop_words::is_english(&word) {
             emit(&word, Strength::Weak);
-        } else if !word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        } else if !is_plain(&word) {
             emit(&word, Strength::Strong);
         } else {
             emit(&stemmer.stem(&word), Strength::Strong);
@@ -221,6 +234,12 @@ fn each_gram(run: &str, emit: Emit<'_>) {
 #[cfg(test)]
 mod tests {
     use super::Terms;
+
+    #[test]
+    fn a_query_has_each_term_once() {
+        let words: Vec<String> = (0..40).map(|n| n.to_string()).collect();
+        assert_eq!(Terms::of_query(&format!("{0} {0}", words.join(" "))), words);
+    }
 
     /// Releases of Snowball have differed on these.
     #[test]

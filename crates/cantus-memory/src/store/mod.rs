@@ -11,7 +11,7 @@ use cantus_core::{
     memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Query, Scope},
 };
 
-pub(crate) use self::embedded::Embedded;
+pub(crate) use self::embedded::{Embedded, Lease};
 #[cfg(feature = "postgres")]
 pub(crate) use self::postgres::Postgres;
 use crate::Result;
@@ -36,7 +36,7 @@ pub(crate) trait Store: Send + Sync {
     fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>>;
 
     /// Keeps `scope` from being evicted between the steps of a recall, in a store with a cache.
-    fn pin(&self, _scope: &Scope) -> Option<embedded::Lease> {
+    fn pin(&self, _scope: &Scope) -> Option<Lease> {
         None
     }
 
@@ -81,7 +81,7 @@ pub(crate) struct Probe {
     pub(crate) meaning: Option<(Model, Vec<f32>)>,
 }
 
-fn has_filters(query: &Query) -> bool {
+pub(crate) fn has_filters(query: &Query) -> bool {
     !query.metadata().is_empty() || query.unix_micros() != (i64::MIN..i64::MAX)
 }
 

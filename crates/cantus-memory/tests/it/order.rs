@@ -142,6 +142,14 @@ async fn an_unpolled_recall_does_not_hold_the_embedder() {
 }
 
 #[tokio::test]
+async fn a_dropped_recall_does_not_keep_the_file_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || HybridMemory::open(folder.path().join("db"), Fake::words());
+    assert!(open().unwrap().recall("tea").now_or_never().is_none());
+    open().unwrap();
+}
+
+#[tokio::test]
 async fn one_scopes_backlog_holds_up_no_other_scope() {
     let (embedder, memory) = one_at_a_time();
     memory.remember("slow").await.unwrap();

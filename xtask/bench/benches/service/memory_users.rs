@@ -98,8 +98,12 @@ async fn evicted_scope(options: &Options, path: &Path, users: usize) -> Result<(
     options.report("memory, a scope of ten: warm recall", warm, "µs");
     options.report("memory, a scope of ten: plain SQLite reads its rows", read, "µs");
     options.report("memory, a scope of ten: recall after eviction", evicted, "µs");
-    let case = "memory, after eviction: against 5 warm recalls and a read";
-    options.report_against(case, evicted / (5.0 * warm + read), "x", Target::AtMost(1.0));
+    for (bound, micros) in
+        [("5 × (warm + read)", 5.0 * (warm + read)), ("5 × warm + read", 5.0 * warm + read)]
+    {
+        let case = format!("memory, recall after eviction: against {bound}");
+        options.report_against(&case, evicted / micros, "x", Target::AtMost(1.0));
+    }
     Ok(())
 }
 

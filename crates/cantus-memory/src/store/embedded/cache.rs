@@ -157,6 +157,11 @@ impl State {
 }
 
 impl Lease {
+    /// Whether the scope is known, without waiting, to have no backlog.
+    pub(crate) fn is_encoded(&self) -> bool {
+        self.shelf().try_read().is_ok_and(|shelf| shelf.is_encoded(0))
+    }
+
     pub(super) fn scope(&self) -> &Scope {
         &self.cached.scope
     }

@@ -15,7 +15,7 @@ use cantus_core::{
 };
 use tokio::sync::oneshot;
 
-pub(super) use self::cache::Lease;
+pub(crate) use self::cache::Lease;
 use self::{
     cache::Cache,
     shelf::Shelf,

@@ -61,6 +61,8 @@ const NEXT_ENTRIES: &str = "
 
 /// Deletes a scope with all its entries.
 pub(super) async fn scope(session: &Session, scope: i64) -> Result<(), Fault> {
+    // Each step must read the index in order, and not sort all that is left of the scope.
+    session.execute("SET LOCAL enable_sort = off").await?;
     let (mut term, mut key): (Vec<u8>, Key) = Default::default();
     while let Some(row) = session.query(NEXT_POSTINGS, &[&scope, &term]).await?.pop() {
         term = row.try_get(0)?;

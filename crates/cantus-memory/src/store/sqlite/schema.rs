@@ -37,6 +37,7 @@ pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), Fault> 
         "PRAGMA synchronous = FULL;
          PRAGMA journal_mode = DELETE;
          PRAGMA journal_size_limit = {RESERVED_BYTES};
+         PRAGMA temp_store = MEMORY;
          PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON;
          BEGIN EXCLUSIVE; COMMIT;"
