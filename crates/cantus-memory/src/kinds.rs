@@ -1,5 +1,5 @@
-//! The kinds of memory that search, each in RAM (`new`), in SQLite (`open`) or on Postgres
-//! (`connect`).
+//! The BM25, embedding and hybrid memories, each in RAM (`new`), in SQLite (`open`) or on
+//! Postgres (`connect`).
 
 #[cfg(feature = "sqlite")]
 use std::path::Path;
@@ -10,18 +10,18 @@ use cantus_core::{
     memory::{Embed, Entries, Entry, Forget, Hit, Memory, Query},
 };
 
-use crate::{Progress, Result, encoder::Encoder, engine::Engine};
+use crate::{Progress, Result, encoder::Encoder, retriever::Retriever};
 
 /// Recalls by keywords, in any script, and downloads nothing. Clones share the entries.
 #[cfg(feature = "bm25")]
 #[derive(Clone, Debug)]
-pub struct Bm25Memory(Engine);
+pub struct Bm25Memory(Retriever);
 
 #[cfg(feature = "bm25")]
 impl Bm25Memory {
     /// An empty memory in RAM.
     pub fn new() -> Self {
-        Self(Engine::new(true, None))
+        Self(Retriever::new(true, None))
     }
 
     /// A memory in the SQLite file at `path`, which is created if it is missing.
@@ -54,12 +54,12 @@ impl Default for Bm25Memory {
 ///
 /// Remembering encodes nothing. A recall encodes its query, and whatever in its scope is new.
 #[derive(Clone, Debug)]
-pub struct EmbeddingMemory(Engine);
+pub struct EmbeddingMemory(Retriever);
 
 /// Recalls by keywords and meaning together, which finds the most. Clones share the entries.
 #[cfg(feature = "bm25")]
 #[derive(Clone, Debug)]
-pub struct HybridMemory(Engine);
+pub struct HybridMemory(Retriever);
 
 #[cfg(all(feature = "bm25", feature = "embedding"))]
 impl HybridMemory {
@@ -76,7 +76,7 @@ macro_rules! with_an_embedder {
         impl $kind {
             /// An empty memory in RAM.
             pub fn new(embedder: impl Embed) -> Self {
-                Self(Engine::new($keywords, Some(Encoder::new(embedder))))
+                Self(Retriever::new($keywords, Some(Encoder::new(embedder))))
             }
 
             /// A memory in the SQLite file at `path`, which is created if it is missing.
@@ -115,7 +115,7 @@ macro_rules! with_an_embedder {
     };
 }
 
-macro_rules! memory_by_its_engine {
+macro_rules! impl_memory {
     ($kind:ident) => {
         #[cfg(feature = "sqlite")]
         impl $kind {
@@ -167,10 +167,10 @@ macro_rules! memory_by_its_engine {
 }
 
 with_an_embedder!(EmbeddingMemory, keywords: false);
-memory_by_its_engine!(EmbeddingMemory);
+impl_memory!(EmbeddingMemory);
 #[cfg(feature = "bm25")]
 with_an_embedder!(HybridMemory, keywords: true);
 #[cfg(feature = "bm25")]
-memory_by_its_engine!(HybridMemory);
+impl_memory!(HybridMemory);
 #[cfg(feature = "bm25")]
-memory_by_its_engine!(Bm25Memory);
+impl_memory!(Bm25Memory);

@@ -13,12 +13,11 @@
 //! # }
 //! ```
 //!
-//! The kinds that search are one engine with different parts. The engine encodes what is new and
-//! reranks; its store, in this process or on Postgres, keeps the entries and scores them; and one
-//! ranking serves every store, so that they all recall alike.
+//! The BM25, embedding and hybrid memories are each a retriever over a store. The retriever
+//! encodes new entries and reranks. The store, in this process or on Postgres, keeps the entries
+//! and scores them. All stores share the ranking code, so they give the same hits.
 
 mod encoder;
-mod engine;
 #[cfg(feature = "bm25")]
 mod keywords;
 mod kinds;
@@ -26,6 +25,7 @@ mod kinds;
 mod model;
 mod queue;
 mod rank;
+mod retriever;
 mod short_term;
 mod simd;
 mod skills;
@@ -47,7 +47,7 @@ pub use self::{
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Result<T, E = MemoryError> = std::result::Result<T, E>;
 
-/// Takes a lock whether or not it is poisoned. No user's code runs under our locks.
-fn held<G>(lock: std::sync::LockResult<G>) -> G {
+/// Gives a lock's guard even if the lock is poisoned.
+fn unpoisoned<G>(lock: std::sync::LockResult<G>) -> G {
     lock.unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::runtime::Handle;
 
-use crate::held;
+use crate::unpoisoned;
 
 pub(crate) trait Job: Send + Sized + 'static {
     /// Runs `jobs` in order. They come together so that they can share a commit.
@@ -22,7 +22,7 @@ impl<J> Default for Queue<J> {
 
 impl<J: Job> Queue<J> {
     pub(crate) fn push(&self, job: J) {
-        match &mut *held(self.0.lock()) {
+        match &mut *unpoisoned(self.0.lock()) {
             Some(waiting) => return waiting.push(job),
             idle => *idle = Some(vec![job]),
         }
@@ -35,12 +35,12 @@ impl<J: Job> Queue<J> {
 
     /// Whether every job that was queued has run.
     pub(crate) fn is_idle(&self) -> bool {
-        held(self.0.lock()).is_none()
+        unpoisoned(self.0.lock()).is_none()
     }
 
     /// Takes the jobs that wait. If there are none, the queue becomes idle.
     fn take(&self) -> Option<Vec<J>> {
-        let mut waiting = held(self.0.lock());
+        let mut waiting = unpoisoned(self.0.lock());
         waiting.take_if(|jobs| jobs.is_empty());
         waiting.as_mut().map(std::mem::take)
     }
@@ -65,7 +65,7 @@ impl<J> Drop for Worker<J> {
     /// queue stays usable from other runtimes.
     fn drop(&mut self) {
         if !self.has_finished {
-            let abandoned = held(self.queue.0.lock()).take();
+            let abandoned = unpoisoned(self.queue.0.lock()).take();
             drop(abandoned);
         }
     }

@@ -1,21 +1,22 @@
 //! Turns a scope's scores into its best entries. Every store ranks through this.
 
-/// The score of an entry that is no hit at all.
-pub(crate) const ABSENT: f32 = f32::NEG_INFINITY;
+/// The score of an entry that does not match.
+pub(crate) const NO_HIT: f32 = f32::NEG_INFINITY;
 
-/// How far an entry rises towards a better one that is one or two turns away. An answer often has
-/// few of the words of the question beside it: on LoCoMo this takes BM25 from 0.63 to 0.72.
-const LIFT: [f32; REACH] = [0.6, 0.45];
+/// An entry gains this share of the gap to a better score that is one or two entries away. In a
+/// conversation the answer often has fewer of the query's words than the question before it. On
+/// LoCoMo the boost takes BM25's recall from 0.63 to 0.72.
+const BOOST: [f32; BOOST_WINDOW] = [0.6, 0.45];
 
-/// How many turns away an entry can lift another.
-pub(crate) const REACH: usize = 2;
+/// The greatest distance at which one entry boosts another.
+pub(crate) const BOOST_WINDOW: usize = 2;
 
 /// A scope's scores, one for each entry in the order that they were remembered.
 #[derive(Default)]
 pub(crate) struct Scores {
     /// BM25, as a share of what an entry full of every term would get. Zero is no match.
     pub(crate) keywords: Option<Vec<f32>>,
-    /// Cosines, or [`ABSENT`].
+    /// Cosines, or [`NO_HIT`].
     pub(crate) meaning: Option<Vec<f32>>,
 }
 
@@ -27,28 +28,28 @@ impl Scores {
             (None, Some(meaning)) => top(&meaning, limit, admits),
             (Some(keywords), None) => top_with_neighbours(&keywords, 0.0, limit, admits),
             (Some(keywords), Some(meaning)) => {
-                top_with_neighbours(&fuse(&keywords, meaning), ABSENT, limit, admits)
+                top_with_neighbours(&fuse(&keywords, meaning), NO_HIT, limit, admits)
             }
         }
     }
 }
 
-/// A best match that covers less of the query than this counts for less. A Chinese question may
-/// share only a number with English passages, and that must not outweigh its meaning.
+/// Keyword scores are divided by the best one, or by this if the best is lower. A Chinese question
+/// may share only a number with English passages, and that must not outweigh its meaning.
 const FULL_MATCH: f32 = 0.1;
 
-/// Sums the two, each scaled so that its best is 1.
+/// Adds keyword scores to cosines, each scaled so that its best is 1.
 fn fuse(keywords: &[f32], mut meaning: Vec<f32>) -> Vec<f32> {
     // Models differ in the range of their cosines, so each is placed between the mean and the best.
-    let present = meaning.iter().filter(|&&cosine| cosine > ABSENT);
-    let (count, sum, best) = present.fold((0.0, 0.0, ABSENT), |(count, sum, best), &cosine| {
+    let present = meaning.iter().filter(|&&cosine| cosine > NO_HIT);
+    let (count, sum, best) = present.fold((0.0, 0.0, NO_HIT), |(count, sum, best), &cosine| {
         (count + 1.0, sum + f64::from(cosine), best.max(cosine))
     });
     let mean = (sum / count) as f32;
     let spread = (best - mean).max(0.01);
     let weight = 1.0 / keywords.iter().copied().fold(FULL_MATCH, f32::max);
     for (score, &keyword) in meaning.iter_mut().zip(keywords) {
-        if *score > ABSENT {
+        if *score > NO_HIT {
             *score = (*score - mean) / spread + weight * keyword;
         } else if keyword > 0.0 {
             *score = weight * keyword;
@@ -57,35 +58,35 @@ fn fuse(keywords: &[f32], mut meaning: Vec<f32>) -> Vec<f32> {
     meaning
 }
 
-/// Like [`top`], after entries have risen towards their better neighbours.
+/// Like [`top`], after boosting the entries that are near better ones.
 ///
-/// None rises past the neighbour that lifts it, so the best match stays first, and the winners are
-/// all within reach of the entries that were best before. An entry at `floor` stays out.
+/// A boosted score stays below its neighbour's, so only the neighbours of the unboosted top
+/// `limit` need a look. An entry whose score is `floor` is never a hit.
 fn top_with_neighbours(
     scores: &[f32],
     floor: f32,
     limit: usize,
     admits: impl Fn(usize) -> bool,
 ) -> Vec<(usize, f32)> {
-    let mut lifted = Vec::new();
+    let mut boosted = Vec::new();
     for (seed, best) in top_above(scores, floor, limit, &admits) {
-        lifted.push((seed, best));
-        for (distance, lift) in (1..).zip(LIFT) {
+        boosted.push((seed, best));
+        for (distance, boost) in (1..).zip(BOOST) {
             for index in [seed.wrapping_sub(distance), seed + distance] {
                 if let Some(&score) = scores.get(index)
                     && floor < score
                     && score < best
                     && admits(index)
                 {
-                    lifted.push((index, score + lift * (best - score)));
+                    boosted.push((index, score + boost * (best - score)));
                 }
             }
         }
     }
-    lifted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-    lifted.dedup_by_key(|(index, _)| *index);
-    keep_best(&mut lifted, limit);
-    lifted
+    boosted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    boosted.dedup_by_key(|(index, _)| *index);
+    keep_best(&mut boosted, limit);
+    boosted
 }
 
 /// The indices and values of the best `limit` scores that `admits` takes. Later ones win ties.
@@ -94,7 +95,7 @@ pub(crate) fn top(
     limit: usize,
     admits: impl Fn(usize) -> bool,
 ) -> Vec<(usize, f32)> {
-    top_above(scores, ABSENT, limit, &admits)
+    top_above(scores, NO_HIT, limit, &admits)
 }
 
 fn top_above(

@@ -13,11 +13,12 @@ use futures_util::{TryStreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::{
-    Result, held,
+    Result,
     queue::{Job, Queue},
     slots::{Slots, heap_bytes},
     store::has_filters,
     tasks::{self, INLINE_BYTES},
+    unpoisoned,
 };
 
 /// Keeps the latest entries of each scope, and recalls them newest first, whatever the query's
@@ -133,7 +134,7 @@ impl ShortTermMemory {
         }
         let (rings, (sender, receiver)) = (self.rings.clone(), oneshot::channel());
         self.queue.push(Box::new(move || {
-            let mut rings = held(rings.lock());
+            let mut rings = unpoisoned(rings.lock());
             let output = work(&mut rings, input);
             drop(rings);
             sender.send(output).ok();

@@ -13,7 +13,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use crate::{Result, held};
+use crate::{Result, unpoisoned};
 
 /// So many bytes can be copied, scanned or freed on the runtime in about a millisecond.
 pub(crate) const INLINE_BYTES: usize = 512 << 10;
@@ -55,7 +55,7 @@ pub(crate) async fn in_own_task<T: Send + 'static>(
     let work = Arc::new(Mutex::new(Some(work)));
     let polled = work.clone();
     let task = std::future::poll_fn(move |context| {
-        held(polled.lock()).as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context))
+        unpoisoned(polled.lock()).as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(context))
     });
     let mut guard = CancelOnDrop { task: tokio::spawn(task.in_current_span()), work };
     (&mut guard.task).await.map_err(|error| match error.try_into_panic() {

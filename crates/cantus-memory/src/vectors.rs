@@ -5,7 +5,7 @@
 //! fine ones only for the rows that could be among the best.
 
 use crate::{
-    rank::{self, ABSENT},
+    rank::{self, NO_HIT},
     simd,
 };
 
@@ -24,7 +24,7 @@ pub(crate) struct Vectors {
 #[derive(Clone, Copy)]
 struct Row {
     slot: u32,
-    /// What one coarse step is worth.
+    /// The quantisation scale: the value of one coarse step.
     step: f32,
 }
 
@@ -71,7 +71,7 @@ impl Vectors {
         limit: usize,
         admits: impl Fn(usize) -> bool,
     ) -> Vec<f32> {
-        // As many steps as can be summed without overflow.
+        // The query is quantised as finely as the `i32` dot product allows without overflow.
         let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(i16::MAX.into());
         let step = step(query, steps);
         let query: Vec<i16> = query.iter().map(|x| round(x / step) as i16).collect();
@@ -93,7 +93,7 @@ impl Vectors {
             scores[index] += fine as f32 * self.rows[index].step / FINE_STEPS as f32;
         }
 
-        let mut best = vec![ABSENT; slots];
+        let mut best = vec![NO_HIT; slots];
         for (row, score) in self.rows.iter().zip(scores) {
             let best = &mut best[row.slot as usize];
             if score * step > *best {

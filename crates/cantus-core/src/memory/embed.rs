@@ -30,7 +30,7 @@ pub trait Embed: Send + Sync + 'static {
             let chunks: Vec<Vec<&str>> = texts.iter().map(|text| chunks(text)).collect();
             let mut vectors = Vec::new();
             for batch in chunks.concat().chunks(self.batch_size().max(1)) {
-                // An embedder that never waits would block the runtime for the whole of a long text.
+                // Otherwise an embedder that never waits blocks the runtime for a whole long text.
                 if !vectors.is_empty() {
                     tokio::task::yield_now().await;
                 }

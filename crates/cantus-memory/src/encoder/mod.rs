@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use self::scopes::{Backoffs, ScopeLocks};
 use crate::{
     BoxError, Result,
-    store::{Cursor, Encoded, Key, Model, Store},
+    store::{Cursor, EncodedBatch, Key, Model, Store},
     tasks::blocking_if_large,
     vectors::normalise,
 };
@@ -89,7 +89,7 @@ impl Encoder {
     ///
     /// A batch that fails while the embedder is up is halved until one entry is left. That entry
     /// is skipped until the scope's backoff ends.
-    pub(crate) async fn catch_up(
+    pub(crate) async fn encode_backlog(
         &self,
         store: &dyn Store,
         scope: &Scope,
@@ -104,17 +104,22 @@ impl Encoder {
             let Some(backlog) = store.backlog(scope, after, batch.limit).await? else { break };
             let Some(&last) = backlog.keys.last() else { break };
             let (total, last_key) = *goal.get_or_insert((backlog.size, backlog.last_key));
-            let (count, era) = (backlog.keys.len(), backlog.era);
+            let (count, generation) = (backlog.keys.len(), backlog.generation);
 
             match self.encode(backlog.texts, Purpose::Passage, Some(dimension)).await {
                 Ok(vectors) => {
                     let has_vectors = vectors.iter().any(|chunks| !chunks.is_empty());
                     let model = has_vectors.then(|| self.model(dimension));
                     let entries = backlog.keys.into_iter().zip(vectors).collect();
-                    let has_skipped = after.is_some_and(|after| after.era == era);
-                    store.keep_vectors(scope, Encoded { model, era, has_skipped, entries }).await?;
+                    let has_skipped = after.is_some_and(|after| after.generation == generation);
+                    store
+                        .store_vectors(
+                            scope,
+                            EncodedBatch { model, generation, has_skipped, entries },
+                        )
+                        .await?;
                     if has_skipped {
-                        self.backoffs.skip_to(scope, Cursor { era, key: last }, start);
+                        self.backoffs.skip_to(scope, Cursor { generation, key: last }, start);
                     }
                     batch.passed(last);
                 }
@@ -128,7 +133,7 @@ impl Encoder {
                         id, scope = scope_name, %error,
                         "the embedder refused an entry; until a retry, only keywords find it",
                     );
-                    self.backoffs.skip_to(scope, Cursor { era, key: last }, start);
+                    self.backoffs.skip_to(scope, Cursor { generation, key: last }, start);
                 }
             }
 

@@ -9,7 +9,7 @@ use std::{
 use cantus_core::memory::Scope;
 use tokio::time::Instant;
 
-use crate::{held, store::Cursor};
+use crate::{store::Cursor, unpoisoned};
 
 const FIRST_DELAY: Duration = Duration::from_secs(60);
 const MAX_DELAY: Duration = Duration::from_secs(3600);
@@ -28,14 +28,14 @@ pub(super) struct ScopeLock<'a> {
 
 impl ScopeLocks {
     pub(super) fn get<'a>(&'a self, scope: &'a Scope) -> ScopeLock<'a> {
-        let mutex = held(self.0.lock()).entry(scope.clone()).or_default().clone();
+        let mutex = unpoisoned(self.0.lock()).entry(scope.clone()).or_default().clone();
         ScopeLock { locks: self, scope, mutex }
     }
 }
 
 impl Drop for ScopeLock<'_> {
     fn drop(&mut self) {
-        let mut locks = held(self.locks.0.lock());
+        let mut locks = unpoisoned(self.locks.0.lock());
         // Released under the map's lock, so that the last of two users sees that it is the last.
         self.mutex = Arc::default();
         if locks.get(self.scope).is_some_and(|mutex| Arc::strong_count(mutex) == 1) {
@@ -58,13 +58,13 @@ struct Backoff {
 impl Backoffs {
     /// The entry up to which a recall that began at `start` skips the scope's backlog.
     pub(super) fn cursor(&self, scope: &Scope, start: Instant) -> Option<Cursor> {
-        let backoffs = held(self.0.lock());
+        let backoffs = unpoisoned(self.0.lock());
         backoffs.get(scope).filter(|backoff| start < backoff.retry_at).map(|it| it.cursor)
     }
 
     /// Skips the backlog up to `cursor`, until the scope's next retry.
     pub(super) fn skip_to(&self, scope: &Scope, cursor: Cursor, start: Instant) {
-        let mut backoffs = held(self.0.lock());
+        let mut backoffs = unpoisoned(self.0.lock());
         let after = |delay| Backoff { cursor, retry_at: Instant::now() + delay, delay };
         let backoff = match backoffs.remove(scope) {
             Some(backoff) if start < backoff.retry_at => Backoff { cursor, ..backoff },
@@ -78,12 +78,12 @@ impl Backoffs {
     }
 
     pub(super) fn end(&self, scope: &Scope) {
-        held(self.0.lock()).remove(scope);
+        unpoisoned(self.0.lock()).remove(scope);
     }
 
     /// Ends the backoff of a scope whose retry met no refusal.
     pub(super) fn end_if_due(&self, scope: &Scope, start: Instant) {
-        let mut backoffs = held(self.0.lock());
+        let mut backoffs = unpoisoned(self.0.lock());
         if backoffs.get(scope).is_some_and(|backoff| backoff.retry_at <= start) {
             backoffs.remove(scope);
         }

@@ -23,16 +23,16 @@ use crate::Result;
 /// The tail becomes a segment when it holds this many entries, or about this many postings.
 const TAIL: usize = 2048;
 const TAIL_POSTINGS: usize = 200_000;
-/// The most entries that one [`Index::catch_up`] takes, which bounds how long writers wait.
+/// The most entries that one [`Index::index_new`] takes, which bounds how long writers wait.
 const STEP: usize = 32_768;
 /// The only field.
 const FIELD: Field = Field::from_field_id(0);
-/// As a length, this makes an entry's score zero with no test in the inner loop.
+/// The length of a removed entry. It makes the score zero with no branch in the inner loop.
 const REMOVED: f32 = f32::INFINITY;
 
 #[derive(Default)]
 pub(crate) struct Index {
-    /// Runs of slots, in order, with no gaps. Each is over four times the size of the next.
+    /// Each covers the next range of slots, and is over four times the size of the one after it.
     segments: Vec<Segment>,
     /// The slots after the segments'.
     tail: Tail,
@@ -55,7 +55,7 @@ impl Index {
     }
 
     /// Indexes some or all of the `slots` that are new.
-    pub(crate) fn catch_up(&mut self, slots: &[Option<Entry>]) -> Result<()> {
+    pub(crate) fn index_new(&mut self, slots: &[Option<Entry>]) -> Result<()> {
         let sealed = self.segments.iter().map(|segment| segment.slots).sum();
         let (start, end) = (self.slots(), slots.len().min(self.slots() + STEP));
         if start == end {
@@ -117,11 +117,11 @@ impl Index {
         let bm25 = Bm25::new(self.entries, self.total_length);
         let postings = terms.iter().map(|term| self.postings(term));
         let postings = postings.collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
-        let holders: Vec<usize> = postings.iter().map(|term| self.holders(term)).collect();
+        let doc_freqs: Vec<usize> = postings.iter().map(|term| self.doc_freq(term)).collect();
         let mut scores = vec![0.0; self.slots()];
-        for (postings, weight) in postings.into_iter().zip(bm25.weights(&holders)) {
+        for (postings, weight) in postings.into_iter().zip(bm25.weights(&doc_freqs)) {
             postings.for_each(|slot, count| {
-                scores[slot] += weight * bm25.share(count as f32, self.lengths[slot]);
+                scores[slot] += weight * bm25.tf_weight(count as f32, self.lengths[slot]);
             });
         }
         Ok(scores)
@@ -142,14 +142,14 @@ impl Index {
         Ok(Postings { blocks, tail, newest })
     }
 
-    fn holders(&self, postings: &Postings<'_>) -> usize {
+    fn doc_freq(&self, postings: &Postings<'_>) -> usize {
         if self.entries == self.slots() as u64 {
             let sealed = postings.blocks.iter().map(|(_, blocks)| blocks.doc_freq() as usize);
             return sealed.sum::<usize>() + postings.tail.len() + postings.newest.len();
         }
-        let mut holders = 0;
-        postings.clone().for_each(|slot, _| holders += usize::from(self.lengths[slot] != REMOVED));
-        holders
+        let mut count = 0;
+        postings.clone().for_each(|slot, _| count += usize::from(self.lengths[slot] != REMOVED));
+        count
     }
 }
 

@@ -7,9 +7,9 @@ mod terms;
 
 pub(crate) use self::{index::Index, terms::Terms};
 
-/// How slowly a term's repeats stop counting.
+/// BM25's term frequency saturation.
 const K1: f32 = 0.9;
-/// How much length counts against an entry. The usual 0.75 favours short turns that say nothing.
+/// BM25's length normalisation. The usual 0.75 favours short turns with little content.
 const B: f32 = 0.4;
 
 /// BM25 by one scope's own statistics, so that other scopes have no effect on its ranking.
@@ -25,16 +25,16 @@ impl Bm25 {
         Self { entries, per_term: K1 * B * entries / length.max(1) as f32 }
     }
 
-    /// The weight of each term of a query, from how many entries hold it. The weights sum to 1.
-    pub(crate) fn weights(&self, holders: &[usize]) -> Vec<f32> {
-        let rarity = |&count: &usize| ((self.entries + 1.0) / (count as f32 + 0.5)).ln();
-        let sum: f32 = holders.iter().map(rarity).sum();
-        holders.iter().map(|count| rarity(count) / sum.max(f32::MIN_POSITIVE)).collect()
+    /// The IDF of each term of a query, scaled so that they sum to 1.
+    pub(crate) fn weights(&self, doc_freqs: &[usize]) -> Vec<f32> {
+        let idf = |&count: &usize| ((self.entries + 1.0) / (count as f32 + 0.5)).ln();
+        let sum: f32 = doc_freqs.iter().map(idf).sum();
+        doc_freqs.iter().map(|count| idf(count) / sum.max(f32::MIN_POSITIVE)).collect()
     }
 
     /// The share of a term's weight that an entry of `length` earns by holding it `count` times.
     #[inline]
-    pub(crate) fn share(&self, count: f32, length: f32) -> f32 {
+    pub(crate) fn tf_weight(&self, count: f32, length: f32) -> f32 {
         count / (count + K1 * (1.0 - B) + self.per_term * length)
     }
 }

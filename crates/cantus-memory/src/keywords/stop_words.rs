@@ -1,4 +1,4 @@
-//! Words that say nothing of what a query is about.
+//! Stop words.
 
 use std::sync::LazyLock;
 

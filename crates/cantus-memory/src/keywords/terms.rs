@@ -112,7 +112,7 @@ fn stands_alone(c: char) -> bool {
     matches!(c, '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
 }
 
-/// Marks that people leave out when they search, and characters that nobody sees.
+/// Diacritics that people leave out when they search, and invisible characters.
 fn is_optional(c: char) -> bool {
     let hebrew_point = ('\u{591}'..='\u{5c7}').contains(&c) && is_combining_mark(c);
     let accent_or_arabic_vowel =
@@ -150,7 +150,7 @@ fn each_term(text: &str, emit: Emit<'_>) {
         });
         match class(first) {
             Class::Spaced => each_word(run, &mut |part| word(part, emit)),
-            Class::Unspaced => each_gram(run, emit),
+            Class::Unspaced => each_ngram(run, emit),
             Class::Emoji => emit(run, Strength::Strong),
             Class::Other => {}
         }
@@ -177,8 +177,8 @@ fn compound_length(text: &str) -> usize {
     end + suffix.map_or(0, str::len)
 }
 
-/// Gives a compound's parts and its whole, so that `user_name`, `userName` and "user name" meet,
-/// and `10.0.0.1` is more than its numbers.
+/// Emits a compound's parts and its whole, so that `user_name`, `userName` and "user name" match
+/// each other, and `10.0.0.1` can be told from `10.0.1.0`.
 fn each_word(compound: &str, emit: &mut dyn FnMut(&str)) {
     if compound.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
         && !compound.starts_with(char::is_numeric)
@@ -186,7 +186,7 @@ fn each_word(compound: &str, emit: &mut dyn FnMut(&str)) {
         return emit(compound);
     }
     for name in compound.split(&JOINERS[2..]) {
-        let parts: Vec<&str> = name.split(&JOINERS[..2]).flat_map(humps).collect();
+        let parts: Vec<&str> = name.split(&JOINERS[..2]).flat_map(split_camel_case).collect();
         parts.iter().for_each(|part| emit(part));
         if parts.len() > 1 {
             emit(&parts.concat());
@@ -198,7 +198,7 @@ fn each_word(compound: &str, emit: &mut dyn FnMut(&str)) {
 }
 
 /// Cuts `HTTPServer2` into `HTTP`, `Server` and `2`, but leaves a hash whole.
-fn humps(word: &str) -> Vec<&str> {
+fn split_camel_case(word: &str) -> Vec<&str> {
     let chars: Vec<(usize, char)> = word.char_indices().take(MAX_TERM).collect();
     let (mut parts, mut start, mut digit_edges) = (Vec::new(), 0, 0);
     for (index, &[(_, before), (at, c)]) in chars.array_windows().enumerate() {
@@ -216,7 +216,7 @@ fn humps(word: &str) -> Vec<&str> {
 }
 
 /// Gives each character, with its marks, and each pair of them.
-fn each_gram(run: &str, emit: Emit<'_>) {
+fn each_ngram(run: &str, emit: Emit<'_>) {
     let starts = run.char_indices().filter(|&(at, c)| at == 0 || !is_combining_mark(c));
     let (mut previous, mut start) = (None, 0);
     for end in starts.map(|(at, _)| at).skip(1).chain([run.len()]) {

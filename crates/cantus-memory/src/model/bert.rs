@@ -8,13 +8,13 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{
-    Fault,
     files::{self, Weights},
     matrix::Matrix,
     rows::{self, Norm},
 };
+use crate::BoxError;
 
-/// A batch closes at this many tokens.
+/// A batch takes no more texts once it has this many tokens.
 const BATCH: usize = 160;
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ pub(super) struct Config {
 
 impl Config {
     /// Refuses a model that this forward pass would run wrongly, before its weights are fetched.
-    pub(super) fn read(source: &Source) -> Result<Self, Fault> {
+    pub(super) fn read(source: &Source) -> Result<Self, BoxError> {
         let json: serde_json::Value = files::json(&source.file("config.json")?)?;
         for (key, supported) in [
             ("model_type", "bert"),
@@ -92,16 +92,16 @@ pub(super) fn linear(
     weights: &mut Weights,
     name: &str,
     (outputs, inputs): (usize, usize),
-) -> Result<Matrix, Fault> {
+) -> Result<Matrix, BoxError> {
     let weight = weights.take(&format!("{name}.weight"), &[outputs, inputs])?;
     let bias = weights.take(&format!("{name}.bias"), &[outputs])?;
     Ok(Matrix::new((outputs, inputs), &bias, |output, input| weight[output * inputs + input]))
 }
 
 impl Bert {
-    pub(super) fn new(config: &Config, weights: &mut Weights) -> Result<Self, Fault> {
+    pub(super) fn new(config: &Config, weights: &mut Weights) -> Result<Self, BoxError> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
-        let norm = |weights: &mut Weights, name: &str| -> Result<Norm, Fault> {
+        let norm = |weights: &mut Weights, name: &str| -> Result<Norm, BoxError> {
             Ok(Norm {
                 scale: weights.take(&format!("{name}.LayerNorm.weight"), &[width])?,
                 shift: weights.take(&format!("{name}.LayerNorm.bias"), &[width])?,
@@ -142,7 +142,11 @@ impl Bert {
     }
 
     /// One vector for each text. None may be empty.
-    pub(super) fn run(&self, texts: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, Fault> {
+    pub(super) fn run(
+        &self,
+        texts: &[Tokens],
+        pooling: Pooling,
+    ) -> Result<Vec<Vec<f32>>, BoxError> {
         let (mut batches, mut start, mut tokens) = (Vec::new(), 0, 0);
         for (index, text) in texts.iter().enumerate() {
             tokens += text.ids.len();
@@ -151,7 +155,7 @@ impl Bert {
                 (start, tokens) = (index + 1, 0);
             }
         }
-        // Rayon starts another caller's work only when a thread is idle, so a long text goes in waves.
+        // Rayon starts another caller's work only when a thread is idle, as it is between waves.
         let mut vectors = Vec::with_capacity(texts.len());
         for wave in batches.chunks(16 * rayon::current_num_threads()) {
             let wave = wave.par_iter().with_max_len(1).map(|batch| self.pooled(batch, pooling));
@@ -160,7 +164,7 @@ impl Bert {
         Ok(vectors)
     }
 
-    fn pooled(&self, texts: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, Fault> {
+    fn pooled(&self, texts: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, BoxError> {
         let states = self.forward(texts)?;
         let mut states = states.chunks(self.width);
         let pool = |text: &Tokens| {
@@ -175,7 +179,7 @@ impl Bert {
     }
 
     /// The last layer's state for each token.
-    fn forward(&self, texts: &[Tokens]) -> Result<Vec<f32>, Fault> {
+    fn forward(&self, texts: &[Tokens]) -> Result<Vec<f32>, BoxError> {
         let mut states = self.embed(texts)?;
         let [mut query, mut key, mut value, mut wide, mut change] = [const { Vec::new() }; 5];
         let mut attended = vec![0.0; states.len()];
@@ -201,7 +205,7 @@ impl Bert {
         Ok(states)
     }
 
-    fn embed(&self, texts: &[Tokens]) -> Result<Vec<f32>, Fault> {
+    fn embed(&self, texts: &[Tokens]) -> Result<Vec<f32>, BoxError> {
         let (mut words, mut places) = (Vec::new(), Vec::new());
         for text in texts {
             for (position, &id) in text.ids.iter().enumerate() {
@@ -215,7 +219,7 @@ impl Bert {
         Ok(words)
     }
 
-    fn row<'a>(&self, table: &'a [f32], index: usize) -> Result<&'a [f32], Fault> {
+    fn row<'a>(&self, table: &'a [f32], index: usize) -> Result<&'a [f32], BoxError> {
         let row = table.chunks_exact(self.width).nth(index);
         row.ok_or_else(|| "its tokenizer does not fit its weights".into())
     }

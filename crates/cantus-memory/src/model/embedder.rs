@@ -10,11 +10,11 @@ use serde::Deserialize;
 use tokenizers::Tokenizer;
 
 use super::{
-    Fault, Lazy,
+    LazyModel,
     bert::{Bert, Config, Pooling, Tokens},
     files::{self, Weights},
 };
-use crate::vectors::normalise;
+use crate::{BoxError, vectors::normalise};
 
 /// How many tokens of a chunk the next one repeats.
 const OVERLAP: usize = 16;
@@ -25,7 +25,7 @@ const OVERLAP: usize = 16;
 /// share it.
 #[derive(Clone, Debug)]
 pub struct Embedder {
-    model: Lazy<SentenceModel>,
+    model: LazyModel<SentenceModel>,
     /// For queries and for passages, where they are not left to the model's files.
     prefixes: Option<[String; 2]>,
 }
@@ -43,15 +43,15 @@ impl Embedder {
 
     /// A model on the Hugging Face hub, such as `sentence-transformers/all-MiniLM-L6-v2`.
     pub fn from_hub(id: impl Into<String>) -> Self {
-        Self::new(Lazy::from_hub(id.into(), SentenceModel::load))
+        Self::new(LazyModel::from_hub(id.into(), SentenceModel::load))
     }
 
     /// A model in a folder, which has `config.json`, `tokenizer.json` and `model.safetensors`.
     pub fn from_dir(path: impl Into<PathBuf>) -> Self {
-        Self::new(Lazy::from_dir(path.into(), SentenceModel::load))
+        Self::new(LazyModel::from_dir(path.into(), SentenceModel::load))
     }
 
-    fn new(model: Lazy<SentenceModel>) -> Self {
+    fn new(model: LazyModel<SentenceModel>) -> Self {
         Self { model, prefixes: None }
     }
 
@@ -79,12 +79,12 @@ impl Embedder {
         &self,
         texts: Vec<String>,
         purpose: Purpose,
-        cut: Cut,
-    ) -> Result<Vec<Vec<Vec<f32>>>, Fault> {
+        long_text: LongText,
+    ) -> Result<Vec<Vec<Vec<f32>>>, BoxError> {
         let prefixes = self.prefixes.clone().or_else(|| self.e5_prefixes());
         let encoded = self.model.with(move |model| {
             let [query, passage] = prefixes.as_ref().unwrap_or(&model.prefixes);
-            model.encode(&texts, if purpose == Purpose::Query { query } else { passage }, cut)
+            model.encode(&texts, if purpose == Purpose::Query { query } else { passage }, long_text)
         });
         Ok(encoded.await?)
     }
@@ -100,9 +100,14 @@ impl Embed for Embedder {
         &self,
         texts: Vec<String>,
         purpose: Purpose,
-    ) -> BoxFuture<'_, Result<Vec<Vec<f32>>, Fault>> {
+    ) -> BoxFuture<'_, Result<Vec<Vec<f32>>, BoxError>> {
         Box::pin(async move {
-            Ok(self.encode(texts, purpose, Cut::Short).await?.into_iter().flatten().collect())
+            Ok(self
+                .encode(texts, purpose, LongText::Truncate)
+                .await?
+                .into_iter()
+                .flatten()
+                .collect())
         })
     }
 
@@ -110,16 +115,16 @@ impl Embed for Embedder {
         &self,
         texts: Vec<String>,
         purpose: Purpose,
-    ) -> BoxFuture<'_, Result<Vec<Vec<Vec<f32>>>, Fault>> {
-        Box::pin(self.encode(texts, purpose, Cut::IntoChunks))
+    ) -> BoxFuture<'_, Result<Vec<Vec<Vec<f32>>>, BoxError>> {
+        Box::pin(self.encode(texts, purpose, LongText::Chunk))
     }
 }
 
 /// What to do with a text that is too long for the model.
 #[derive(Clone, Copy)]
-enum Cut {
-    Short,
-    IntoChunks,
+enum LongText {
+    Truncate,
+    Chunk,
 }
 
 struct SentenceModel {
@@ -132,7 +137,7 @@ struct SentenceModel {
 }
 
 impl SentenceModel {
-    fn load(source: &Source) -> Result<Self, Fault> {
+    fn load(source: &Source) -> Result<Self, BoxError> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Settings {
@@ -163,8 +168,8 @@ impl SentenceModel {
         &self,
         texts: &[String],
         prefix: &str,
-        cut: Cut,
-    ) -> Result<Vec<Vec<Vec<f32>>>, Fault> {
+        long_text: LongText,
+    ) -> Result<Vec<Vec<Vec<f32>>>, BoxError> {
         // Every chunk goes between the prefix and the closing token.
         let frame = self.tokenizer.encode_fast(prefix.trim_end(), true)?;
         let (close, open) = frame.get_ids().split_last().ok_or("its tokenizer adds no [SEP]")?;
@@ -172,11 +177,11 @@ impl SentenceModel {
         if room <= OVERLAP {
             return Err(format!("{} tokens leave no room for a text", self.max_tokens).into());
         }
-        let tokenize = |text: &String| -> Result<Vec<Tokens>, Fault> {
+        let tokenize = |text: &String| -> Result<Vec<Tokens>, BoxError> {
             let text = if self.lower_case { &text.to_lowercase() } else { text };
             let encoding = self.tokenizer.encode_fast(text.trim(), false)?;
             let framed = |ids| Tokens { ids: [open, ids, &[*close]].concat(), second: usize::MAX };
-            Ok(chunks(encoding.get_ids(), room, cut).into_iter().map(framed).collect())
+            Ok(chunks(encoding.get_ids(), room, long_text).into_iter().map(framed).collect())
         };
         let chunks = texts.par_iter().map(tokenize).collect::<Result<Vec<_>, _>>()?;
         let counts: Vec<usize> = chunks.iter().map(Vec::len).collect();
@@ -189,11 +194,11 @@ impl SentenceModel {
     }
 }
 
-fn chunks(ids: &[u32], room: usize, cut: Cut) -> Vec<&[u32]> {
+fn chunks(ids: &[u32], room: usize, long_text: LongText) -> Vec<&[u32]> {
     let room = room.min(ids.len());
-    let last = match cut {
-        Cut::Short => 0,
-        Cut::IntoChunks => ids.len() - room,
+    let last = match long_text {
+        LongText::Truncate => 0,
+        LongText::Chunk => ids.len() - room,
     };
     // The last chunk ends with the text, since a few words alone would match too much.
     let starts = (0..last).step_by(room.saturating_sub(OVERLAP).max(1)).chain([last]);
@@ -201,7 +206,7 @@ fn chunks(ids: &[u32], room: usize, cut: Cut) -> Vec<&[u32]> {
 }
 
 /// Reads what follows the encoder, and refuses what would give other vectors than the model's own.
-fn read_pooling(source: &Source) -> Result<Pooling, Fault> {
+fn read_pooling(source: &Source) -> Result<Pooling, BoxError> {
     #[derive(Deserialize)]
     struct Module {
         r#type: String,

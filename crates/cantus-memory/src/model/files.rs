@@ -7,13 +7,13 @@ use cantus_hub::Source;
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
 
-use super::Fault;
+use crate::BoxError;
 
-pub(super) fn json<T: DeserializeOwned>(path: &Path) -> Result<T, Fault> {
+pub(super) fn json<T: DeserializeOwned>(path: &Path) -> Result<T, BoxError> {
     serde_json::from_str(&text(path)?).map_err(|error| in_file(path, error))
 }
 
-fn text(path: &Path) -> Result<String, Fault> {
+fn text(path: &Path) -> Result<String, BoxError> {
     let text = std::fs::read_to_string(path).map_err(|error| in_file(path, error))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
@@ -22,12 +22,12 @@ fn text(path: &Path) -> Result<String, Fault> {
 pub(super) fn optional_json<T: DeserializeOwned + Default>(
     source: &Source,
     name: &str,
-) -> Result<T, Fault> {
+) -> Result<T, BoxError> {
     source.optional_file(name)?.map_or_else(|| Ok(T::default()), |path| json(&path))
 }
 
 /// The model's tokenizer, without the padding and cutting that its file may ask for.
-pub(super) fn tokenizer(source: &Source) -> Result<Tokenizer, Fault> {
+pub(super) fn tokenizer(source: &Source) -> Result<Tokenizer, BoxError> {
     let path = source.file("tokenizer.json")?;
     // `Tokenizer::from_file` is generic, so all its deserialisers would be compiled again here.
     let mut tokenizer: Tokenizer = text(&path)?.parse().map_err(|error| in_file(&path, error))?;
@@ -38,7 +38,7 @@ pub(super) fn tokenizer(source: &Source) -> Result<Tokenizer, Fault> {
 pub(super) struct Weights(HashMap<String, Tensor>);
 
 impl Weights {
-    pub(super) fn read(source: &Source) -> Result<Self, Fault> {
+    pub(super) fn read(source: &Source) -> Result<Self, BoxError> {
         let path = source.file("model.safetensors")?;
         let tensors = candle_core::safetensors::load(&path, &Device::Cpu);
         let tensors = tensors.map_err(|error| in_file(&path, error))?.into_iter();
@@ -47,7 +47,7 @@ impl Weights {
     }
 
     /// Takes out the tensor `name`, in row-major order.
-    pub(super) fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Fault> {
+    pub(super) fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, BoxError> {
         let tensor = self.0.remove(name).ok_or_else(|| format!("its weights lack `{name}`"))?;
         if tensor.dims() != shape {
             return Err(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.dims()).into());
@@ -56,6 +56,6 @@ impl Weights {
     }
 }
 
-fn in_file(path: &Path, error: impl std::fmt::Display) -> Fault {
+fn in_file(path: &Path, error: impl std::fmt::Display) -> BoxError {
     format!("{}: {error}", path.display()).into()
 }

@@ -10,7 +10,7 @@ const PANEL: usize = 64;
 /// How many rows go through a panel together. Their sums fill the registers.
 const ROWS: usize = 6;
 
-/// What one input adds to each output of a panel. No load from it crosses a cache line.
+/// One input's weights for the outputs of a panel, aligned to a cache line.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Strip([f32; PANEL]);
@@ -71,7 +71,7 @@ impl Kernel for Product<'_> {
             let panel = &matrix.strips[column / PANEL * (1 + matrix.inputs)..][..1 + matrix.inputs];
             let width = WIDTH.min(matrix.outputs - column);
             for first in (0..count).step_by(ROWS) {
-                // Past the end the last row is done again, and its sums are dropped.
+                // A short block is padded by repeating the last row, and those sums are dropped.
                 let rows = std::array::from_fn(|row| {
                     &input[(first + row).min(count - 1) * input_stride..]
                 });

@@ -16,25 +16,22 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use cantus_hub::Source;
 
 pub use self::{embedder::Embedder, reranker::Reranker};
-use crate::{Result, held, tasks::blocking};
-
-/// Why a model could not load or run, without its name.
-type Fault = Box<dyn std::error::Error + Send + Sync>;
+use crate::{BoxError, Result, tasks::blocking, unpoisoned};
 
 /// A model that is downloaded and loaded when it is first used. Clones share it.
-struct Lazy<M> {
+struct LazyModel<M> {
     name: String,
     source: Source,
-    load: fn(&Source) -> Result<M, Fault>,
+    load: fn(&Source) -> Result<M, BoxError>,
     loaded: Arc<Mutex<Option<Arc<M>>>>,
 }
 
-impl<M: Send + Sync + 'static> Lazy<M> {
-    fn from_hub(id: String, load: fn(&Source) -> Result<M, Fault>) -> Self {
+impl<M: Send + Sync + 'static> LazyModel<M> {
+    fn from_hub(id: String, load: fn(&Source) -> Result<M, BoxError>) -> Self {
         Self { source: Source::hub(&id), name: id, load, loaded: Arc::default() }
     }
 
-    fn from_dir(path: std::path::PathBuf, load: fn(&Source) -> Result<M, Fault>) -> Self {
+    fn from_dir(path: std::path::PathBuf, load: fn(&Source) -> Result<M, BoxError>) -> Self {
         let path = path.canonicalize().unwrap_or(path);
         let name = path.display().to_string();
         Self { name, source: Source::dir(path), load, loaded: Arc::default() }
@@ -43,20 +40,20 @@ impl<M: Send + Sync + 'static> Lazy<M> {
     /// Does `work` off the runtime. A load that failed is tried again the next time.
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&M) -> Result<T, Fault> + Send + 'static,
+        work: impl FnOnce(&M) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<T> {
         let lazy = self.clone();
         blocking(move || {
-            lazy.get().and_then(|model| work(&model)).map_err(|fault| {
-                let message = format!("`{}`: {fault}", lazy.name);
-                MemoryError::new(MemoryErrorKind::Model, message).with_source(fault)
+            lazy.get().and_then(|model| work(&model)).map_err(|error| {
+                let message = format!("`{}`: {error}", lazy.name);
+                MemoryError::new(MemoryErrorKind::Model, message).with_source(error)
             })
         })
         .await
     }
 
-    fn get(&self) -> Result<Arc<M>, Fault> {
-        let mut loaded = held(self.loaded.lock());
+    fn get(&self) -> Result<Arc<M>, BoxError> {
+        let mut loaded = unpoisoned(self.loaded.lock());
         match &*loaded {
             Some(model) => Ok(model.clone()),
             None => Ok(loaded.insert(Arc::new((self.load)(&self.source)?)).clone()),
@@ -64,14 +61,14 @@ impl<M: Send + Sync + 'static> Lazy<M> {
     }
 }
 
-impl<M> Clone for Lazy<M> {
+impl<M> Clone for LazyModel<M> {
     fn clone(&self) -> Self {
         let Self { name, source, load, loaded } = self;
         Self { name: name.clone(), source: source.clone(), load: *load, loaded: loaded.clone() }
     }
 }
 
-impl<M> fmt::Debug for Lazy<M> {
+impl<M> fmt::Debug for LazyModel<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)
     }

@@ -5,15 +5,15 @@ use cantus_hub::Source;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::{
-    Fault, Lazy,
+    LazyModel,
     bert::{Bert, Config, Pooling, Tokens, linear},
     files::{self, Weights},
     matrix::Matrix,
 };
-use crate::Result;
+use crate::{BoxError, Result};
 
-/// What the model's logit is worth beside the first score, which knows the neighbouring turns and
-/// the whole of a long entry.
+/// The weight of the logit, which is added to the retrieval score. That score still counts because
+/// it reflects the neighbouring entries and the whole of a long one.
 const WEIGHT: f32 = 0.1;
 /// Far more bytes than the model reads of a text. The rest is not worth tokenizing.
 const MAX_BYTES: usize = 16 << 10;
@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 16 << 10;
 /// share it.
 #[derive(Clone, Debug)]
 pub struct Reranker {
-    model: Lazy<CrossEncoder>,
+    model: LazyModel<CrossEncoder>,
     candidates: usize,
 }
 
@@ -36,15 +36,15 @@ impl Reranker {
 
     /// A model on the Hugging Face hub.
     pub fn from_hub(id: impl Into<String>) -> Self {
-        Self::new(Lazy::from_hub(id.into(), CrossEncoder::load))
+        Self::new(LazyModel::from_hub(id.into(), CrossEncoder::load))
     }
 
     /// A model in a folder, which has `config.json`, `tokenizer.json` and `model.safetensors`.
     pub fn from_dir(path: impl Into<PathBuf>) -> Self {
-        Self::new(Lazy::from_dir(path.into(), CrossEncoder::load))
+        Self::new(LazyModel::from_dir(path.into(), CrossEncoder::load))
     }
 
-    fn new(model: Lazy<CrossEncoder>) -> Self {
+    fn new(model: LazyModel<CrossEncoder>) -> Self {
         Self { model, candidates: 40 }
     }
 
@@ -87,7 +87,7 @@ struct CrossEncoder {
 }
 
 impl CrossEncoder {
-    fn load(source: &Source) -> Result<Self, Fault> {
+    fn load(source: &Source) -> Result<Self, BoxError> {
         let (config, mut tokenizer) = (Config::read(source)?, files::tokenizer(source)?);
         let weights = &mut Weights::read(source)?;
         let bert = Bert::new(&config, weights)?;
@@ -101,8 +101,8 @@ impl CrossEncoder {
         })
     }
 
-    fn logits(&self, query: &str, hits: &[Hit]) -> Result<Vec<f32>, Fault> {
-        let pair = |hit: &Hit| -> Result<Tokens, Fault> {
+    fn logits(&self, query: &str, hits: &[Hit]) -> Result<Vec<f32>, BoxError> {
+        let pair = |hit: &Hit| -> Result<Tokens, BoxError> {
             let [query, text] = [query, hit.text()].map(|s| &s[..s.floor_char_boundary(MAX_BYTES)]);
             let pair = self.tokenizer.encode_fast((query, text), true)?;
             let second = pair.get_type_ids().partition_point(|&kind| kind == 0);

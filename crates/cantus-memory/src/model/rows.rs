@@ -40,7 +40,7 @@ pub(super) fn softmax(rows: &mut [f32], width: usize) {
                 let largest = reduce(row, f32::MIN, |x| x, |a, b| if a > b { a } else { b });
                 row.iter_mut().for_each(|x| *x -= largest);
             }
-            // All rows at once, since a short row is mostly the end that fills no register.
+            // One loop over all rows, since a short row would mostly run in the scalar remainder.
             for x in &mut *rows {
                 *x = exp(*x);
             }
@@ -71,7 +71,7 @@ pub(super) fn gelu(values: &mut [f32]) {
 /// `e^x` for `x ≤ 0`, to six digits: a power of two made from its bits, times a short series.
 #[inline(always)]
 fn exp(x: f32) -> f32 {
-    /// Adding this leaves a small number's nearest whole number in the low bits.
+    /// Adding this rounds a small float to an integer, which is left in the low bits.
     const ROUND: f32 = (3 << 22) as f32;
     // Lower results would make denormal products later, which are slow.
     let x = if x < -50.0 { -50.0 } else { x };

@@ -1,6 +1,6 @@
 //! Where entries and their vectors are kept and scored.
 
-mod embedded;
+mod local;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
@@ -11,9 +11,9 @@ use cantus_core::{
     memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Query, Scope},
 };
 
-pub(crate) use self::embedded::{Embedded, Lease};
+pub(crate) use self::local::{Lease, LocalStore};
 #[cfg(feature = "postgres")]
-pub(crate) use self::postgres::Postgres;
+pub(crate) use self::postgres::PostgresStore;
 use crate::Result;
 
 /// Names one version of an entry. A scope's keys are positive, and rise with each insert.
@@ -33,7 +33,7 @@ pub(crate) trait Store: Send + Sync {
 
     fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>>;
 
-    fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>>;
+    fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>>;
 
     /// Keeps `scope` from being evicted between the steps of a recall, in a store with a cache.
     fn pin(&self, _scope: &Scope) -> Option<Lease> {
@@ -49,7 +49,7 @@ pub(crate) trait Store: Send + Sync {
     ) -> BoxFuture<'_, Result<Option<Backlog>>>;
 
     /// Keeps the vectors of those entries that are still there.
-    fn keep_vectors(&self, scope: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>>;
+    fn store_vectors(&self, scope: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>>;
 
     /// The next scopes, in order.
     fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>>;
@@ -69,12 +69,12 @@ pub(crate) trait Store: Send + Sync {
 /// A position in a scope's backlog.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor {
-    pub(crate) era: i64,
+    pub(crate) generation: i64,
     pub(crate) key: Key,
 }
 
 /// A query, and what to search it by.
-pub(crate) struct Probe {
+pub(crate) struct SearchRequest {
     pub(crate) query: Query,
     pub(crate) keywords: bool,
     /// The query's unit vector.
@@ -85,26 +85,27 @@ pub(crate) fn has_filters(query: &Query) -> bool {
     !query.metadata().is_empty() || query.unix_micros() != (i64::MIN..i64::MAX)
 }
 
-/// The start of a scope's entries that are not encoded.
+/// The oldest of a scope's entries that are not encoded.
 pub(crate) struct Backlog {
     pub(crate) keys: Vec<Key>,
     pub(crate) texts: Vec<String>,
     /// The id of the first of them, to name it if it is refused.
     pub(crate) first_id: String,
-    /// How many there are in all, at most.
+    /// An upper bound on the size of the whole backlog.
     pub(crate) size: u64,
-    /// The key of the last of them all.
+    /// The last key of the whole backlog.
     pub(crate) last_key: Key,
-    /// Changes when the keys start again, after the scope was forgotten.
-    pub(crate) era: i64,
+    /// On Postgres, a scope that is forgotten and then written again restarts its keys at 1,
+    /// under a new generation.
+    pub(crate) generation: i64,
 }
 
 /// A [`Backlog`], encoded.
-pub(crate) struct Encoded {
+pub(crate) struct EncodedBatch {
     /// `None` if all the texts were blank.
     pub(crate) model: Option<Model>,
     #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
-    pub(crate) era: i64,
+    pub(crate) generation: i64,
     /// Whether an earlier entry was refused, and so is still in the backlog.
     #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(crate) has_skipped: bool,
@@ -112,7 +113,7 @@ pub(crate) struct Encoded {
     pub(crate) entries: Vec<(Key, Vec<Vec<f32>>)>,
 }
 
-/// What made a store's vectors. It is recorded with the first of them.
+/// The embedder that made a store's vectors. It is recorded with the first vector.
 #[derive(Clone)]
 pub(crate) struct Model {
     pub(crate) name: String,

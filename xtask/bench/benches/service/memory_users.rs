@@ -79,7 +79,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 async fn evicted_scope(options: &Options, path: &Path, users: usize) -> Result<()> {
-    // With no cache, only the last scope stays in RAM. The reader has a copy, as the file is locked.
+    // With no cache, only the last scope stays in RAM. The file is locked, so SQLite reads a copy.
     let memory = Bm25Memory::open(path)?.with_cache_bytes(0);
     let copy = path.with_extension("copy");
     memory.backup(&copy).await?;

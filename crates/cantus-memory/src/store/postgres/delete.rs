@@ -3,7 +3,7 @@
 //! Rows are looked up first and then deleted by `ctid`. As a join, a delete could be planned to
 //! read the whole scope for each row, whenever the table's statistics are stale.
 
-use super::{Fault, Session, write::MAX_POSTINGS};
+use super::{PostgresError, Session, write::MAX_POSTINGS};
 use crate::store::Key;
 
 const DELETE_ENTRIES: &str = "
@@ -27,7 +27,11 @@ const DELETE_POSTINGS: &str = "
     ))";
 
 /// Deletes those of `ids` that exist, and says how many did.
-pub(super) async fn entries(session: &Session, scope: i64, ids: &[Vec<u8>]) -> Result<u64, Fault> {
+pub(super) async fn entries(
+    session: &Session,
+    scope: i64,
+    ids: &[Vec<u8>],
+) -> Result<u64, PostgresError> {
     let rows = session.query(DELETE_ENTRIES, &[&scope, &ids]).await?;
     let (mut keys, mut terms) = (Vec::<Key>::new(), Vec::<&[u8]>::new());
     for row in &rows {
@@ -60,7 +64,7 @@ const NEXT_ENTRIES: &str = "
     SELECT key FROM deleted ORDER BY key DESC LIMIT 1";
 
 /// Deletes a scope with all its entries.
-pub(super) async fn scope(session: &Session, scope: i64) -> Result<(), Fault> {
+pub(super) async fn scope(session: &Session, scope: i64) -> Result<(), PostgresError> {
     // Each step must read the index in order, and not sort all that is left of the scope.
     session.execute("SET LOCAL enable_sort = off").await?;
     let (mut term, mut key): (Vec<u8>, Key) = Default::default();

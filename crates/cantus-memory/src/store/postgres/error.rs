@@ -2,27 +2,27 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use deadpool_postgres::PoolError;
 
 /// An error that does not name the server yet.
-pub(super) struct Fault {
+pub(super) struct PostgresError {
     pub(super) kind: MemoryErrorKind,
     pub(super) why: String,
     pub(super) source: Option<tokio_postgres::Error>,
 }
 
-impl Fault {
+impl PostgresError {
     pub(super) fn new(kind: MemoryErrorKind, why: String) -> Self {
         Self { kind, why, source: None }
     }
 
-    pub(super) fn at(self, place: &str) -> MemoryError {
-        let error = MemoryError::new(self.kind, format!("{place}: {}", self.why));
+    pub(super) fn at(self, address: &str) -> MemoryError {
+        let error = MemoryError::new(self.kind, format!("{address}: {}", self.why));
         self.source.into_iter().fold(error, MemoryError::with_source)
     }
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for PostgresError {
     fn from(error: tokio_postgres::Error) -> Self {
         let why = match (error.as_db_error(), std::error::Error::source(&error)) {
-            (Some(said), _) => said.message().to_owned(),
+            (Some(reported), _) => reported.message().to_owned(),
             (None, Some(cause)) => format!("{error}: {cause}"),
             (None, None) => error.to_string(),
         };
@@ -38,7 +38,7 @@ impl From<tokio_postgres::Error> for Fault {
     }
 }
 
-impl From<PoolError> for Fault {
+impl From<PoolError> for PostgresError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Backend(error) => error.into(),
@@ -47,7 +47,7 @@ impl From<PoolError> for Fault {
     }
 }
 
-impl From<MemoryError> for Fault {
+impl From<MemoryError> for PostgresError {
     fn from(error: MemoryError) -> Self {
         Self::new(error.kind(), error.message().to_owned())
     }

@@ -25,14 +25,14 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 
-use self::{error::Fault, order::Write, session::Session};
-use super::{Backlog, Cursor, Encoded, Key, Model, Probe, Store};
+use self::{error::PostgresError, order::Write, session::Session};
+use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Store};
 use crate::{
     Result,
     tasks::{self, blocking},
 };
 
-pub(crate) struct Postgres {
+pub(crate) struct PostgresStore {
     server: Arc<Server>,
     runtime: Handle,
     writes: mpsc::UnboundedSender<Write>,
@@ -43,7 +43,7 @@ struct Server {
     pool: Pool,
     query_timeout: Duration,
     /// Names the server in errors, without the password.
-    place: String,
+    address: String,
     runtime: Option<Runtime>,
 }
 
@@ -59,17 +59,21 @@ impl Drop for Server {
 impl Server {
     /// Does `work` on a connection. After a failure the connection is closed, since it may be
     /// frozen or in a transaction.
-    async fn with<T>(&self, work: impl AsyncFnOnce(&Session) -> Result<T, Fault>) -> Result<T> {
-        let client = self.pool.get().await.map_err(|error| Fault::from(error).at(&self.place))?;
+    async fn with<T>(
+        &self,
+        work: impl AsyncFnOnce(&Session) -> Result<T, PostgresError>,
+    ) -> Result<T> {
+        let client =
+            self.pool.get().await.map_err(|error| PostgresError::from(error).at(&self.address))?;
         let session = Session::new(client, self.query_timeout);
-        work(&session).await.map_err(|fault| {
+        work(&session).await.map_err(|error| {
             session.discard();
-            fault.at(&self.place)
+            error.at(&self.address)
         })
     }
 }
 
-impl Postgres {
+impl PostgresStore {
     /// Connects for the embedder named `embedder`, or for keywords alone.
     pub(crate) async fn connect(url: &str, embedder: Option<&str>) -> Result<Self> {
         let (url, embedder) = (url.to_owned(), embedder.map(str::to_owned));
@@ -83,7 +87,7 @@ impl Postgres {
     }
 
     fn new(url: &str) -> Result<Self> {
-        let (pool, query_timeout, place) = pool::open(url)?;
+        let (pool, query_timeout, address) = pool::open(url)?;
         let mut builder = Builder::new_multi_thread();
         let owned = builder.worker_threads(2).thread_name("cantus-postgres").enable_all().build();
         let owned = owned.map_err(|error| {
@@ -91,7 +95,7 @@ impl Postgres {
             MemoryError::new(MemoryErrorKind::Unavailable, message).with_source(error)
         })?;
         let (runtime, (writes, receiver)) = (owned.handle().clone(), mpsc::unbounded_channel());
-        let server = Arc::new(Server { pool, query_timeout, place, runtime: Some(owned) });
+        let server = Arc::new(Server { pool, query_timeout, address, runtime: Some(owned) });
         runtime.spawn(order::dispatch(server.clone(), receiver));
         Ok(Self { server, runtime, writes })
     }
@@ -115,7 +119,7 @@ impl Postgres {
     }
 }
 
-impl Store for Postgres {
+impl Store for PostgresStore {
     fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>> {
         self.write(|reply| Write::Insert(entries, reply))
     }
@@ -124,10 +128,10 @@ impl Store for Postgres {
         self.write(|reply| Write::Delete(what, reply))
     }
 
-    fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>> {
+    fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>> {
         self.spawn(|server| async move {
-            let (terms, probe) = read::terms(probe).await?;
-            server.with(async |session| read::search(session, probe, terms).await).await
+            let (terms, request) = read::terms(request).await?;
+            server.with(async |session| read::search(session, request, terms).await).await
         })
     }
 
@@ -143,9 +147,9 @@ impl Store for Postgres {
         })
     }
 
-    fn keep_vectors(&self, _: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>> {
+    fn store_vectors(&self, _: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>> {
         self.spawn(|server| async move {
-            server.with(async |session| write::keep_vectors(session, encoded).await).await
+            server.with(async |session| write::store_vectors(session, encoded).await).await
         })
     }
 
@@ -163,7 +167,7 @@ impl Store for Postgres {
     }
 }
 
-async fn recorded_model(session: &Session) -> Result<Option<Model>, Fault> {
+async fn recorded_model(session: &Session) -> Result<Option<Model>, PostgresError> {
     let Some(row) = session.query("SELECT name, dimension FROM cantus_model", &[]).await?.pop()
     else {
         return Ok(None);
@@ -171,11 +175,11 @@ async fn recorded_model(session: &Session) -> Result<Option<Model>, Fault> {
     Ok(Some(Model { name: row.try_get(0)?, dimension: row.try_get::<_, i32>(1)? as usize }))
 }
 
-async fn check_model(session: &Session, model: &Model) -> Result<(), Fault> {
+async fn check_model(session: &Session, model: &Model) -> Result<(), PostgresError> {
     Ok(recorded_model(session).await?.map_or(Ok(()), |recorded| recorded.accept(model))?)
 }
 
-/// One item of metadata, in a form that is equal exactly when the items are.
+/// A metadata key and its value as canonical JSON, so that filters can compare bytes.
 fn facet((key, value): (&String, &serde_json::Value)) -> Vec<u8> {
     let mut pair = serde_json::json!([key, value]);
     pair.sort_all_objects();

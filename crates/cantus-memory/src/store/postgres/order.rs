@@ -10,7 +10,7 @@ use cantus_core::memory::{Entry, Forget, Scope};
 use tokio::sync::{mpsc::UnboundedReceiver, oneshot::Sender, watch};
 
 use super::{Server, session::timed_out, write};
-use crate::{Result, held, tasks::blocking};
+use crate::{Result, tasks::blocking, unpoisoned};
 
 pub(super) enum Write {
     Insert(Vec<Entry>, Sender<Result<()>>),
@@ -55,7 +55,7 @@ impl Ticket {
     fn new(last_writes: &LastWrites, scopes: HashSet<&Scope>) -> Self {
         let (ended, receiver) = watch::channel(());
         let scopes: Vec<Scope> = scopes.into_iter().cloned().collect();
-        let mut last = held(last_writes.lock());
+        let mut last = unpoisoned(last_writes.lock());
         let earlier = scopes.iter().filter_map(|it| last.insert(it.clone(), receiver.clone()));
         Self { last_writes: last_writes.clone(), earlier: earlier.collect(), scopes, ended }
     }
@@ -71,7 +71,7 @@ impl Ticket {
             return;
         }
         let error = timed_out("earlier writes to the scope did not end", server.query_timeout);
-        reply.send(Err(error.at(&server.place))).ok();
+        reply.send(Err(error.at(&server.address))).ok();
         // Later writes wait only for this one, and must not overtake the earlier ones.
         self.wait().await;
     }
@@ -86,7 +86,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let (mut last, own) = (held(self.last_writes.lock()), self.ended.subscribe());
+        let (mut last, own) = (unpoisoned(self.last_writes.lock()), self.ended.subscribe());
         for scope in &self.scopes {
             if last.get(scope).is_some_and(|last| last.same_channel(&own)) {
                 last.remove(scope);

@@ -12,8 +12,10 @@ use tokio_postgres::{
 use super::tls::{self, Trust};
 use crate::Result;
 
-/// How long a call waits for a free connection, and a connection for a server that went silent.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a call waits for a free connection.
+const POOL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a connection waits for TCP to hear from the server.
+const TCP_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUERY_TIMEOUT_SECONDS: u64 = 30;
 const POOL_SIZE: usize = 10;
@@ -38,29 +40,29 @@ pub(super) fn open(url: &str) -> Result<(Pool, Duration, String)> {
         Some(_) => return Err(invalid("its sslmode is not one that libpq has")),
     };
     let trust = match roots {
-        _ if !verifies => Trust::Anyone,
+        _ if !verifies => Trust::Unverified,
         Some(path) if path != "system" => Trust::Roots(path),
         _ => Trust::System,
     };
 
     let mut config = url.into_config()?;
     let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-    let silence = config.get_tcp_user_timeout().copied().unwrap_or(PATIENCE);
-    config.ssl_mode(mode).connect_timeout(connect_timeout).tcp_user_timeout(silence);
-    config.keepalives_idle(config.get_keepalives_idle().min(PATIENCE));
-    let place = place(&config);
+    let tcp_timeout = config.get_tcp_user_timeout().copied().unwrap_or(TCP_TIMEOUT);
+    config.ssl_mode(mode).connect_timeout(connect_timeout).tcp_user_timeout(tcp_timeout);
+    config.keepalives_idle(config.get_keepalives_idle().min(TCP_TIMEOUT));
+    let address = address(&config);
     let pool = Pool::builder(Manager::new(config.clone(), tls::connector(trust)?))
         .max_size(size)
         .runtime(Runtime::Tokio1)
-        .wait_timeout(Some(PATIENCE))
+        .wait_timeout(Some(POOL_TIMEOUT))
         .create_timeout(Some(
             connect_timeout.saturating_mul(config.get_hosts().len().max(1) as u32),
         ))
         .build();
-    Ok((pool.map_err(|error| invalid(&error.to_string()))?, Duration::from_secs(seconds), place))
+    Ok((pool.map_err(|error| invalid(&error.to_string()))?, Duration::from_secs(seconds), address))
 }
 
-/// A URL with its options apart, since the client refuses those that it does not know.
+/// A URL split into its server and its options, since the client refuses unknown options.
 struct Url<'a> {
     server: &'a str,
     options: Vec<&'a str>,
@@ -72,7 +74,7 @@ impl<'a> Url<'a> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(invalid("it must start with postgres://"));
         }
-        // Or part of the password would be taken for the host, and shown in errors.
+        // Otherwise part of the password could be taken for the host, and shown in errors.
         let host = url.find('@').unwrap_or(0);
         let is_in_option =
             url[..host].split_once('?').is_some_and(|(_, query)| query.contains('='));
@@ -99,7 +101,7 @@ impl<'a> Url<'a> {
     }
 }
 
-fn place(config: &Config) -> String {
+fn address(config: &Config) -> String {
     let host = config.get_hosts().first().map_or_else(String::new, |host| match host {
         Host::Tcp(name) => name.clone(),
         #[cfg(unix)]

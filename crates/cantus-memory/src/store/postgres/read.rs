@@ -3,19 +3,21 @@ use std::collections::{HashMap, HashSet};
 use cantus_core::memory::{Entry, Hit, Query, Scope};
 use tokio_postgres::Row;
 
-use super::{Fault, Session, check_model, facet};
+use super::{PostgresError, Session, check_model, facet};
 use crate::{
     keywords::{Bm25, Terms},
-    rank::{ABSENT, REACH, Scores},
-    store::{Backlog, Cursor, Key, PAGE, PAGE_BYTES, Probe, entry_from_columns, has_filters},
+    rank::{BOOST_WINDOW, NO_HIT, Scores},
+    store::{
+        Backlog, Cursor, Key, PAGE, PAGE_BYTES, SearchRequest, entry_from_columns, has_filters,
+    },
     tasks::{blocking, blocking_if_large},
 };
 
 /// The terms to search by. A long query is cut into them before a connection is taken.
-pub(super) async fn terms(probe: Probe) -> crate::Result<(Vec<Vec<u8>>, Probe)> {
-    blocking_if_large(probe.query.text().len(), || {
-        let terms = Terms::of_query(if probe.keywords { probe.query.text() } else { "" });
-        Ok((terms.into_iter().map(Vec::from).collect(), probe))
+pub(super) async fn terms(request: SearchRequest) -> crate::Result<(Vec<Vec<u8>>, SearchRequest)> {
+    blocking_if_large(request.query.text().len(), || {
+        let terms = Terms::of_query(if request.keywords { request.query.text() } else { "" });
+        Ok((terms.into_iter().map(Vec::from).collect(), request))
     })
     .await
 }
@@ -23,21 +25,21 @@ pub(super) async fn terms(probe: Probe) -> crate::Result<(Vec<Vec<u8>>, Probe)> 
 /// The server finds the scope's postings and cosines, and they are ranked here, as in any store.
 pub(super) async fn search(
     session: &Session,
-    probe: Probe,
+    request: SearchRequest,
     terms: Vec<Vec<u8>>,
-) -> Result<Vec<Hit>, Fault> {
+) -> Result<Vec<Hit>, PostgresError> {
     session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-    let hits = search_snapshot(session, probe, terms).await?;
+    let hits = search_snapshot(session, request, terms).await?;
     session.execute("COMMIT").await?;
     Ok(hits)
 }
 
 async fn search_snapshot(
     session: &Session,
-    probe: Probe,
+    request: SearchRequest,
     terms: Vec<Vec<u8>>,
-) -> Result<Vec<Hit>, Fault> {
-    let (name, limit) = (probe.query.scope(), probe.query.limit());
+) -> Result<Vec<Hit>, PostgresError> {
+    let (name, limit) = (request.query.scope(), request.query.limit());
     let sql = "SELECT scope, entries, length FROM cantus_scopes WHERE name = $1";
     let Some(row) = session.query(sql, &[&name.as_str().as_bytes()]).await?.pop() else {
         return Ok(Vec::new());
@@ -45,19 +47,19 @@ async fn search_snapshot(
     let scope: i64 = row.try_get(0)?;
     let bm25 = Bm25::new(row.try_get::<_, i64>(1)? as u64, row.try_get::<_, i64>(2)? as u64);
 
-    let mut found = Found { bm25, postings: None, cosines: None, admitted: None };
-    if probe.keywords {
+    let mut found = Candidates { bm25, postings: None, cosines: None, admitted: None };
+    if request.keywords {
         found.postings = Some(postings(session, scope, terms).await?);
     }
-    if let Some((model, vector)) = &probe.meaning {
+    if let Some((model, vector)) = &request.meaning {
         check_model(session, model).await?;
         let sql = "SELECT key, (-(embedding <#> (SELECT $2::real[]::vector)))::real
                    FROM cantus_vectors WHERE scope = $1";
         let rows = session.query(sql, &[&scope, vector]).await?;
         let cosines = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
-        found.cosines = Some(cosines.collect::<Result<_, Fault>>()?);
+        found.cosines = Some(cosines.collect::<Result<_, PostgresError>>()?);
     }
-    found.admitted = admitted(session, scope, &probe.query).await?;
+    found.admitted = admitted(session, scope, &request.query).await?;
     let (keys, scores) = blocking(move || Ok(found.best(limit))).await?;
 
     let sql = "SELECT key, id, text, unix_micros, metadata FROM cantus_entries
@@ -80,7 +82,7 @@ async fn postings(
     session: &Session,
     scope: i64,
     terms: Vec<Vec<u8>>,
-) -> Result<Vec<Vec<Posting>>, Fault> {
+) -> Result<Vec<Vec<Posting>>, PostgresError> {
     // An aggregate for each term makes one index probe each, whatever the table's statistics say.
     let sql = "
         SELECT p.* FROM unnest($2::bytea[]) AS wanted, LATERAL (
@@ -101,12 +103,12 @@ async fn postings(
 async fn admitted(
     session: &Session,
     scope: i64,
-    asked: &Query,
-) -> Result<Option<HashSet<Key>>, Fault> {
-    if !has_filters(asked) {
+    query: &Query,
+) -> Result<Option<HashSet<Key>>, PostgresError> {
+    if !has_filters(query) {
         return Ok(None);
     }
-    let (times, facets) = (asked.unix_micros(), Vec::from_iter(asked.metadata().iter().map(facet)));
+    let (times, facets) = (query.unix_micros(), Vec::from_iter(query.metadata().iter().map(facet)));
     let sql = "SELECT key FROM cantus_entries
                WHERE scope = $1 AND unix_micros >= $2 AND unix_micros < $3 AND facets @> $4";
     let rows = session.query(sql, &[&scope, &times.start, &times.end, &facets]).await?;
@@ -114,29 +116,29 @@ async fn admitted(
 }
 
 /// What the server found for one query.
-struct Found {
+struct Candidates {
     bm25: Bm25,
     postings: Option<Vec<Vec<Posting>>>,
     cosines: Option<Vec<(Key, f32)>>,
     admitted: Option<HashSet<Key>>,
 }
 
-impl Found {
+impl Candidates {
     fn best(self, limit: usize) -> (Vec<Key>, Vec<f32>) {
         let keys = self.keys_with_neighbours();
         let index = |key: Key| keys.partition_point(|&other| other < key);
         let keywords = self.postings.map(|terms| {
             let mut scores = vec![0.0; keys.len()];
-            let holders: Vec<usize> = terms.iter().map(Vec::len).collect();
-            for (postings, weight) in terms.into_iter().zip(self.bm25.weights(&holders)) {
+            let doc_freqs: Vec<usize> = terms.iter().map(Vec::len).collect();
+            for (postings, weight) in terms.into_iter().zip(self.bm25.weights(&doc_freqs)) {
                 for Posting { key, count, length } in postings {
-                    scores[index(key)] += weight * self.bm25.share(count as f32, length as f32);
+                    scores[index(key)] += weight * self.bm25.tf_weight(count as f32, length as f32);
                 }
             }
             scores
         });
         let meaning = self.cosines.map(|cosines| {
-            let mut scores = vec![ABSENT; keys.len()];
+            let mut scores = vec![NO_HIT; keys.len()];
             for (key, cosine) in cosines {
                 let best = &mut scores[index(key)];
                 *best = best.max(cosine);
@@ -148,11 +150,12 @@ impl Found {
         best.into_iter().map(|(index, score)| (keys[index], score)).unzip()
     }
 
-    /// The keys that were found, in order, padded so that only true neighbours are within reach.
+    /// The keys that were found, in order, each followed by the next few keys. The padding keeps
+    /// entries that are far apart from boosting each other.
     fn keys_with_neighbours(&self) -> Vec<Key> {
         let by_keywords = self.postings.iter().flatten().flatten().map(|posting| posting.key);
         let found = by_keywords.chain(self.cosines.iter().flatten().map(|&(key, _)| key));
-        let mut keys: Vec<Key> = found.flat_map(|key| key..=key + REACH as Key).collect();
+        let mut keys: Vec<Key> = found.flat_map(|key| key..=key + BOOST_WINDOW as Key).collect();
         keys.sort_unstable();
         keys.dedup();
         keys
@@ -184,19 +187,30 @@ pub(super) async fn backlog(
     scope: Scope,
     after: Option<Cursor>,
     limit: usize,
-) -> Result<Option<Backlog>, Fault> {
-    let (name, (era, key)) = (scope.as_str().as_bytes(), after.map(|it| (it.era, it.key)).unzip());
+) -> Result<Option<Backlog>, PostgresError> {
+    let (name, (generation, key)) =
+        (scope.as_str().as_bytes(), after.map(|it| (it.generation, it.key)).unzip());
     let (limit, bytes) = (limit as i64, PAGE_BYTES as i64);
-    let rows = session.query(BACKLOG, &[&name, &era, &key, &limit, &bytes]).await?;
+    let rows = session.query(BACKLOG, &[&name, &generation, &key, &limit, &bytes]).await?;
     let Some(first) = rows.first() else { return Ok(None) };
-    let (first_id, era) = (string(first, 2)?, first.try_get(3)?);
+    let (first_id, generation) = (string(first, 2)?, first.try_get(3)?);
     let (after, last_key): (Key, Key) = (first.try_get(4)?, first.try_get(5)?);
     let entries = rows.iter().map(|row| Ok((row.try_get::<_, Key>(0)?, string(row, 1)?)));
-    let (keys, texts) = entries.collect::<Result<_, Fault>>()?;
-    Ok(Some(Backlog { keys, texts, first_id, size: last_key.abs_diff(after), last_key, era }))
+    let (keys, texts) = entries.collect::<Result<_, PostgresError>>()?;
+    Ok(Some(Backlog {
+        keys,
+        texts,
+        first_id,
+        size: last_key.abs_diff(after),
+        last_key,
+        generation,
+    }))
 }
 
-pub(super) async fn scopes(session: &Session, after: Option<Scope>) -> Result<Vec<Scope>, Fault> {
+pub(super) async fn scopes(
+    session: &Session,
+    after: Option<Scope>,
+) -> Result<Vec<Scope>, PostgresError> {
     // The first name that sorts after another is that name and a NUL.
     let start = after.map_or_else(String::new, |after| format!("{after}\0"));
     let sql = "SELECT name FROM cantus_scopes WHERE name >= $1 ORDER BY name LIMIT $2";
@@ -208,10 +222,11 @@ pub(super) async fn page(
     session: &Session,
     scope: Scope,
     after: Key,
-) -> Result<Vec<(Key, Entry)>, Fault> {
+) -> Result<Vec<(Key, Entry)>, PostgresError> {
     let sql = "
         SELECT key, id, text, unix_micros, metadata FROM (
-            SELECT *, sum(octet_length(text)) OVER (ORDER BY key) - octet_length(text) AS bytes_before
+            SELECT *,
+                sum(octet_length(text)) OVER (ORDER BY key) - octet_length(text) AS bytes_before
             FROM (
                 SELECT key, id, text, unix_micros, metadata FROM cantus_entries
                 WHERE scope = (SELECT scope FROM cantus_scopes WHERE name = $1) AND key > $2
@@ -224,11 +239,11 @@ pub(super) async fn page(
     rows.iter().map(|row| read_entry(&scope, row)).collect()
 }
 
-fn read_entry(scope: &Scope, row: &Row) -> Result<(Key, Entry), Fault> {
+fn read_entry(scope: &Scope, row: &Row) -> Result<(Key, Entry), PostgresError> {
     let (id, text, metadata) = (string(row, 1)?, string(row, 2)?, string(row, 4)?);
     Ok((row.try_get(0)?, entry_from_columns(scope, id, text, row.try_get(3)?, &metadata)?))
 }
 
-fn string(row: &Row, column: usize) -> Result<String, Fault> {
+fn string(row: &Row, column: usize) -> Result<String, PostgresError> {
     Ok(String::from_utf8_lossy(row.try_get(column)?).into_owned())
 }

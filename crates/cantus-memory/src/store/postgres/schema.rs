@@ -2,7 +2,7 @@
 
 use cantus_core::memory::MemoryErrorKind;
 
-use super::{Fault, Session, recorded_model};
+use super::{PostgresError, Session, recorded_model};
 
 /// The script at index `n` takes the tables from version `n` to `n + 1`; none is version 0.
 /// To change the format, add a script here and leave the earlier ones as they are.
@@ -11,7 +11,10 @@ const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
 const LOCK: i64 = 0x6361_6e74_7573;
 
 /// If the tables are there and up to date, this needs no right to create anything.
-pub(super) async fn set_up(session: &Session, embedder: Option<String>) -> Result<(), Fault> {
+pub(super) async fn set_up(
+    session: &Session,
+    embedder: Option<String>,
+) -> Result<(), PostgresError> {
     session.begin_write().await?;
     session.query("SELECT pg_advisory_xact_lock($1)", &[&LOCK]).await?;
     let (latest, mut version) = (MIGRATIONS.len() as i32, 0);
@@ -20,7 +23,7 @@ pub(super) async fn set_up(session: &Session, embedder: Option<String>) -> Resul
         version = row.map_or(Ok(0), |row| row.try_get(0))?;
         if !(1..=latest).contains(&version) {
             let why = format!("its format is version {version}, and this reads {latest}");
-            return Err(Fault::new(MemoryErrorKind::Incompatible, why));
+            return Err(PostgresError::new(MemoryErrorKind::Incompatible, why));
         }
     }
     if version < latest {
@@ -40,19 +43,19 @@ pub(super) async fn set_up(session: &Session, embedder: Option<String>) -> Resul
 }
 
 /// Looks only where new tables go: one further along the search path is another memory's.
-async fn has_table(session: &Session, name: &str) -> Result<bool, Fault> {
+async fn has_table(session: &Session, name: &str) -> Result<bool, PostgresError> {
     let sql = "SELECT to_regclass(quote_ident(current_schema()) || '.' || $1::text) IS NOT NULL";
     Ok(session.query(sql, &[&name]).await?.pop().map_or(Ok(false), |row| row.try_get(0))?)
 }
 
-fn no_pgvector(fault: Fault) -> Fault {
-    if fault.source.as_ref().and_then(|error| error.as_db_error()).is_none() {
-        return fault;
+fn no_pgvector(error: PostgresError) -> PostgresError {
+    if error.source.as_ref().and_then(|error| error.as_db_error()).is_none() {
+        return error;
     }
     let why = format!(
         "recall by meaning needs pgvector: install it on the server, and have a superuser run \
          `CREATE EXTENSION vector` in this database ({})",
-        fault.why
+        error.why
     );
-    Fault { kind: MemoryErrorKind::Unsupported, why, ..fault }
+    PostgresError { kind: MemoryErrorKind::Unsupported, why, ..error }
 }

@@ -6,7 +6,7 @@ use cantus_core::memory::MemoryErrorKind;
 use deadpool_postgres::Object;
 use tokio_postgres::{Row, types::ToSql};
 
-use super::Fault;
+use super::PostgresError;
 
 pub(super) struct Session {
     client: Object,
@@ -27,18 +27,18 @@ impl Session {
         &self,
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<Vec<Row>, Fault> {
+    ) -> Result<Vec<Row>, PostgresError> {
         let client = &self.client;
         self.timed(async { client.query(&client.prepare_cached(sql).await?, parameters).await })
             .await
     }
 
     /// Runs statements that have no parameters.
-    pub(super) async fn execute(&self, sql: &str) -> Result<(), Fault> {
+    pub(super) async fn execute(&self, sql: &str) -> Result<(), PostgresError> {
         self.timed(self.client.batch_execute(sql)).await
     }
 
-    pub(super) async fn begin_write(&self) -> Result<(), Fault> {
+    pub(super) async fn begin_write(&self) -> Result<(), PostgresError> {
         let server_timeout = (self.timeout + Duration::from_secs(1)).as_millis();
         // - A writer waits for a lock, and must then see what the lock's holder did.
         // - A machine that is lost in mid-write would otherwise hold its locks for hours.
@@ -58,13 +58,13 @@ impl Session {
     async fn timed<T>(
         &self,
         query: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, PostgresError> {
         let answer = tokio::time::timeout(self.timeout, query).await;
         Ok(answer.map_err(|_| timed_out("the server did not answer", self.timeout))??)
     }
 }
 
-pub(super) fn timed_out(what: &str, timeout: Duration) -> Fault {
+pub(super) fn timed_out(what: &str, timeout: Duration) -> PostgresError {
     let why = format!("{what} within the query_timeout of {} s", timeout.as_secs());
-    Fault::new(MemoryErrorKind::Unavailable, why)
+    PostgresError::new(MemoryErrorKind::Unavailable, why)
 }

@@ -15,7 +15,7 @@ use super::pool::invalid;
 /// Whose certificate to take.
 pub(super) enum Trust {
     /// libpq's `prefer` and `require`, which encrypt and do not check the server.
-    Anyone,
+    Unverified,
     System,
     /// The authorities in this PEM file.
     Roots(String),
@@ -29,9 +29,9 @@ pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect, MemoryError> 
     let builder = ClientConfig::builder_with_provider(provider);
     let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
     let builder = match trust {
-        Trust::Anyone => {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(Anyone(algorithms)))
-        }
+        Trust::Unverified => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(NoVerification(algorithms))),
         Trust::System => builder.with_platform_verifier().map_err(unusable)?,
         Trust::Roots(path) => {
             let unreadable = |why: String| invalid(&format!("its sslrootcert {path}: {why}"));
@@ -49,11 +49,11 @@ pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect, MemoryError> 
     Ok(MakeRustlsConnect::new(config))
 }
 
-/// Takes any certificate, from a server that has its key.
+/// Accepts any certificate, but checks that the server has its private key.
 #[derive(Debug)]
-struct Anyone(WebPkiSupportedAlgorithms);
+struct NoVerification(WebPkiSupportedAlgorithms);
 
-impl ServerCertVerifier for Anyone {
+impl ServerCertVerifier for NoVerification {
     fn verify_server_cert(
         &self,
         _: &CertificateDer<'_>,

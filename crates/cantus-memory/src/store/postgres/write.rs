@@ -2,10 +2,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use cantus_core::memory::{Entry, Forget, MemoryErrorKind, Scope};
 
-use super::{Fault, Session, check_model, delete, facet};
+use super::{PostgresError, Session, check_model, delete, facet};
 use crate::{
     keywords::Terms,
-    store::{Encoded, PAGE, PAGE_BYTES},
+    store::{EncodedBatch, PAGE, PAGE_BYTES},
 };
 
 /// The most postings in one statement, so that a large write does not need a long deadline.
@@ -111,11 +111,14 @@ async fn lock_scope(
     name: &Scope,
     new_entries: i64,
     new_length: i64,
-) -> Result<LockedScope, Fault> {
+) -> Result<LockedScope, PostgresError> {
     let name = name.as_str().as_bytes();
     let row = session.query(RESERVE_KEYS, &[&name, &new_entries, &new_length]).await?.pop();
     let row = row.ok_or_else(|| {
-        Fault::new(MemoryErrorKind::Incompatible, "a rule or trigger hid the scope's row".into())
+        PostgresError::new(
+            MemoryErrorKind::Incompatible,
+            "a rule or trigger hid the scope's row".into(),
+        )
     })?;
     let entries = row.try_get::<_, i64>(2)? as u64;
     Ok(LockedScope { id: row.try_get(0)?, last_key: row.try_get(1)?, entries })
@@ -124,7 +127,7 @@ async fn lock_scope(
 pub(super) async fn insert(
     session: &Session,
     scopes: BTreeMap<Scope, Vec<Batch>>,
-) -> Result<(), Fault> {
+) -> Result<(), PostgresError> {
     session.begin_write().await?;
     for (name, batches) in scopes {
         for batch in batches {
@@ -134,7 +137,7 @@ pub(super) async fn insert(
     session.execute("COMMIT").await
 }
 
-async fn insert_batch(session: &Session, name: &Scope, batch: &Batch) -> Result<(), Fault> {
+async fn insert_batch(session: &Session, name: &Scope, batch: &Batch) -> Result<(), PostgresError> {
     let Batch { ids, texts, times, metadata, lengths, .. } = batch;
     let Batch { facet_owners, facets, term_owners, terms, term_counts, .. } = batch;
     let length = lengths.iter().copied().map(i64::from).sum();
@@ -157,7 +160,7 @@ async fn insert_batch(session: &Session, name: &Scope, batch: &Batch) -> Result<
     Ok(())
 }
 
-pub(super) async fn delete(session: &Session, what: Forget) -> Result<u64, Fault> {
+pub(super) async fn delete(session: &Session, what: Forget) -> Result<u64, PostgresError> {
     session.begin_write().await?;
     // Unlike `SELECT FOR UPDATE`, this also waits for a first insert whose commit timed out here
     // and may still take effect.
@@ -180,10 +183,13 @@ const INSERT_VECTORS: &str = "
     WHERE (SELECT true FROM cantus_entries AS e WHERE e.scope = $1 AND e.key = v.key)
     ON CONFLICT DO NOTHING";
 
-pub(super) async fn keep_vectors(session: &Session, encoded: Encoded) -> Result<(), Fault> {
+pub(super) async fn store_vectors(
+    session: &Session,
+    encoded: EncodedBatch,
+) -> Result<(), PostgresError> {
     /// How many vectors go in one statement.
     const VECTORS: usize = 256;
-    let Encoded { model, era: scope, has_skipped, entries } = encoded;
+    let EncodedBatch { model, generation: scope, has_skipped, entries } = encoded;
     session.begin_write().await?;
     // `encoded_key` stays before a refused entry, so that any process can try it again.
     let encoded_key = entries.last().map(|&(key, _)| key).filter(|_| !has_skipped);

@@ -4,7 +4,7 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use rusqlite::ErrorCode;
 
 /// An error that does not name the file yet.
-pub(super) enum Fault {
+pub(super) enum SqliteError {
     Sqlite(rusqlite::Error),
     Content(MemoryError),
     CannotOpen(io::Error),
@@ -12,25 +12,25 @@ pub(super) enum Fault {
     InUse,
 }
 
-impl From<rusqlite::Error> for Fault {
+impl From<rusqlite::Error> for SqliteError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
     }
 }
 
-impl From<MemoryError> for Fault {
+impl From<MemoryError> for SqliteError {
     fn from(error: MemoryError) -> Self {
         Self::Content(error)
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for SqliteError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
     }
 }
 
-impl Fault {
+impl SqliteError {
     pub(super) fn at(self, path: &Path) -> MemoryError {
         use MemoryErrorKind::{InUse, Incompatible, Unavailable};
         let named = |kind, why: &str| MemoryError::new(kind, format!("{}: {why}", path.display()));

@@ -13,7 +13,7 @@ use std::{
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::error::Fault;
+use super::error::SqliteError;
 
 /// Long enough for a process that is exiting to release the file.
 const TIMEOUT: Duration = Duration::from_millis(250);
@@ -21,12 +21,12 @@ const TIMEOUT: Duration = Duration::from_millis(250);
 pub(super) struct LockedFile(pub(super) File);
 
 /// Opens or creates the file at `path`. The connection must be closed before the lock is dropped.
-pub(super) fn open(path: &Path) -> Result<(LockedFile, Connection), Fault> {
+pub(super) fn open(path: &Path) -> Result<(LockedFile, Connection), SqliteError> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o644);
     let file = options.read(true).write(true).create(true).truncate(false).open(path);
-    let file = LockedFile(file.map_err(Fault::CannotOpen)?);
+    let file = LockedFile(file.map_err(SqliteError::CannotOpen)?);
     let connection = if cfg!(unix) {
         file.lock()?;
         Connection::open_with_flags_and_vfs(path, OpenFlags::default(), "unix-none")?
@@ -39,14 +39,14 @@ pub(super) fn open(path: &Path) -> Result<(LockedFile, Connection), Fault> {
 }
 
 impl LockedFile {
-    fn lock(&self) -> Result<(), Fault> {
+    fn lock(&self) -> Result<(), SqliteError> {
         let start = Instant::now();
         loop {
             match set_locked(&self.0, true) {
                 Ok(()) => return Ok(()),
                 Err(TryLockError::Error(error)) => return Err(error.into()),
                 Err(TryLockError::WouldBlock) if start.elapsed() > TIMEOUT => {
-                    return Err(Fault::InUse);
+                    return Err(SqliteError::InUse);
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(TIMEOUT / 50),
             }

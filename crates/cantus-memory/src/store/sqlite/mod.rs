@@ -1,4 +1,4 @@
-//! The SQLite file behind an embedded store.
+//! The SQLite file behind a local store.
 
 pub(super) mod backup;
 mod delete;
@@ -15,24 +15,23 @@ use std::{
 use cantus_core::memory::{Entry, Forget, MemoryError, MemoryErrorKind, Scope};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use self::{error::Fault, journal::Journal, lock::LockedFile};
+use self::{error::SqliteError, journal::Journal, lock::LockedFile};
 use super::{
-    Embedded, Encoded, Key, Model, PAGE, PAGE_BYTES,
-    embedded::{Disk, Page},
-    entry_from_columns,
+    EncodedBatch, Key, LocalStore, Model, PAGE, PAGE_BYTES, entry_from_columns,
+    local::{Disk, Page},
 };
 use crate::Result;
 
 /// Opens the store at `path`, for the embedder named `embedder` or for keywords alone.
-pub(crate) fn open(path: &Path, embedder: Option<&str>) -> Result<Embedded> {
+pub(crate) fn open(path: &Path, embedder: Option<&str>) -> Result<LocalStore> {
     // To SQLite some relative names, such as `:memory:`, are not files.
     let path = std::path::absolute(path).map_err(|error| {
         MemoryError::new(MemoryErrorKind::Invalid, format!("cannot open {path:?}: {error}"))
     })?;
-    open_absolute(&path, embedder).map_err(|fault| fault.at(&path))
+    open_absolute(&path, embedder).map_err(|error| error.at(&path))
 }
 
-fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<Embedded, Fault> {
+fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<LocalStore, SqliteError> {
     let (file, connection) = lock::open(path)?;
     schema::set_up(&connection, &file.0)?;
     let sql = "SELECT coalesce(max(key), 0) FROM entries";
@@ -49,7 +48,7 @@ fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<Embedded, Fault>
         tracing::warn!(%error, "no space is reserved for the memory to forget on a full disk");
     }
     let (path, reads_vectors) = (path.to_owned(), embedder.is_some());
-    Ok(Embedded::on(Sqlite { connection, journal, file, path, reads_vectors }, last_key, model))
+    Ok(LocalStore::on(Sqlite { connection, journal, file, path, reads_vectors }, last_key, model))
 }
 
 /// The fields are dropped in this order, so the lock outlasts the connection and its journal.
@@ -62,8 +61,11 @@ struct Sqlite {
 }
 
 impl Sqlite {
-    fn with<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T> {
-        work(&mut self.connection).map_err(|fault| fault.at(&self.path))
+    fn with<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> Result<T, SqliteError>,
+    ) -> Result<T> {
+        work(&mut self.connection).map_err(|error| error.at(&self.path))
     }
 }
 
@@ -87,15 +89,15 @@ impl Disk for Sqlite {
         // The entries are gone whether or not this works.
         let clean_up = || Ok(delete::shrink(&self.connection).map(|()| self.journal.erase())??);
         if count > 0
-            && let Err::<(), Fault>(fault) = clean_up()
+            && let Err::<(), SqliteError>(error) = clean_up()
         {
-            let error = fault.at(&self.path);
+            let error = error.at(&self.path);
             tracing::warn!(%error, "forgotten text may stay on the disk until the next forget");
         }
         Ok(count)
     }
 
-    fn keep_vectors(&mut self, encoded: &Encoded) -> Result<()> {
+    fn store_vectors(&mut self, encoded: &EncodedBatch) -> Result<()> {
         self.with(|connection| {
             let transaction = connection.transaction()?;
             if let Some(Model { name, dimension }) = &encoded.model {
@@ -159,7 +161,7 @@ impl Disk for Sqlite {
     }
 }
 
-fn read_entry(scope: &Scope, row: &Row<'_>) -> Result<(Key, Entry), Fault> {
+fn read_entry(scope: &Scope, row: &Row<'_>) -> Result<(Key, Entry), SqliteError> {
     let metadata: String = row.get(4)?;
     Ok((row.get(0)?, entry_from_columns(scope, row.get(1)?, row.get(2)?, row.get(3)?, &metadata)?))
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use rusqlite::Connection;
 
-use super::{error::Fault, journal::RESERVED_BYTES};
+use super::{error::SqliteError, journal::RESERVED_BYTES};
 
 const APPLICATION_ID: i64 = 0x6361_6e74;
 
@@ -14,7 +14,7 @@ const APPLICATION_ID: i64 = 0x6361_6e74;
 const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
 
 /// Nothing is written to a file before it is known to be empty, or ours and not newer.
-pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), Fault> {
+pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), SqliteError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
     let refuse = |why: String| Err(MemoryError::new(MemoryErrorKind::Incompatible, why).into());
     let latest = MIGRATIONS.len() as i64;

@@ -6,16 +6,16 @@ use futures_util::{TryStreamExt, stream};
 use crate::{
     Result,
     encoder::Encoder,
-    store::{Embedded, Lease, Probe, Store},
+    store::{Lease, LocalStore, SearchRequest, Store},
     tasks::{blocking_if_large, in_own_task},
 };
 
 /// No model reads more bytes of a query than this.
 const MAX_QUERY_FOR_MODELS: usize = 16 << 10;
 
-/// What the kinds of memory that search have in common.
+/// The implementation of the BM25, embedding and hybrid memories.
 #[derive(Clone)]
-pub(crate) struct Engine {
+pub(crate) struct Retriever {
     pub(crate) store: Arc<dyn Store>,
     keywords: bool,
     pub(crate) encoder: Option<Encoder>,
@@ -23,11 +23,11 @@ pub(crate) struct Engine {
     pub(crate) reranker: Option<crate::Reranker>,
 }
 
-impl Engine {
-    /// An engine whose entries are in RAM.
+impl Retriever {
+    /// A retriever whose entries are in RAM.
     pub(crate) fn new(keywords: bool, encoder: Option<Encoder>) -> Self {
         Self {
-            store: Arc::new(Embedded::default()),
+            store: Arc::new(LocalStore::default()),
             keywords,
             encoder,
             #[cfg(feature = "embedding")]
@@ -44,7 +44,7 @@ impl Engine {
     #[cfg(feature = "postgres")]
     pub(crate) async fn on_postgres(self, url: &str) -> Result<Self> {
         let model = self.encoder.as_ref().map(Encoder::name);
-        let store = crate::store::Postgres::connect(url, model).await?;
+        let store = crate::store::PostgresStore::connect(url, model).await?;
         Ok(Self { store: Arc::new(store), ..self })
     }
 
@@ -69,30 +69,30 @@ impl Engine {
         if text.is_empty() || query.limit() == 0 {
             return Ok(Vec::new());
         }
-        let probe = Probe { query, keywords: self.keywords, meaning: None };
+        let request = SearchRequest { query, keywords: self.keywords, meaning: None };
         match self.encoder {
             // This takes a lock and calls the user's embedder, so it must not wait for a poll.
-            Some(_) => in_own_task(self.clone().search_by_meaning(text, probe)).await,
-            None => self.store.search(probe).await,
+            Some(_) => in_own_task(self.clone().search_by_meaning(text, request)).await,
+            None => self.store.search(request).await,
         }
     }
 
-    async fn search_by_meaning(self, text: String, mut probe: Probe) -> Result<Vec<Hit>> {
-        let pinned = self.store.pin(probe.query.scope());
+    async fn search_by_meaning(self, text: String, mut request: SearchRequest) -> Result<Vec<Hit>> {
+        let pinned = self.store.pin(request.query.scope());
         if let Some(encoder) = &self.encoder {
             let vector = encoder.query(&text).await?;
             if !pinned.as_ref().is_some_and(Lease::is_encoded) {
-                encoder.catch_up(&*self.store, probe.query.scope(), vector.len()).await?;
+                encoder.encode_backlog(&*self.store, request.query.scope(), vector.len()).await?;
             }
-            probe.meaning = Some((encoder.model(vector.len()), vector));
+            request.meaning = Some((encoder.model(vector.len()), vector));
         }
         #[cfg(feature = "embedding")]
         if let Some(reranker) = &self.reranker {
-            let limit = probe.query.limit();
-            probe.query = probe.query.with_limit(limit.max(reranker.candidates()));
-            return reranker.rerank(text, self.store.search(probe).await?, limit).await;
+            let limit = request.query.limit();
+            request.query = request.query.with_limit(limit.max(reranker.candidates()));
+            return reranker.rerank(text, self.store.search(request).await?, limit).await;
         }
-        self.store.search(probe).await
+        self.store.search(request).await
     }
 
     pub(crate) fn entries(&self) -> Entries<'_> {
@@ -114,9 +114,9 @@ impl Engine {
     }
 }
 
-impl fmt::Debug for Engine {
+impl fmt::Debug for Retriever {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let embedder = self.encoder.as_ref().map(Encoder::name);
-        f.debug_struct("Engine").field("embedder", &embedder).finish_non_exhaustive()
+        f.debug_struct("Retriever").field("embedder", &embedder).finish_non_exhaustive()
     }
 }

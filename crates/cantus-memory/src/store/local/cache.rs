@@ -9,8 +9,8 @@ use std::{
 
 use cantus_core::memory::Scope;
 
-use super::shelf::Shelf;
-use crate::{held, store::PAGE, tasks::drop_off_runtime};
+use super::scope_index::ScopeIndex;
+use crate::{store::PAGE, tasks::drop_off_runtime, unpoisoned};
 
 /// What a scope costs in the cache's maps, apart from its name.
 const OVERHEAD: usize = size_of::<Cached>() + 200;
@@ -40,7 +40,7 @@ struct Usage {
 
 struct Cached {
     scope: Scope,
-    shelf: RwLock<Shelf>,
+    index: RwLock<ScopeIndex>,
 }
 
 /// Keeps a scope in RAM.
@@ -64,23 +64,24 @@ impl Cache {
     #[cfg(feature = "sqlite")]
     pub(super) fn set_budget(&self, bytes: usize) {
         let mut evicted = Evicted::default();
-        let mut state = held(self.0.lock());
+        let mut state = unpoisoned(self.0.lock());
         state.budget = state.budget.map(|_| bytes);
         state.trim(&mut evicted);
     }
 
     /// Leases `scope` if it is in the cache.
     pub(super) fn get(self: &Arc<Self>, scope: &Scope) -> Option<Lease> {
-        let cached = held(self.0.lock()).acquire(scope)?;
+        let cached = unpoisoned(self.0.lock()).acquire(scope)?;
         Some(Lease { cache: self.clone(), cached })
     }
 
     /// Leases `scope`, which is added if it is not in the cache.
     pub(super) fn get_or_add(self: &Arc<Self>, scope: &Scope) -> Lease {
-        let mut state = held(self.0.lock());
+        let mut state = unpoisoned(self.0.lock());
         let cached = state.acquire(scope).unwrap_or_else(|| {
-            let shelf = if state.budget.is_some() { Shelf::unloaded() } else { Shelf::default() };
-            let cached = Arc::new(Cached { scope: scope.clone(), shelf: RwLock::new(shelf) });
+            let index =
+                if state.budget.is_some() { ScopeIndex::unloaded() } else { ScopeIndex::default() };
+            let cached = Arc::new(Cached { scope: scope.clone(), index: RwLock::new(index) });
             let usage = Usage { cached: cached.clone(), leases: 1, idle: None };
             state.scopes.insert(scope.clone(), usage);
             cached
@@ -91,7 +92,7 @@ impl Cache {
     /// A page of the scopes that follow `after`.
     pub(super) fn scopes(&self, after: Option<&Scope>) -> Vec<Scope> {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let state = held(self.0.lock());
+        let state = unpoisoned(self.0.lock());
         let scopes = state.scopes.range((start, Bound::Unbounded));
         scopes.take(PAGE).map(|(scope, _)| scope.clone()).collect()
     }
@@ -99,7 +100,7 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        let state = std::mem::take(held(self.0.get_mut()));
+        let state = std::mem::take(unpoisoned(self.0.get_mut()));
         let oversized = state.oversized.as_ref().map_or(0, |(_, bytes)| *bytes);
         drop_off_runtime(state.idle_bytes + oversized, state);
     }
@@ -123,10 +124,10 @@ impl State {
         if usage.leases > 0 {
             return;
         }
-        // This does not wait: only a lease can lock the shelf.
-        let shelf = held(cached.shelf.read());
-        let bytes = shelf.bytes() + 2 * cached.scope.as_str().len() + OVERHEAD;
-        if shelf.len() == 0 {
+        // This does not wait: only a lease can lock the index.
+        let index = unpoisoned(cached.index.read());
+        let bytes = index.bytes() + 2 * cached.scope.as_str().len() + OVERHEAD;
+        if index.len() == 0 {
             self.scopes.remove(&cached.scope);
         } else if self.budget.is_some_and(|budget| bytes > budget) {
             if let Some((previous, bytes)) = self.oversized.replace((cached.clone(), bytes)) {
@@ -159,22 +160,22 @@ impl State {
 impl Lease {
     /// Whether the scope is known, without waiting, to have no backlog.
     pub(crate) fn is_encoded(&self) -> bool {
-        self.shelf().try_read().is_ok_and(|shelf| shelf.is_encoded(0))
+        self.index().try_read().is_ok_and(|index| index.is_encoded(0))
     }
 
     pub(super) fn scope(&self) -> &Scope {
         &self.cached.scope
     }
 
-    pub(super) fn shelf(&self) -> &RwLock<Shelf> {
-        &self.cached.shelf
+    pub(super) fn index(&self) -> &RwLock<ScopeIndex> {
+        &self.cached.index
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut evicted = Evicted::default();
-        held(self.cache.0.lock()).release(&self.cached, &mut evicted);
+        unpoisoned(self.cache.0.lock()).release(&self.cached, &mut evicted);
     }
 }
 

@@ -9,14 +9,14 @@ use crate::{
     Result,
     rank::Scores,
     slots::Slots,
-    store::{Backlog, Key, PAGE, PAGE_BYTES, Probe, has_filters},
+    store::{Backlog, Key, PAGE, PAGE_BYTES, SearchRequest, has_filters},
     tasks::INLINE_BYTES,
     vectors::Vectors,
 };
 
-/// One scope in RAM: its entries, and the indexes that are derived from them.
+/// One scope in RAM: its entries, its keyword index and its vectors.
 #[derive(Default)]
-pub(super) struct Shelf {
+pub(super) struct ScopeIndex {
     slots: Slots,
     /// The key of each slot.
     keys: Vec<Key>,
@@ -31,7 +31,7 @@ pub(super) struct Shelf {
     is_loading: bool,
 }
 
-impl Shelf {
+impl ScopeIndex {
     pub(super) fn unloaded() -> Self {
         Self { is_loading: true, ..Self::default() }
     }
@@ -45,7 +45,7 @@ impl Shelf {
         self.slots.reserve(page.entries.len());
         self.keys.reserve(page.entries.len());
         page.entries.into_iter().for_each(|(key, entry)| self.insert(key, entry));
-        page.vectors.iter().for_each(|(key, chunks)| self.keep_vectors(*key, chunks));
+        page.vectors.iter().for_each(|(key, chunks)| self.store_vectors(*key, chunks));
         self.is_loading = !page.is_last;
     }
 
@@ -79,15 +79,15 @@ impl Shelf {
         self.keys.push(key);
         self.backlog.insert(key);
         if let Some(replaced) = self.slots.push(entry) {
-            self.vacate(replaced);
+            self.unindex(replaced);
         }
     }
 
     pub(super) fn remove(&mut self, id: &str) -> bool {
-        self.slots.remove(id).map(|slot| self.vacate(slot)).is_some()
+        self.slots.remove(id).map(|slot| self.unindex(slot)).is_some()
     }
 
-    fn vacate(&mut self, slot: usize) {
+    fn unindex(&mut self, slot: usize) {
         self.backlog.remove(&self.keys[slot]);
         #[cfg(feature = "bm25")]
         self.keywords.remove(slot);
@@ -130,11 +130,11 @@ impl Shelf {
             texts: entries.iter().map(|(_, entry)| entry.text().to_owned()).collect(),
             size: (self.backlog.len() - self.backlog.range(..=after).count()) as u64,
             last_key: *self.backlog.last()?,
-            era: 0,
+            generation: 0,
         })
     }
 
-    pub(super) fn keep_vectors(&mut self, key: Key, chunks: &[Vec<f32>]) {
+    pub(super) fn store_vectors(&mut self, key: Key, chunks: &[Vec<f32>]) {
         if self.backlog.remove(&key) {
             let slot = self.slot(key);
             chunks.iter().for_each(|chunk| self.vectors.push(slot, chunk));
@@ -159,30 +159,30 @@ impl Shelf {
 
     /// Indexes the keywords of some or all of the new entries.
     #[cfg(feature = "bm25")]
-    pub(super) fn index(&mut self) -> Result<()> {
-        self.keywords.catch_up(self.slots.all())
+    pub(super) fn index_keywords(&mut self) -> Result<()> {
+        self.keywords.index_new(self.slots.all())
     }
 
     /// Whether a search would take little longer than a trip to another thread, which is 50 µs.
-    pub(super) fn is_quick(&self, probe: &Probe) -> bool {
+    pub(super) fn is_quick(&self, request: &SearchRequest) -> bool {
         /// So many bytes of vectors are scanned in 0.1 ms.
         const BUDGET: usize = 4 << 20;
-        let query = &probe.query;
+        let query = &request.query;
         let copied = self.slots.largest_entry().saturating_mul(query.limit().min(self.len()));
-        if !self.is_ready(probe.keywords) || copied > INLINE_BYTES {
+        if !self.is_ready(request.keywords) || copied > INLINE_BYTES {
             return false;
         }
-        let per_slot = if probe.keywords { 4 * query.text().len() } else { 0 };
+        let per_slot = if request.keywords { 4 * query.text().len() } else { 0 };
         // Cutting the query into terms costs about as much as a thousand slots.
         let slots = self.keys.len() + 1000;
-        let scanned = if probe.meaning.is_some() { self.vectors.scanned_bytes() } else { 0 };
+        let scanned = if request.meaning.is_some() { self.vectors.scanned_bytes() } else { 0 };
         let work = per_slot.saturating_mul(slots).saturating_add(scanned);
         work <= BUDGET && query.limit() <= 50 && !has_filters(query)
     }
 
     /// It must be [ready](Self::is_ready).
-    pub(super) fn search(&self, probe: &Probe) -> Result<Vec<Hit>> {
-        let (query, slots) = (&probe.query, self.slots.all());
+    pub(super) fn search(&self, request: &SearchRequest) -> Result<Vec<Hit>> {
+        let (query, slots) = (&request.query, self.slots.all());
         let (filtered, has_gaps) = (has_filters(query), self.len() < slots.len());
         // Looking at an entry is a cache miss, which most searches need not pay.
         let admits = |slot: usize| {
@@ -191,15 +191,15 @@ impl Shelf {
         };
         let mut scores = Scores::default();
         #[cfg(feature = "bm25")]
-        if probe.keywords {
+        if request.keywords {
             scores.keywords = Some(self.keywords.scores(&Terms::of_query(query.text()))?);
         }
-        if let Some((_, vector)) = &probe.meaning {
+        if let Some((_, vector)) = &request.meaning {
             let mut cosines = self.vectors.similarities(vector, slots.len(), query.limit(), admits);
             if has_gaps {
-                // The rows of removed entries stay until the shelf is compacted.
+                // The rows of removed entries stay until the index is compacted.
                 let removed = cosines.iter_mut().zip(slots).filter(|(_, slot)| slot.is_none());
-                removed.for_each(|(cosine, _)| *cosine = crate::rank::ABSENT);
+                removed.for_each(|(cosine, _)| *cosine = crate::rank::NO_HIT);
             }
             scores.meaning = Some(cosines);
         }

@@ -5,8 +5,8 @@ use std::sync::{Arc, atomic::Ordering};
 use cantus_core::memory::{Entry, Forget};
 use tokio::sync::oneshot::Sender;
 
-use super::{Shared, shelf::Shelf};
-use crate::{Result, held, queue::Job, store::Key};
+use super::{Shared, scope_index::ScopeIndex};
+use crate::{Result, queue::Job, store::Key, unpoisoned};
 
 /// Inserts that wait side by side share a commit, up to so many entries.
 const MAX_GROUP: usize = 1000;
@@ -65,7 +65,7 @@ impl Write {
 }
 
 impl Shared {
-    /// If one commit for them all fails, each gets its own, so that none fails by another's fault.
+    /// If one commit for them all fails, each gets its own, so that a bad one fails alone.
     fn insert_group(&self, group: &mut [Insert]) -> Vec<Result<()>> {
         if group.len() > 1 && self.insert(group).is_ok() {
             return vec![Ok(()); group.len()];
@@ -88,7 +88,7 @@ impl Shared {
                 None => Some(self.cache.get_or_add(entry.scope())),
             };
             if let Some(lease) = &lease {
-                held(lease.shelf().write()).apply_insert(key, entry);
+                unpoisoned(lease.index().write()).apply_insert(key, entry);
             }
         }
         Ok(())
@@ -97,12 +97,12 @@ impl Shared {
     fn delete(&self, what: &Forget) -> Result<u64> {
         let on_disk = self.disk.as_ref().map(|disk| disk.blocking_lock().delete(what));
         let Some(lease) = self.cache.get(what.scope()) else { return on_disk.unwrap_or(Ok(0)) };
-        let mut shelf = held(lease.shelf().write());
+        let mut index = unpoisoned(lease.index().write());
         let in_ram = match (&on_disk, what.id()) {
             // On a full disk, a delete can fail after some of its steps.
-            (Some(Err(_)), _) => std::mem::replace(&mut *shelf, Shelf::unloaded()).len(),
-            (_, Some(id)) => usize::from(shelf.remove(id)),
-            (_, None) => std::mem::take(&mut *shelf).len(),
+            (Some(Err(_)), _) => std::mem::replace(&mut *index, ScopeIndex::unloaded()).len(),
+            (_, Some(id)) => usize::from(index.remove(id)),
+            (_, None) => std::mem::take(&mut *index).len(),
         };
         on_disk.unwrap_or(Ok(in_ram as u64))
     }

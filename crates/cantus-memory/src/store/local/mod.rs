@@ -1,7 +1,7 @@
 //! The store in this process: an index in RAM for each scope, and perhaps a disk behind them.
 
 mod cache;
-mod shelf;
+mod scope_index;
 mod write;
 
 use std::{
@@ -18,14 +18,15 @@ use tokio::sync::oneshot;
 pub(crate) use self::cache::Lease;
 use self::{
     cache::Cache,
-    shelf::Shelf,
+    scope_index::ScopeIndex,
     write::{Change, Insert, Write},
 };
-use super::{Backlog, Cursor, Encoded, Key, Model, Probe, Store};
+use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Store};
 use crate::{
-    Result, held,
+    Result,
     queue::Queue,
     tasks::{self, blocking},
+    unpoisoned,
 };
 
 /// The bytes of idle scopes that stay in RAM, unless the user sets another number.
@@ -37,7 +38,7 @@ pub(super) trait Disk: Send {
     /// Keeps all of the entries or none, under the keys from `first_key` on.
     fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<()>;
     fn delete(&mut self, what: &Forget) -> Result<u64>;
-    fn keep_vectors(&mut self, encoded: &Encoded) -> Result<()>;
+    fn store_vectors(&mut self, encoded: &EncodedBatch) -> Result<()>;
     /// A page of the scopes that follow `after`.
     fn scopes(&mut self, after: Option<&Scope>) -> Result<Vec<Scope>>;
     /// The entries that follow `after`, with their vectors if `dimension` is given.
@@ -53,7 +54,7 @@ pub(super) struct Page {
     pub(super) is_last: bool,
 }
 
-pub(crate) struct Embedded {
+pub(crate) struct LocalStore {
     shared: Arc<Shared>,
     writes: Queue<Write>,
 }
@@ -67,7 +68,7 @@ struct Shared {
     cache: Arc<Cache>,
 }
 
-impl Default for Embedded {
+impl Default for LocalStore {
     fn default() -> Self {
         let (last_key, model) = Default::default();
         let shared = Shared { disk: None, last_key, model, cache: Cache::new(None) };
@@ -75,7 +76,7 @@ impl Default for Embedded {
     }
 }
 
-impl Embedded {
+impl LocalStore {
     #[cfg(feature = "sqlite")]
     pub(super) fn on(disk: impl Disk + 'static, last_key: Key, model: Option<Model>) -> Self {
         let shared = Shared {
@@ -105,7 +106,7 @@ impl Embedded {
     }
 }
 
-impl Store for Embedded {
+impl Store for LocalStore {
     fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>> {
         self.write(|reply| Change::Insert(Insert { entries, reply }))
     }
@@ -114,14 +115,14 @@ impl Store for Embedded {
         self.write(|reply| Change::Delete(what, reply))
     }
 
-    fn search(&self, probe: Probe) -> BoxFuture<'_, Result<Vec<Hit>>> {
-        let lease = self.shared.cache.get_or_add(probe.query.scope());
-        if let Ok(shelf) = lease.shelf().try_read()
-            && shelf.is_quick(&probe)
+    fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>> {
+        let lease = self.shared.cache.get_or_add(request.query.scope());
+        if let Ok(index) = lease.index().try_read()
+            && index.is_quick(&request)
         {
-            return Box::pin(ready(self.shared.search(&shelf, &probe)));
+            return Box::pin(ready(self.shared.search(&index, &request)));
         }
-        self.run(move |shared| shared.search(&*shared.prepare(&lease, probe.keywords)?, &probe))
+        self.run(move |shared| shared.search(&*shared.prepare(&lease, request.keywords)?, &request))
     }
 
     fn pin(&self, scope: &Scope) -> Option<Lease> {
@@ -136,15 +137,15 @@ impl Store for Embedded {
     ) -> BoxFuture<'_, Result<Option<Backlog>>> {
         let (lease, after) = (self.shared.cache.get_or_add(scope), after.map_or(0, |it| it.key));
         // A warm recall is spared a trip to another thread.
-        if lease.shelf().try_read().is_ok_and(|shelf| shelf.is_encoded(after)) {
+        if lease.index().try_read().is_ok_and(|index| index.is_encoded(after)) {
             return Box::pin(ready(Ok(None)));
         }
         self.run(move |shared| Ok(shared.prepare(&lease, false)?.backlog(after, limit)))
     }
 
-    fn keep_vectors(&self, scope: &Scope, encoded: Encoded) -> BoxFuture<'_, Result<()>> {
+    fn store_vectors(&self, scope: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>> {
         let lease = self.shared.cache.get_or_add(scope);
-        self.run(move |shared| shared.keep_vectors(&lease, &encoded))
+        self.run(move |shared| shared.store_vectors(&lease, &encoded))
     }
 
     fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>> {
@@ -158,7 +159,7 @@ impl Store for Embedded {
         let scope = scope.clone();
         self.run(move |shared| match &shared.disk {
             Some(disk) => Ok(disk.blocking_lock().page(&scope, after, None)?.entries),
-            None => Ok(held(shared.cache.get_or_add(&scope).shelf().read()).page(after)),
+            None => Ok(unpoisoned(shared.cache.get_or_add(&scope).index().read()).page(after)),
         })
     }
 
@@ -180,48 +181,53 @@ impl Store for Embedded {
 impl Shared {
     /// Loads the scope if it is not in RAM, and indexes it if `keywords` is set. Locks are
     /// released between steps, so that a large scope holds up neither writers nor other scopes.
-    fn prepare<'a>(&self, lease: &'a Lease, keywords: bool) -> Result<RwLockReadGuard<'a, Shelf>> {
-        let mut ready = held(lease.shelf().read());
+    fn prepare<'a>(
+        &self,
+        lease: &'a Lease,
+        keywords: bool,
+    ) -> Result<RwLockReadGuard<'a, ScopeIndex>> {
+        let mut ready = unpoisoned(lease.index().read());
         while !ready.is_ready(keywords) {
             drop(ready);
-            let mut shelf = held(lease.shelf().write());
-            match (&self.disk, shelf.loading_after()) {
+            let mut index = unpoisoned(lease.index().write());
+            match (&self.disk, index.loading_after()) {
                 (Some(disk), Some(after)) => {
-                    let dimension = held(self.model.lock()).as_ref().map(|model| model.dimension);
+                    let dimension =
+                        unpoisoned(self.model.lock()).as_ref().map(|model| model.dimension);
                     let page = disk.blocking_lock().page(lease.scope(), after, dimension)?;
-                    shelf.load(page);
+                    index.load(page);
                 }
                 #[cfg(feature = "bm25")]
-                _ if keywords => shelf.index()?,
+                _ if keywords => index.index_keywords()?,
                 _ => {}
             }
-            ready = RwLockWriteGuard::downgrade(shelf);
+            ready = RwLockWriteGuard::downgrade(index);
         }
         Ok(ready)
     }
 
-    fn keep_vectors(&self, lease: &Lease, encoded: &Encoded) -> Result<()> {
+    fn store_vectors(&self, lease: &Lease, encoded: &EncodedBatch) -> Result<()> {
         if let Some(model) = &encoded.model {
-            held(self.model.lock()).get_or_insert_with(|| model.clone()).accept(model)?;
+            unpoisoned(self.model.lock()).get_or_insert_with(|| model.clone()).accept(model)?;
         }
-        match self.disk.as_ref().map(|disk| disk.blocking_lock().keep_vectors(encoded)) {
+        match self.disk.as_ref().map(|disk| disk.blocking_lock().store_vectors(encoded)) {
             // Vectors can be encoded again, so a full disk need not fail the recall.
             Some(Err(error)) if error.kind() == MemoryErrorKind::Unavailable => {
                 tracing::warn!(%error, "the memory's new vectors are kept only in RAM");
             }
             stored => stored.unwrap_or(Ok(()))?,
         }
-        let mut shelf = held(lease.shelf().write());
-        encoded.entries.iter().for_each(|(key, chunks)| shelf.keep_vectors(*key, chunks));
+        let mut index = unpoisoned(lease.index().write());
+        encoded.entries.iter().for_each(|(key, chunks)| index.store_vectors(*key, chunks));
         Ok(())
     }
 
-    fn search(&self, shelf: &Shelf, probe: &Probe) -> Result<Vec<Hit>> {
-        if let Some((model, _)) = &probe.meaning
-            && let Some(recorded) = &*held(self.model.lock())
+    fn search(&self, index: &ScopeIndex, request: &SearchRequest) -> Result<Vec<Hit>> {
+        if let Some((model, _)) = &request.meaning
+            && let Some(recorded) = &*unpoisoned(self.model.lock())
         {
             recorded.accept(model)?;
         }
-        shelf.search(probe)
+        index.search(request)
     }
 }
