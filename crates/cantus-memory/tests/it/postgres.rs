@@ -110,8 +110,9 @@ async fn replacing_many_ids_takes_few_statements() {
 async fn a_frozen_server_gives_errors_and_its_connections_are_not_used_again() {
     let server = Postgres::new().unwrap();
     let url = server.database().unwrap();
+    // Creating the tables may take longer than the short deadline.
+    hybrid(&url).await.remember(entry("a", "tea")).await.unwrap();
     let memory = hybrid(&format!("{url}&pool_size=1&query_timeout=2")).await;
-    memory.remember(entry("a", "tea")).await.unwrap();
 
     let frozen = server.freeze_connections().unwrap();
     let error = soon(memory.recall("tea")).await.unwrap_err();
