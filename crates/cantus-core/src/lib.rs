@@ -25,6 +25,7 @@ mod message;
 pub mod model;
 mod offload;
 mod panic;
+mod partial;
 #[cfg(feature = "protobuf")]
 #[expect(clippy::wildcard_enum_match_arm, reason = "it matches on schemas, not events")]
 mod protobuf;
@@ -52,6 +53,7 @@ pub use self::{
     error::{Cause, RunError},
     event::{CheckedCall, Decision, Outcome, TurnSettings},
     journal::{Journal, JournalError, JournalErrorKind, JournalReader},
+    partial::PartialJson,
     run::{Conversation, Fork, OutputError, Run},
     spec::Spec,
 };

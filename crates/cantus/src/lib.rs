@@ -60,8 +60,9 @@ pub mod prelude {
 
 pub use cantus_core::{
     Agent, AgentBuilder, Cause, CheckedCall, Conversation, Decision, Divergence, Fork, Journal,
-    JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, Replay, Resumable, Run,
-    RunBuilder, RunError, RunStream, Steering, SteeringError, TextStream, TurnSettings,
+    JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, PartialJson, Replay,
+    Resumable, Run, RunBuilder, RunError, RunStream, Steering, SteeringError, TextStream,
+    TurnSettings,
 };
 
 /// For programs with no async runtime.

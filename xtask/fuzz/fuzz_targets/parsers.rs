@@ -1,5 +1,5 @@
 //! Gives each input to our own parsers: lenient JSON, the quick JSON reader, protobuf, JSON Schema,
-//! doc comments and server-sent events. `docs/arguments.md` has the command.
+//! growing JSON, doc comments and server-sent events. `docs/arguments.md` has the command.
 
 #![no_main]
 #![allow(dead_code, reason = "only a part of each included module is used")]
@@ -19,7 +19,7 @@ use std::{
     task::{self, Poll, Waker},
 };
 
-use cantus_core::{CallError, Checked, Context, Param, Skill, Spec, parse_param};
+use cantus_core::{CallError, Checked, Context, Param, PartialJson, Skill, Spec, parse_param};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -119,6 +119,19 @@ fn schema(text: &str) {
     }
 }
 
+/// JSON gives the same value whole as a character at a time, and the one that serde_json gives.
+fn growing_json(text: &str) {
+    let (mut whole, mut cut) = (PartialJson::new(), PartialJson::new());
+    whole.push(text);
+    text.split_inclusive(|_| true).for_each(|piece| cut.push(piece));
+    assert_eq!(whole.value(), cut.value());
+    let is_shallow = text.matches(['[', '{']).count() <= 100;
+    if let Some(theirs) = serde_json::from_str::<Value>(text).ok().filter(|_| is_shallow) {
+        whole.push("\n");
+        assert_eq!(*whole.value(), theirs);
+    }
+}
+
 fn doc_comment(text: &str) {
     let mut attributes = text.split('|').map(|doc| syn::parse_quote!(#[doc = #doc])).collect();
     docs::read(&mut attributes, &["a", "returns"]);
@@ -140,6 +153,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(text) = str::from_utf8(bytes) {
         arguments(text);
         schema(text);
+        growing_json(text);
         doc_comment(text);
     }
 });

@@ -2,4 +2,5 @@
 
 mod agent;
 mod layers;
+mod partial;
 mod skill;
