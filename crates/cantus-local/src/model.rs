@@ -159,7 +159,11 @@ impl LocalModel {
     /// # Errors
     /// If the files cannot be downloaded or read, or the model is not supported.
     pub async fn load(&self) -> Result<(), ModelError> {
-        self.run_queued(|_, _, _| Ok(())).await.map_err(|error| error.into_model_error(self.name()))
+        let load = async {
+            self.generation.check()?;
+            self.run_queued(|_, _, _| Ok(())).await
+        };
+        load.await.map_err(|error| error.into_model_error(self.name()))
     }
 
     /// Runs `job` on the model's threads once earlier jobs are done. Its last argument tells
@@ -170,7 +174,6 @@ impl LocalModel {
         + Send
         + 'static,
     ) -> Result<T, Error> {
-        self.generation.check()?;
         let mut slot = self.shared.loaded.clone().lock_owned().await;
         let (shared, span) = (self.shared.clone(), tracing::Span::current());
         let (sender, receiver) = oneshot::channel();
@@ -237,9 +240,10 @@ impl Model for LocalModel {
     }
 
     fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
-        let generation = self.generation.clone();
+        let generation = self.generation.with(request.sampling);
         let reply = async move {
             chat::check(&request)?;
+            generation.check()?;
             self.run_queued(move |model, chat, is_cancelled| {
                 chat.reply(
                     &mut InferenceSession::new(model, &generation, is_cancelled),

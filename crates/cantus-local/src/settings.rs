@@ -1,5 +1,7 @@
 use std::{fmt, path::PathBuf};
 
+use cantus_core::model::Sampling;
+
 use crate::error::Error;
 
 /// Where the user said that a model is.
@@ -81,6 +83,15 @@ impl Default for GenerationSettings {
 }
 
 impl GenerationSettings {
+    /// These settings, with what one request sets in their place.
+    pub(crate) fn with(&self, sampling: Sampling) -> Self {
+        Self {
+            temperature: sampling.temperature.map_or(self.temperature, |it| it as f32),
+            max_tokens: sampling.max_tokens.unwrap_or(self.max_tokens),
+            ..*self
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let Self { temperature, top_p, .. } = *self;
         if !(0.0..f32::INFINITY).contains(&temperature) {

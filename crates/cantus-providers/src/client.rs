@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use cantus_core::{
@@ -12,7 +15,9 @@ use cantus_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    ToolChoice, history,
+    ToolChoice,
+    arguments::StreamedArguments,
+    history,
     json::patch,
     schema::{Tool, wire_name},
     settings::ModelSettings,
@@ -55,6 +60,8 @@ impl ModelClient {
             client: self,
             model: &self.model,
             settings: &self.settings,
+            temperature: request.sampling.temperature.or(self.settings.temperature),
+            max_tokens: request.sampling.max_tokens.or(self.settings.max_tokens),
             request,
             tools: request.skills.iter().map(|spec| Tool::new(spec)).collect::<Result<_, _>>()?,
             choice: self.choice(request)?,
@@ -62,6 +69,7 @@ impl ModelClient {
             origin: format!("{format}@{}", self.endpoint.server()?),
             deltas,
             has_emitted: AtomicBool::new(false),
+            arguments: Mutex::default(),
         })
     }
 
@@ -120,6 +128,9 @@ pub(crate) struct ProviderTurn<'a> {
     client: &'a ModelClient,
     pub(crate) model: &'a str,
     pub(crate) settings: &'a ModelSettings,
+    /// This and `max_tokens` are the request's, or else those of `settings`.
+    pub(crate) temperature: Option<f64>,
+    pub(crate) max_tokens: Option<usize>,
     pub(crate) request: &'a Request,
     pub(crate) tools: Vec<Tool>,
     pub(crate) choice: Option<ToolChoice>,
@@ -129,6 +140,7 @@ pub(crate) struct ProviderTurn<'a> {
     pub(crate) origin: String,
     deltas: Deltas,
     has_emitted: AtomicBool,
+    arguments: Mutex<StreamedArguments>,
 }
 
 impl ProviderTurn<'_> {
@@ -146,6 +158,10 @@ impl ProviderTurn<'_> {
         for changes in &self.settings.patches {
             patch(&mut body, changes.clone());
         }
+        let parser = || {
+            *self.arguments() = StreamedArguments::default();
+            parser()
+        };
         let mut reply =
             self.client.endpoint.post(path, body, parser, || !self.has_emitted()).await?;
         for part in &mut reply.parts {
@@ -153,10 +169,12 @@ impl ProviderTurn<'_> {
                 call.name = self.skill_name(&call.name).unwrap_or(&call.name).to_owned();
             }
         }
+        self.complete_arguments(&reply);
         Ok(reply)
     }
 
-    /// Whether any delta has reached the caller. A retry after that would repeat text.
+    /// Whether text or reasoning has reached the caller, which a retry would repeat. Arguments do
+    /// not count, since their offsets let them start again.
     pub(crate) fn has_emitted(&self) -> bool {
         self.has_emitted.load(Ordering::Relaxed)
     }
@@ -175,6 +193,27 @@ impl ProviderTurn<'_> {
     /// Streams a piece of the reasoning, if the caller is listening.
     pub(crate) fn emit_reasoning(&self, text: &str) {
         self.emit(Delta::Reasoning, text);
+    }
+
+    /// Streams a piece of the arguments of the reply's call at `index`, named as it was sent.
+    pub(crate) fn emit_arguments(&self, index: usize, name: &str, piece: &str) {
+        if self.deltas.is_watched() {
+            let delta =
+                self.arguments().extend(index, self.skill_name(name).unwrap_or(name), piece);
+            delta.into_iter().for_each(|delta| self.deltas.send(delta));
+        }
+    }
+
+    /// Streams whatever it takes for the pieces to add up to the arguments in `reply`.
+    pub(crate) fn complete_arguments(&self, reply: &Reply) {
+        for (index, call) in reply.calls().enumerate().filter(|_| self.deltas.is_watched()) {
+            let delta = self.arguments().complete(index, call);
+            delta.into_iter().for_each(|delta| self.deltas.send(delta));
+        }
+    }
+
+    fn arguments(&self) -> MutexGuard<'_, StreamedArguments> {
+        self.arguments.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn emit(&self, delta: fn(String) -> Delta, text: &str) {

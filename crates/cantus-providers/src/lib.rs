@@ -21,6 +21,7 @@
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
+mod arguments;
 mod client;
 #[cfg(feature = "gemini")]
 mod gemini;

@@ -6,7 +6,7 @@ use cantus_core::{Call, Skill, Spec};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Chat, schema};
+use super::{Chat, arguments::ArgumentStream, schema};
 use crate::{
     error::Error,
     inference::{DecodeStep, InferenceSession},
@@ -19,13 +19,14 @@ impl Chat {
     /// Extends `tokens` with calls to `skills`, or gives `None` if there is no room for them.
     ///
     /// `layout` is a Lark expression for one call or a JSON list of them. In it `call` stands for a
-    /// call to any of the skills, and `call_N` for one to the Nth.
+    /// call to any of the skills, and `call_N` for one to the Nth. `stream` is for a layout of one call.
     pub(super) fn generate_calls(
         &self,
         session: &mut InferenceSession,
         tokens: &mut Vec<u32>,
         skills: &[Arc<Spec>],
         layout: &str,
+        mut stream: Option<&mut ArgumentStream<'_>>,
     ) -> Result<Option<Vec<Call>>, Error> {
         let grammar = self.schema_grammar(|enforce| lark(skills, layout, enforce))?;
         let (start, mut last_error) = (tokens.len(), String::new());
@@ -34,7 +35,12 @@ impl Chat {
             let mut grammar = grammar.clone();
             loop {
                 match session.decode_step(tokens, Some(&mut grammar))? {
-                    DecodeStep::Generated(_) => {}
+                    DecodeStep::Generated(count) => {
+                        let Some(stream) = &mut stream else { continue };
+                        for &token in &tokens[tokens.len() - count..] {
+                            stream.push(self.vocabulary.bytes(token));
+                        }
+                    }
                     DecodeStep::Finished => break,
                     DecodeStep::OutOfTokens => return Ok(None),
                 }
@@ -43,18 +49,25 @@ impl Chat {
                 Ok(calls) => return Ok(Some(calls)),
                 Err(error) => last_error = error,
             }
+            if let Some(stream) = &mut stream {
+                stream.restart();
+            }
             session.raise_temperature();
         }
         Err(Error::BadCall(last_error))
     }
 }
 
+/// The text of a call up to its arguments.
+pub(super) fn head(skill: &Spec) -> String {
+    format!(r#"{{"name": {}, "arguments": "#, Value::from(&*skill.name))
+}
+
 fn lark(skills: &[Arc<Spec>], layout: &str, enforce: schema::Enforce) -> String {
     let names: Vec<_> = (0..skills.len()).map(|index| format!("call_{index}")).collect();
     let mut lark = format!("start: {layout}\ncall: {}\n", names.join(" | "));
     for (rule, skill) in names.iter().zip(skills) {
-        let head =
-            Value::from(format!(r#"{{"name": {}, "arguments": "#, Value::from(&*skill.name)));
+        let head = Value::from(head(skill));
         let arguments = schema::lark(&skill.args_schema, enforce);
         let _ = writeln!(lark, "{rule}: {head} {rule}_json \"}}\"\n{rule}_json: {arguments}");
     }

@@ -1,5 +1,6 @@
 //! Turns a request into prompts and grammars, and the tokens that come back into a reply.
 
+mod arguments;
 mod calls;
 mod guided;
 mod native;

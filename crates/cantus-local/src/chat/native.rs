@@ -7,7 +7,7 @@ use cantus_core::{
 };
 use serde_json::{Value, json};
 
-use super::{Chat, build_reply, recalled, schema, template::message};
+use super::{Chat, arguments::ArgumentStream, build_reply, recalled, schema, template::message};
 use crate::{
     error::Error,
     inference::{DecodeStep, InferenceSession},
@@ -37,17 +37,23 @@ pub(super) fn reply(
         let logits = session.logits(&tokens)?;
         output = output.filter(|_| logits.iter().any(|&logit| logit > logits[opener as usize]));
     }
-    let mut parts = Vec::new();
+    let (mut parts, mut calls) = (Vec::new(), 0);
     loop {
         let (text, end) = chat.generate_text(session, &mut tokens, output, opener, deltas)?;
         parts.extend((!text.is_empty()).then_some(Part::Text(text)));
         let DecodeStep::Generated(_) = end else {
             return Ok(build_reply(parts, end == DecodeStep::Finished));
         };
-        match chat.generate_calls(session, &mut tokens, &request.skills, r#""\n" call "\n""#)? {
-            Some(calls) => parts.extend(calls.into_iter().map(Part::Call)),
-            None => return Ok(build_reply(parts, false)),
-        }
+        let (skills, layout) = (&request.skills, r#""\n" call "\n""#);
+        let mut stream = ArgumentStream::new(deltas, skills, calls);
+        let written =
+            chat.generate_calls(session, &mut tokens, skills, layout, Some(&mut stream))?;
+        let Some(call) = written.into_iter().flatten().next() else {
+            return Ok(build_reply(parts, false));
+        };
+        stream.finish(&call);
+        parts.push(Part::Call(call));
+        calls += 1;
         tokens.extend(chat.vocabulary.encode(CLOSE)?);
     }
 }

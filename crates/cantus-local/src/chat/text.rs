@@ -60,13 +60,13 @@ impl Chat {
 
 /// Joins tokens' bytes into whole characters, with no space at either end of the text.
 #[derive(Default)]
-struct Detokenizer {
+pub(super) struct Detokenizer {
     pending: Vec<u8>,
     has_begun: bool,
 }
 
 impl Detokenizer {
-    fn push(&mut self, bytes: &[u8]) -> Option<String> {
+    pub(super) fn push(&mut self, bytes: &[u8]) -> Option<String> {
         self.pending.extend(bytes);
         let last = self.pending.utf8_chunks().last()?.invalid();
         let is_unfinished = str::from_utf8(last).is_err_and(|error| error.error_len().is_none());

@@ -1,8 +1,8 @@
-use std::convert::Infallible;
+use std::{collections::BTreeMap, convert::Infallible, sync::mpsc};
 
 use cantus_core::{
     Call, CallResult, Message, Part, Role, Skill, Spec,
-    model::{Deltas, Model, Request},
+    model::{Delta, Deltas, Model, Request},
 };
 use serde_json::{Value, json};
 
@@ -68,6 +68,41 @@ async fn every_call_passes_the_skills_own_check() {
             }
         }
         assert!(calls.iter().all(|&count| count >= 10), "{architecture}: {calls:?}");
+    }
+}
+
+#[tokio::test]
+async fn streamed_arguments_add_up_to_each_call() {
+    let mut request = Request::new([Message::user("Do it")]);
+    request.skills = skills().iter().map(|skill| skill.spec().clone()).collect();
+    for (architecture, streams_by_token) in [("llama", false), ("qwen3", true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let tiny = Tiny::new(architecture).with_habit(58, OPEN_CALL).with_habit(CLOSE_CALL, END);
+        let model = open(&tiny.save(folder.path())).with_max_tokens(2000).with_temperature(1.0);
+        let (mut calls, mut later_pieces) = (0, 0);
+        for seed in 0..10 {
+            let model = model.clone().with_call_bias(f32::INFINITY).with_seed(seed);
+            let (sender, receiver) = mpsc::channel();
+            let deltas = Deltas::new(move |delta| sender.send(delta).unwrap());
+            let reply = model.reply(request.clone(), deltas).await.unwrap();
+            let mut joined = BTreeMap::new();
+            for delta in receiver.try_iter() {
+                let Delta::Arguments { index, name, offset, text, .. } = delta else { continue };
+                if offset == 0 {
+                    joined.insert(index, (name, String::new()));
+                }
+                let (_, arguments) = joined.get_mut(&index).unwrap();
+                assert_eq!(offset, arguments.len());
+                arguments.push_str(&text);
+                later_pieces += usize::from(offset > 0);
+            }
+            for (index, call) in reply.calls().enumerate() {
+                assert_eq!(joined[&index], (call.name.clone(), call.arguments.clone()));
+                calls += 1;
+            }
+        }
+        assert!(calls >= 5, "{architecture}: {calls}");
+        assert_eq!(later_pieces > 0, streams_by_token, "{architecture}");
     }
 }
 

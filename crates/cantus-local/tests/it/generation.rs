@@ -23,6 +23,26 @@ async fn a_seed_repeats_a_reply_and_another_changes_it() {
 }
 
 #[tokio::test]
+async fn a_requests_sampling_holds_for_that_request_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let model = open(&Tiny::new("llama").save(folder.path())).with_seed(1);
+    let sampled = |temperature, max_tokens| {
+        let mut request = Request::new([Message::user("Hi")]);
+        (request.sampling.temperature, request.sampling.max_tokens) = (temperature, max_tokens);
+        model.reply(request, Deltas::default())
+    };
+    let greedy = answer(&model, "Hi").await;
+    let warm = Part::text_of(&sampled(Some(1.0), None).await.unwrap().parts);
+    assert_eq!(warm, answer(&model.clone().with_temperature(1.0), "Hi").await);
+    assert_ne!(warm, greedy);
+    let short = sampled(None, Some(2)).await.unwrap();
+    assert_eq!((short.finish, short.usage.unwrap().output), (Finish::Truncated, 2));
+    let error = sampled(Some(-1.0), None).await.unwrap_err();
+    assert!(error.message().contains("the temperature is -1"), "{error}");
+    assert_eq!(answer(&model, "Hi").await, greedy);
+}
+
+#[tokio::test]
 async fn concurrent_requests_get_the_replies_of_lone_ones() {
     let folder = tempfile::tempdir().unwrap();
     let path = Tiny::new("qwen2").save(folder.path());

@@ -19,6 +19,8 @@ pub(super) struct MessageParser<'a> {
     turn: &'a ProviderTurn<'a>,
     /// By index: each block, and the pieces of its `input` so far.
     blocks: BTreeMap<u64, (Value, String)>,
+    /// By index: the place of each `tool_use` block among the calls.
+    call_places: BTreeMap<u64, usize>,
     /// Holds `stop_reason` and `stop_details`.
     stop: Value,
     usage: Value,
@@ -27,12 +29,23 @@ pub(super) struct MessageParser<'a> {
 
 impl<'a> MessageParser<'a> {
     pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
-        Self { turn, blocks: BTreeMap::new(), stop: Value::Null, usage: json!({}), is_done: false }
+        Self {
+            turn,
+            blocks: BTreeMap::new(),
+            call_places: BTreeMap::new(),
+            stop: Value::Null,
+            usage: json!({}),
+            is_done: false,
+        }
     }
 
     fn start(&mut self, index: u64, block: &Value) {
         if block.is_object() {
             self.emit(block);
+            if block["type"] == "tool_use" {
+                let place = self.call_places.len();
+                self.call_places.entry(index).or_insert(place);
+            }
             self.blocks.insert(index, (block.clone(), String::new()));
         }
     }
@@ -47,7 +60,13 @@ impl<'a> MessageParser<'a> {
             "text_delta" => append(&mut block["text"], text(&delta["text"])),
             "thinking_delta" => append(&mut block["thinking"], text(&delta["thinking"])),
             "signature_delta" => append(&mut block["signature"], text(&delta["signature"])),
-            "input_json_delta" => input.push_str(text(&delta["partial_json"])),
+            "input_json_delta" => {
+                let piece = text(&delta["partial_json"]);
+                input.push_str(piece);
+                if let Some(&place) = self.call_places.get(&index) {
+                    self.turn.emit_arguments(place, text(&block["name"]), piece);
+                }
+            }
             "citations_delta" => match block["citations"].as_array_mut() {
                 Some(citations) => citations.push(delta["citation"].clone()),
                 None => block["citations"] = json!([delta["citation"]]),

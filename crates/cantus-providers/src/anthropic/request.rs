@@ -24,9 +24,9 @@ pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
         ToolChoice::Named(name) => json!({ "type": "tool", "name": name }),
     });
     let settings = json!({
-        "max_tokens": turn.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "max_tokens": turn.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
         "stream": turn.streams(),
-        "temperature": turn.settings.temperature,
+        "temperature": turn.temperature,
         "output_config": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
         "tool_choice": choice,
         // The server moves this cache breakpoint to the end of the history, so no message changes

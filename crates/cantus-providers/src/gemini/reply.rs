@@ -17,6 +17,7 @@ const SIGNATURE: &str = "thoughtSignature";
 pub(super) struct CandidateParser<'a> {
     turn: &'a ProviderTurn<'a>,
     parts: Vec<Value>,
+    calls: usize,
     /// Why the model stopped, and the server's explanation.
     stop: Option<(String, String)>,
     was_blocked: bool,
@@ -25,7 +26,7 @@ pub(super) struct CandidateParser<'a> {
 
 impl<'a> CandidateParser<'a> {
     pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
-        Self { turn, parts: Vec::new(), stop: None, was_blocked: false, usage: None }
+        Self { turn, parts: Vec::new(), calls: 0, stop: None, was_blocked: false, usage: None }
     }
 
     fn add(&mut self, part: &Value) {
@@ -34,6 +35,12 @@ impl<'a> CandidateParser<'a> {
             self.turn.emit_reasoning(said)
         } else {
             self.turn.emit_text(said)
+        }
+        let function = &part["functionCall"];
+        if function.is_object() {
+            let arguments = arguments_text(&function["args"]);
+            self.turn.emit_arguments(self.calls, text(&function["name"]), &arguments);
+            self.calls += 1;
         }
         // A signature belongs to the part that it came on, so only unsigned texts are merged.
         let is_unsigned_text = |part: &Value| part["text"].is_string() && part[SIGNATURE].is_null();

@@ -43,8 +43,8 @@ fn generation_config(turn: &ProviderTurn<'_>) -> Value {
     let mut config = json!({});
     let level = turn.settings.reasoning_effort.as_ref().map(|effort| effort.to_uppercase());
     let settings = json!({
-        "temperature": turn.settings.temperature,
-        "maxOutputTokens": turn.settings.max_tokens,
+        "temperature": turn.temperature,
+        "maxOutputTokens": turn.max_tokens,
         "thinkingConfig": level.map(|level| json!({ "thinkingLevel": level })),
     });
     patch(&mut config, settings);

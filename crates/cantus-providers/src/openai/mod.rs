@@ -191,5 +191,5 @@ fn is_truncated(call: &Call, turn: &ProviderTurn<'_>, output_tokens: Option<u64>
     let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments);
     let at_limit = |(spent, limit): (u64, usize)| spent >= limit as u64;
     parsed.is_err_and(|error| error.is_eof())
-        || output_tokens.zip(turn.settings.max_tokens).is_some_and(at_limit)
+        || output_tokens.zip(turn.max_tokens).is_some_and(at_limit)
 }

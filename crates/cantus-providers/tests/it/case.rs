@@ -8,7 +8,7 @@ use std::{
 
 use cantus_core::{
     CallResult, Message, Part, Role, Spec,
-    model::{Delta, Deltas, Finish, Model, ModelError, Reply, Request},
+    model::{Delta, Deltas, Finish, Model, ModelError, Reply, Request, Sampling},
 };
 use cantus_providers::{Anthropic, Gemini, OpenAi, ToolChoice};
 use serde::Deserialize;
@@ -34,6 +34,8 @@ pub(crate) struct Case {
     /// Schemas by name. The default is `search(q)` and `ping()`.
     skills: Option<BTreeMap<String, Value>>,
     output: Option<Value>,
+    /// For the first request only.
+    sampling: Sampling,
     unwatched: bool,
     /// What the server says to each attempt, before it settles for a plain greeting.
     answers: Vec<Answer>,
@@ -92,7 +94,9 @@ impl Case {
         let watcher = deltas.clone();
         let watch = Deltas::new(move |delta| watcher.lock().unwrap().push(delta));
         let watch = if self.unwatched { Deltas::default() } else { watch };
-        let (result, log) = logged(model.reply(self.request(&mock.url), watch)).await;
+        let mut request = self.request(&mock.url);
+        request.sampling = self.sampling;
+        let (result, log) = logged(model.reply(request, watch)).await;
 
         let requests = mock.requests();
         let at = |index: usize| requests.get(index).and_then(|it| it["at_ms"].as_u64());
@@ -109,12 +113,16 @@ impl Case {
             "sent": requests.first(), "attempts": requests.len(), "log": log,
             "waited_ms": at(1).zip(at(0)).map(|(second, first)| second - first),
             "deltas": deltas, "shown": joined(true), "reasoning": joined(false),
+            "pieces": argument_pieces(&deltas),
         });
         let told = format!("{result:?} {log} {debug}");
         assert!(!told.contains(KEY), "the key shows in {told}");
         match result {
             Ok(reply) => {
                 describe(&reply, &mut seen);
+                if !self.unwatched {
+                    assert_pieces_add_up(&deltas, &reply);
+                }
                 model
                     .reply(follow(self.request(&mock.url), reply), Deltas::default())
                     .await
@@ -223,6 +231,31 @@ fn describe(reply: &Reply, seen: &mut Value) {
     seen["text"] = json!(turn.text());
     seen["calls"] = turn.calls().map(|it| json!([it.id, it.name, it.arguments])).collect();
     assert!(seen["deltas"] == json!([]) || seen["shown"] == seen["text"] || seen["text"] == "");
+}
+
+fn argument_pieces(deltas: &[Delta]) -> Vec<(usize, &str, usize, &str)> {
+    let pieces = deltas.iter().filter_map(|delta| match delta {
+        Delta::Arguments { index, name, offset, text, .. } => {
+            Some((*index, name.as_str(), *offset, text.as_str()))
+        }
+        _ => None,
+    });
+    pieces.collect()
+}
+
+fn assert_pieces_add_up(deltas: &[Delta], reply: &Reply) {
+    let mut joined = BTreeMap::<usize, (&str, String)>::new();
+    for (index, name, offset, text) in argument_pieces(deltas) {
+        let call = joined.entry(index).or_default();
+        if offset == 0 {
+            *call = (name, String::new());
+        }
+        assert_eq!((name, offset), (call.0, call.1.len()));
+        call.1.push_str(text);
+    }
+    for (index, call) in reply.calls().enumerate().filter(|(_, call)| !call.name.is_empty()) {
+        assert_eq!(joined[&index], (call.name.as_str(), call.arguments.clone()));
+    }
 }
 
 fn describe_error(error: &ModelError) -> Value {

@@ -46,7 +46,7 @@ macro_rules! files {
         )*
     };
 }
-files!(schemas, chat, responses, anthropic, gemini, transport, mends, stored);
+files!(schemas, chat, responses, anthropic, gemini, transport, mends, stored, sampling, arguments);
 
 #[tokio::test]
 #[ignore = "installs the providers' Python SDKs"]

@@ -148,7 +148,7 @@ impl<'a, 's> CallPrompt<'a, 's> {
     ) -> Result<Option<Vec<Call>>, Error> {
         let mut tokens = self.set_prompt(notes, request)?;
         tokens.extend(self.chat.vocabulary.encode_continuation(OPEN));
-        self.chat.generate_calls(self.session, &mut tokens, self.skills, layout)
+        self.chat.generate_calls(self.session, &mut tokens, self.skills, layout, None)
     }
 
     /// Removes the optional arguments that the model made up: those that `evidence` does not

@@ -15,7 +15,7 @@ mod tests;
 
 use cantus_core::{
     Part,
-    model::{Deltas, Reply, Request},
+    model::{Delta, Deltas, Reply, Request},
 };
 use serde_json::Value;
 
@@ -71,6 +71,10 @@ pub(super) fn reply(
         return Ok(build_reply(Vec::new(), false));
     };
     if !calls.is_empty() {
+        // The planner drops and changes calls once they are written, so none is streamed before.
+        for (index, call) in calls.iter().enumerate() {
+            deltas.send(Delta::arguments(index, &call.name, 0, &call.arguments));
+        }
         return Ok(Reply::new(calls.into_iter().map(Part::Call)));
     }
 

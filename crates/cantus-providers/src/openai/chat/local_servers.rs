@@ -24,6 +24,7 @@ pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &ProviderTurn<'_>, take
         Some(calls) if take && reply.finish == Finish::Complete => {
             reply.parts.retain(|part| !matches!(part, Part::Text(_)));
             reply.parts.extend(calls.into_iter().map(Part::Call));
+            turn.complete_arguments(reply);
         }
         None if !text.contains("<tool_call>") => {}
         _ => tracing::warn!(

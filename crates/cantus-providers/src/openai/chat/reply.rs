@@ -22,6 +22,8 @@ pub(super) struct CompletionParser<'a> {
     /// The message's fields that the server wants back: its reasoning, under various names.
     echoed: Value,
     calls: Vec<PartialCall>,
+    /// The places in `calls`, in order, of those that hold nothing and so are no part of the reply.
+    blanks: Vec<usize>,
     by_id: HashMap<String, usize>,
     by_index: HashMap<u64, usize>,
     finish_reason: Option<String>,
@@ -44,6 +46,7 @@ impl<'a> CompletionParser<'a> {
             refusal: String::new(),
             echoed: Value::Null,
             calls: Vec::new(),
+            blanks: Vec::new(),
             by_id: HashMap::new(),
             by_index: HashMap::new(),
             finish_reason: None,
@@ -123,6 +126,7 @@ impl<'a> CompletionParser<'a> {
             Some(at) if self.calls[at].is_repeated_by(id, name, arguments) => return,
             Some(at) if !self.calls[at].is_followed_by(name, arguments, self.turn) => at,
             _ => {
+                self.blanks.push(self.calls.len());
                 self.calls.push(PartialCall::default());
                 self.calls.len() - 1
             }
@@ -148,10 +152,22 @@ impl<'a> CompletionParser<'a> {
         if delta["extra_content"].is_object() {
             call.extra_content = Some(delta["extra_content"].clone());
         }
+        if !call.is_blank() {
+            let blanks_before = self.blanks.partition_point(|&blank| blank < at);
+            if self.blanks.get(blanks_before) == Some(&at) {
+                self.blanks.remove(blanks_before);
+            }
+            self.turn.emit_arguments(at - blanks_before, &call.name, text(arguments));
+        }
     }
 }
 
 impl PartialCall {
+    /// A delta that holds nothing is no call.
+    fn is_blank(&self) -> bool {
+        self.id.is_empty() && self.name.is_empty() && self.arguments.is_null()
+    }
+
     fn has_all_arguments(&self) -> bool {
         let is_json = |text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
         let written = text(&self.arguments).trim_end();
@@ -219,11 +235,8 @@ impl ResponseParser for CompletionParser<'_> {
             parts.push(Part::Text(self.text));
         }
         let mut was_truncated = false;
-        for PartialCall { id, name, arguments, extra_content } in self.calls {
-            // A delta that holds nothing is no call.
-            if id.is_empty() && name.is_empty() && arguments.is_null() {
-                continue;
-            }
+        let calls = self.calls.into_iter().filter(|call| !call.is_blank());
+        for PartialCall { id, name, arguments, extra_content } in calls {
             let call = Call::new(id, name, arguments_text(&arguments));
             was_truncated |= is_truncated(&call, self.turn, self.usage.map(|usage| usage.output));
             let attached = extra_content.map(|extra| json!({ "extra_content": extra }));

@@ -15,10 +15,10 @@ pub(super) fn body(model: &OpenAi, turn: &ProviderTurn<'_>) -> Value {
     let settings = json!({
         "stream": turn.streams(),
         "stream_options": turn.streams().then(|| json!({ "include_usage": true })),
-        "temperature": turn.settings.temperature,
+        "temperature": turn.temperature,
         "reasoning_effort": turn.settings.reasoning_effort,
         "tool_choice": tool_choice(turn, named),
-        &model.max_tokens_field: turn.settings.max_tokens,
+        &model.max_tokens_field: turn.max_tokens,
     });
     patch(&mut body, settings);
     body["messages"] = messages(turn).into();

@@ -1,4 +1,4 @@
-use std::mem::take;
+use std::{collections::HashMap, mem::take};
 
 use cantus_core::{
     Call, Part,
@@ -19,13 +19,34 @@ use crate::{
 pub(super) struct OutputParser<'a> {
     turn: &'a ProviderTurn<'a>,
     done: Vec<Value>,
+    /// The name of each call that has begun, and its place among them by its `output_index`.
+    call_names: Vec<String>,
+    call_places: HashMap<u64, usize>,
     has_deltas: bool,
     last: Option<Value>,
 }
 
 impl<'a> OutputParser<'a> {
     pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
-        Self { turn, done: Vec::new(), has_deltas: false, last: None }
+        Self {
+            turn,
+            done: Vec::new(),
+            call_names: Vec::new(),
+            call_places: HashMap::new(),
+            has_deltas: false,
+            last: None,
+        }
+    }
+
+    /// With no `output_index`, a piece belongs to the latest call.
+    fn emit_arguments(&self, event: &Value, piece: &Value) {
+        let place = match event["output_index"].as_u64() {
+            Some(index) => self.call_places.get(&index).copied(),
+            None => self.call_names.len().checked_sub(1),
+        };
+        if let Some(place) = place {
+            self.turn.emit_arguments(place, &self.call_names[place], text(piece));
+        }
     }
 
     fn emit_item(&self, item: &Value) {
@@ -56,6 +77,15 @@ impl ResponseParser for OutputParser<'_> {
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.has_deltas = true;
                 self.turn.emit_reasoning(text(&event["delta"]));
+            }
+            "response.output_item.added" if event["item"]["type"] == "function_call" => {
+                let place = self.call_names.len();
+                self.call_places.extend(event["output_index"].as_u64().map(|index| (index, place)));
+                self.call_names.push(text(&event["item"]["name"]).to_owned());
+                self.emit_arguments(&event, &event["item"]["arguments"]);
+            }
+            "response.function_call_arguments.delta" => {
+                self.emit_arguments(&event, &event["delta"])
             }
             "response.output_item.done" => self.done.push(event["item"].take()),
             "response.completed" | "response.incomplete" => {

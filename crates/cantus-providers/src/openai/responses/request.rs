@@ -17,8 +17,8 @@ pub(super) fn body(model: &OpenAi, turn: &ProviderTurn<'_>) -> Value {
         "include": ["reasoning.encrypted_content"],
         "stream": turn.streams(),
         "instructions": (!system.is_empty()).then_some(system),
-        "temperature": turn.settings.temperature,
-        "max_output_tokens": turn.settings.max_tokens,
+        "temperature": turn.temperature,
+        "max_output_tokens": turn.max_tokens,
         "reasoning": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
         "tool_choice": tool_choice(turn, |name| json!({ "type": "function", "name": name })),
     });
