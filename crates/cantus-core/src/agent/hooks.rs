@@ -69,10 +69,10 @@ impl AgentBuilder {
 
     /// Asks `hook` about each call whose arguments passed the check, before any call of its turn
     /// runs. Hooks are asked in the order that they were added. One that panics stops the run.
-    pub fn before_call<F>(
-        mut self,
-        // The compiler quotes the next line when an async closure does not fit.
-        hook: impl Fn(CheckedCall, Context) -> F + Send + Sync + 'static, // Captures a pool? Write: move |call, context| { let pool = pool.clone(); async move { … } }
+    #[rustfmt::skip] // The compiler quotes the one line between the name and the bound.
+    pub fn before_call<F>(mut self,
+        // To use a pool: move |call, cx| { let pool = pool.clone(); async move { … } }
+        hook: impl Fn(CheckedCall, Context) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Decision> + Send + 'static,
@@ -96,9 +96,10 @@ impl AgentBuilder {
     }
 
     /// Asks `hook` about the result of each skill that ran, before it is recorded or shown.
-    pub fn after_call<F>(
-        mut self,
-        hook: impl Fn(CheckedCall, CallResult, Context) -> F + Send + Sync + 'static, // Captures a pool? Write: move |call, result, context| { let pool = pool.clone(); async move { … } }
+    #[rustfmt::skip] // The compiler quotes the one line between the name and the bound.
+    pub fn after_call<F>(mut self,
+        // To use a pool: move |call, result, cx| { let pool = pool.clone(); async move { … } }
+        hook: impl Fn(CheckedCall, CallResult, Context) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Decision> + Send + 'static,

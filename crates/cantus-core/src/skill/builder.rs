@@ -47,7 +47,11 @@ impl SkillBuilder {
     /// # Errors
     /// If the parameters named are not as many as the function's, or a constraint or default
     /// does not suit its parameter.
-    pub fn build<Signature>(self, function: impl SkillFn<Signature>) -> Result<Skill, SkillError> {
+    #[rustfmt::skip] // The compiler quotes the one line between the name and the bound.
+    pub fn build<Signature>(self,
+        // To use a pool: move |id: u32| { let pool = pool.clone(); async move { … } }
+        function: impl SkillFn<Signature>,
+    ) -> Result<Skill, SkillError> {
         function.into_skill(self)
     }
 
@@ -55,8 +59,9 @@ impl SkillBuilder {
     ///
     /// # Errors
     /// As for [`build`](Self::build).
-    pub fn build_fallible<Signature>(
-        self,
+    #[rustfmt::skip] // The compiler quotes the one line between the name and the bound.
+    pub fn build_fallible<Signature>(self,
+        // To use a pool: move |id: u32| { let pool = pool.clone(); async move { … } }
         function: impl FallibleFn<Signature>,
     ) -> Result<Skill, SkillError> {
         function.into_skill(self)

@@ -19,8 +19,7 @@ use super::{
 #[diagnostic::on_unimplemented(
     message = "this function cannot be a skill",
     note = "each parameter must be `Context`, or an owned `Deserialize + JsonSchema` type",
-    note = "the result must be `Serialize`; for a `Result`, use `build_fallible`",
-    note = "a closure that captures a pool: `move |id: u32| {{ let pool = pool.clone(); async move {{ … }} }}`"
+    note = "the result must be `Serialize`; for a `Result`, use `build_fallible`"
 )]
 pub trait SkillFn<Signature> {
     #[doc(hidden)]
@@ -31,8 +30,7 @@ pub trait SkillFn<Signature> {
 #[diagnostic::on_unimplemented(
     message = "this function cannot be a fallible skill",
     note = "each parameter must be `Context`, or an owned `Deserialize + JsonSchema` type",
-    note = "the result must be a `Result<impl Serialize, impl Display>`",
-    note = "a closure that captures a pool: `move |id: u32| {{ let pool = pool.clone(); async move {{ … }} }}`"
+    note = "the result must be a `Result<impl Serialize, impl Display>`"
 )]
 pub trait FallibleFn<Signature> {
     #[doc(hidden)]

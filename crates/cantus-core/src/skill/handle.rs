@@ -74,8 +74,9 @@ impl Skill {
     /// # Errors
     /// If the schema is malformed, is not of an object, has a remote `$ref`, or gives a parameter
     /// a default that it would refuse.
+    #[rustfmt::skip] // The compiler quotes the one line between the name and the bound.
     pub fn from_schema<F, Fut, T, E>(mut spec: Spec, run: F) -> Result<Self, SkillError>
-    where
+    where // To use a pool: move |args, cx| { let pool = pool.clone(); async move { … } }
         F: Fn(Value, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<T, E>> + Send + 'static,
         T: Into<Output>,
