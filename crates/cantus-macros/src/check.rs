@@ -5,7 +5,7 @@ use syn::{Expr, GenericParam, Lit, ReceiverKind, Safety, Token, punctuated::Punc
 use crate::{
     errors::Errors,
     options::{Options, literal},
-    parse::{Param, Skill},
+    parse::{Methods, Param, Skill},
 };
 
 pub(crate) fn skill(skill: &Skill, errors: &mut Errors) {
@@ -19,6 +19,17 @@ pub(crate) fn skill(skill: &Skill, errors: &mut Errors) {
         integer_bounds(param, errors);
         range(param, ["min", "max"], number, errors);
         range(param, ["min_length", "max_length"], length, errors);
+    }
+}
+
+pub(crate) fn methods(Methods { skills, .. }: &Methods, errors: &mut Errors) {
+    for (index, method) in skills.iter().enumerate() {
+        skill(method, errors);
+        // Conditional methods may never be compiled together. If they are, a registry refuses one.
+        let clashes = |other: &Skill| other.name == method.name && other.conditions.is_empty();
+        if method.conditions.is_empty() && skills[..index].iter().any(clashes) {
+            errors.add(&method.signature.ident, format!("two skills are named `{}`", method.name));
+        }
     }
 }
 
@@ -39,13 +50,16 @@ fn signature(Skill { signature, state, .. }: &Skill, errors: &mut Errors) {
             errors.add(generic, "a skill needs one schema, so it cannot be generic");
         }
     }
+    let method = &signature.ident;
     match signature.receiver().filter(|_| state.is_some()) {
         Some(receiver) if !matches!(receiver.kind, ReceiverKind::Reference(_, _, None)) => {
             let advice = "keep what changes in a `Mutex` or an atomic";
-            errors
-                .add(receiver, format!("calls run concurrently, so `run` takes `&self`; {advice}"));
+            errors.add(
+                receiver,
+                format!("calls run concurrently, so `{method}` takes `&self`; {advice}"),
+            );
         }
-        None if state.is_some() => errors.add(&signature.ident, "`run` must take `&self`"),
+        None if state.is_some() => errors.add(method, format!("`{method}` must take `&self`")),
         _ => {}
     }
 }

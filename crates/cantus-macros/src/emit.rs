@@ -2,40 +2,19 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Expr, Ident, Lit, LitInt, ReturnType, spanned::Spanned};
+use syn::{Expr, Ident, Lit, LitInt, ReturnType, Visibility, spanned::Spanned};
 
 use crate::{
     options::{self, Setting},
-    parse::{Param, Skill},
+    parse::{Methods, Param, Skill},
     types::{ParamType, Passing},
 };
 
 pub(crate) fn skill(skill: &Skill, facade: &Ident) -> TokenStream {
-    let Skill { name, docs, signature, state, params, .. } = skill;
-    let description = &docs.description;
-    let slots = nested(params.iter().map(|param| slot(param, skill, facade)));
-    let (method, function) = function(skill, facade);
-    let settings = skill.options.iter().map(setting);
-    let debug = skill.debug.as_ref().map(|_| quote!(.debug()));
-    // The attribute is gone, and must not leave its import unused.
-    let debug_import = skill.debug.as_ref().map(|path| quote!(use #path as _;));
-    let share = state.as_ref().map(|_| {
-        let state = local("state");
-        quote!(let #state = ::std::sync::Arc::new(self);)
-    });
-    let constructor = constructor(
-        skill,
-        facade,
-        &quote! {
-            use ::#facade::__private::{Fallback as _, Plain as _};
-            #debug_import
-            #share
-            ::#facade::__private::Definition::new(#name, #description, #slots)
-                .#method(#function)
-                #(#settings)*
-                #debug
-        },
-    );
+    let Skill { name, signature, state, .. } = skill;
+    let shared = local("state");
+    let share = state.as_ref().map(|_| quote!(let #shared = ::std::sync::Arc::new(self);));
+    let constructor = constructor(skill, facade, &definition(skill, share, facade));
     let ident = &signature.ident;
     let registration = state.is_none().then(|| {
         quote! {
@@ -54,6 +33,68 @@ pub(crate) fn skill(skill: &Skill, facade: &Ident) -> TokenStream {
 /// Stands in for a skill with errors, so that its uses draw no more.
 pub(crate) fn stub(skill: &Skill, facade: &Ident) -> TokenStream {
     constructor(skill, facade, &quote!(::core::unreachable!()))
+}
+
+pub(crate) fn methods(methods: &Methods, facade: &Ident) -> TokenStream {
+    let shared = local("state");
+    let skills = methods.skills.iter().map(|skill| {
+        let share = quote!(let #shared = ::std::sync::Arc::clone(self););
+        let (conditions, definition) = (&skill.conditions, definition(skill, Some(share), facade));
+        quote!(#(#conditions)* { #definition })
+    });
+    methods_constructors(methods, facade, &quote!([#(#skills),*]))
+}
+
+/// As [`stub`], for several methods.
+pub(crate) fn methods_stub(methods: &Methods, facade: &Ident) -> TokenStream {
+    methods_constructors(methods, facade, &quote!(::core::unreachable!()))
+}
+
+/// The statements that give the `Skill`. For a method, `share` binds the state that it is run on.
+fn definition(skill: &Skill, share: Option<TokenStream>, facade: &Ident) -> TokenStream {
+    let Skill { name, docs, params, .. } = skill;
+    let description = &docs.description;
+    let slots = nested(params.iter().map(|param| slot(param, skill, facade)));
+    let (method, function) = function(skill, facade);
+    let settings = skill.options.iter().map(setting);
+    let debug = skill.debug.as_ref().map(|_| quote!(.debug()));
+    // The attribute is gone, and must not leave its import unused.
+    let debug_import = skill.debug.as_ref().map(|path| quote!(use #path as _;));
+    quote! {
+        use ::#facade::__private::{Fallback as _, Plain as _};
+        #debug_import
+        #share
+        ::#facade::__private::Definition::new(#name, #description, #slots)
+            .#method(#function)
+            #(#settings)*
+            #debug
+    }
+}
+
+fn methods_constructors(methods: &Methods, facade: &Ident, body: &TokenStream) -> TokenStream {
+    let Methods { ty, generics, skills } = methods;
+    let (parameters, _, bounds) = generics.split_for_impl();
+    let widest = skills.iter().map(|skill| &skill.visibility).max_by_key(|it| match it {
+        Visibility::Public(_) => 3,
+        Visibility::Restricted(to) if to.path.is_ident("crate") => 2,
+        Visibility::Restricted(_) => 1,
+        Visibility::Inherited => 0,
+    });
+    let visibility = widest.map(respanned);
+    // Only the compiler knows which `#[cfg]`s hold, so it does the counting.
+    let conditions = skills.iter().map(|skill| &skill.conditions);
+    let array = quote!([::#facade::Skill; <[()]>::len(&[#(#(#conditions)* ()),*])]);
+    quote! {
+        impl #parameters #ty #bounds {
+            /// The methods marked `#[skill]`, as skills that share this value.
+            #visibility fn skills(self) -> #array {
+                Self::shared_skills(&::std::sync::Arc::new(self))
+            }
+
+            /// The methods marked `#[skill]`, as skills that share this value with the caller.
+            #visibility fn shared_skills(self: &::std::sync::Arc<Self>) -> #array { #body }
+        }
+    }
 }
 
 fn constructor(skill: &Skill, facade: &Ident, body: &TokenStream) -> TokenStream {
@@ -88,7 +129,7 @@ fn generated(span: Span) -> Span {
     Span::call_site().located_at(span)
 }
 
-fn respanned(visibility: &syn::Visibility) -> TokenStream {
+fn respanned(visibility: &Visibility) -> TokenStream {
     let tokens = visibility.to_token_stream().into_iter().map(|mut token| {
         token.set_span(Span::call_site());
         token

@@ -18,12 +18,16 @@ use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::{Ident, Item};
 
-use self::errors::Errors;
+use self::{errors::Errors, parse::Parsed};
 
-/// Makes a function, or an `impl` with a `run` method, a skill that a model can call.
+/// Makes a function, or the methods of an `impl`, skills that a model can call.
 ///
 /// The function stays an ordinary function, joins the global registry, and gains
-/// `name::skill()`. The type of an `impl` gains `fn skill(self)`, and `run` takes `&self`.
+/// `name::skill()`. The type of an `impl` with a `run` method gains `fn skill(self)`.
+///
+/// If methods of the `impl` have a `#[skill]` of their own, each is a skill, and they share the
+/// value. The type then gains `fn skills(self) -> [Skill; N]`, and `shared_skills` for an
+/// `&Arc<Self>`. A skill's method takes `&self`.
 ///
 /// The first paragraph of the doc comment is the description. Parameters are described in an
 /// `Args:` block, in bullets under `# Arguments`, or by doc comments of their own.
@@ -36,6 +40,8 @@ use self::errors::Errors;
 /// | `idempotent` | An interrupted call may be run again |
 /// | `needs_approval`, `needs_approval = …` | Always, or when a `fn(&Value) -> bool` says so |
 /// | `strict` | Nothing is coerced |
+/// | `sequential` | A call waits for those before it in its turn, and later ones wait for it |
+/// | `polling` | The same call with the same result does not count as repeating |
 ///
 /// | In `#[arg(…)]` | Meaning |
 /// | --- | --- |
@@ -77,10 +83,16 @@ fn expand_skill(options: TokenStream, tokens: TokenStream, facade: &Ident) -> To
     // The compiler explains a syntax error better than we could.
     let Ok(mut item) = syn::parse2::<Item>(tokens.clone()) else { return tokens };
     let mut errors = Errors::default();
-    let skill = parse::skill(options, &mut item, &mut errors);
-    let additions = skill.map(|skill| {
-        check::skill(&skill, &mut errors);
-        if errors.is_empty() { emit::skill(&skill, facade) } else { emit::stub(&skill, facade) }
+    let additions = parse::item(options, &mut item, &mut errors).map(|parsed| match parsed {
+        Parsed::Skill(skill) => {
+            check::skill(&skill, &mut errors);
+            if errors.is_empty() { emit::skill(&skill, facade) } else { emit::stub(&skill, facade) }
+        }
+        Parsed::Methods(methods) => {
+            check::methods(&methods, &mut errors);
+            let emit = if errors.is_empty() { emit::methods } else { emit::methods_stub };
+            emit(&methods, facade)
+        }
     });
     quote!(#item #additions #errors)
 }

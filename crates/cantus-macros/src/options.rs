@@ -26,6 +26,8 @@ pub(crate) const SKILL: &[(&str, Takes)] = &[
     ("idempotent", Takes::Nothing),
     ("needs_approval", Takes::Either),
     ("strict", Takes::Nothing),
+    ("sequential", Takes::Nothing),
+    ("polling", Takes::Nothing),
 ];
 
 pub(crate) const ARG: &[(&str, Takes)] = &[

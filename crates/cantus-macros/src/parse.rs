@@ -3,8 +3,8 @@
 use heck::ToSnakeCase;
 use proc_macro2::{Span, TokenStream};
 use syn::{
-    Attribute, FnArg, Generics, ImplItem, Item, ItemImpl, Pat, PatType, Path, Signature, Type,
-    Visibility, ext::IdentExt,
+    Attribute, FnArg, Generics, ImplItem, Item, ItemImpl, Meta, Pat, PatType, Path, Signature,
+    Type, Visibility, ext::IdentExt,
 };
 
 use crate::{
@@ -13,6 +13,18 @@ use crate::{
     options::{self, Options},
     types::{self, ParamType},
 };
+
+pub(crate) enum Parsed {
+    Skill(Box<Skill>),
+    Methods(Box<Methods>),
+}
+
+/// An `impl` whose methods marked `#[skill]` share its value.
+pub(crate) struct Methods {
+    pub(crate) ty: Type,
+    pub(crate) generics: Generics,
+    pub(crate) skills: Vec<Skill>,
+}
 
 pub(crate) struct Skill {
     pub(crate) name: String,
@@ -25,6 +37,17 @@ pub(crate) struct Skill {
     pub(crate) params: Vec<Param>,
     /// The type and generics of the `impl`, for a struct with state.
     pub(crate) state: Option<(Type, Generics)>,
+    /// The `#[cfg]`s of one of several methods, which the compiler has yet to apply.
+    pub(crate) conditions: Vec<Attribute>,
+}
+
+impl Skill {
+    fn read_options(&mut self, list: TokenStream, errors: &mut Errors) {
+        self.options.read(list, options::SKILL, errors);
+        if let Some(name) = self.options.name() {
+            self.name = name.value();
+        }
+    }
 }
 
 pub(crate) struct Param {
@@ -56,30 +79,67 @@ pub(crate) fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
 }
 
-pub(crate) fn skill(list: TokenStream, item: &mut Item, errors: &mut Errors) -> Option<Skill> {
+pub(crate) fn item(list: TokenStream, item: &mut Item, errors: &mut Errors) -> Option<Parsed> {
     let debug = attributes(item).and_then(|attributes| take_debug(attributes, errors));
     let mut skill = match item {
         Item::Fn(item) => {
             let skill = function(&mut item.attrs, &item.vis, &mut item.sig, errors);
             if let Some(receiver) = item.sig.receiver() {
-                errors.add(receiver, "put #[skill] on the `impl`, and name this method `run`");
+                errors.add(receiver, "a method can be a skill only if its `impl` has #[skill] too");
                 return None;
             }
             skill
         }
+        Item::Impl(block) if block.items.iter().any(is_marked) => {
+            if !list.is_empty() {
+                errors.add(list, "with several skills, options go in each method's #[skill(…)]");
+            }
+            return methods(block, debug.as_ref(), errors).map(Box::new).map(Parsed::Methods);
+        }
         Item::Impl(block) => with_state(block, errors)?,
         _ => {
-            let message = "#[skill] goes on a function, or on an `impl` with a `run` method";
+            let message = "#[skill] goes on a function or on an `impl`";
             errors.add_at(Span::call_site(), message);
             return None;
         }
     };
     skill.debug = skill.debug.or(debug);
-    skill.options.read(list, options::SKILL, errors);
-    if let Some(name) = skill.options.name() {
-        skill.name = name.value();
+    skill.read_options(list, errors);
+    Some(Parsed::Skill(Box::new(skill)))
+}
+
+/// Whether `item` is a method with a `#[skill]` of its own.
+fn is_marked(item: &ImplItem) -> bool {
+    matches!(item, ImplItem::Fn(method) if method.attrs.iter().any(|it| is_named(it, "skill")))
+}
+
+fn methods(block: &mut ItemImpl, debug: Option<&Path>, errors: &mut Errors) -> Option<Methods> {
+    let (ty, generics) = ((*block.self_ty).clone(), block.generics.clone());
+    let mut skills = Vec::new();
+    for item in block.items.iter_mut().filter(|item| is_marked(item)) {
+        let ImplItem::Fn(method) = item else { continue };
+        let mut skill = function(&mut method.attrs, &method.vis, &mut method.sig, errors);
+        for mark in method.attrs.extract_if(.., |attribute| is_named(attribute, "skill")) {
+            match mark.meta {
+                Meta::Path(_) => {}
+                Meta::List(list) => skill.read_options(list.tokens, errors),
+                Meta::NameValue(pair) => errors.add(pair, "options go in parentheses: #[skill(…)]"),
+            }
+        }
+        let conditions = method.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+        skill.conditions = conditions.cloned().collect();
+        skill.debug = skill.debug.or_else(|| debug.cloned());
+        skill.state = Some((ty.clone(), generics.clone()));
+        skills.push(skill);
     }
-    Some(skill)
+    is_inherent(block, errors).then_some(Methods { ty, generics, skills })
+}
+
+fn is_inherent(block: &ItemImpl, errors: &mut Errors) -> bool {
+    if let Some((name, _)) = &block.trait_ {
+        errors.add(name, "#[skill] goes on the type's own `impl`, not on a trait's");
+    }
+    block.trait_.is_none()
 }
 
 fn take_debug(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Option<Path> {
@@ -96,12 +156,12 @@ fn with_state(block: &mut ItemImpl, errors: &mut Errors) -> Option<Skill> {
         _ => None,
     });
     let Some(run) = run else {
-        errors.add(&block.self_ty, "a skill's `impl` needs a method `fn run(&self, …)`");
+        let message = "this `impl` needs a method `fn run(&self, …)`, or methods with #[skill]";
+        errors.add(&block.self_ty, message);
         return None;
     };
     let mut skill = function(&mut run.attrs, &run.vis, &mut run.sig, errors);
-    if let Some((name, _)) = &block.trait_ {
-        errors.add(name, "#[skill] goes on the type's own `impl`, not on a trait's");
+    if !is_inherent(block, errors) {
         return None;
     }
     if skill.docs.description.is_empty() {
@@ -136,6 +196,7 @@ fn function(
         signature: signature.clone(),
         params,
         state: None,
+        conditions: Vec::new(),
     }
 }
 

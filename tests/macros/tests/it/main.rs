@@ -9,6 +9,7 @@ mod cases;
 mod debug;
 mod docs;
 mod global;
+mod methods;
 mod signatures;
 mod ways_in;
 
