@@ -39,7 +39,8 @@ pub fn skills(memory: impl Memory) -> Result<[Skill; 3], SkillError> {
             .param(Param::new("id").with_description("The fact's id, as recall gave it."))
             .build_fallible(move |context, id| forget(for_forget.clone(), context, id))?
             .idempotent(),
-    ])
+    ]
+    .map(Skill::scoped))
 }
 
 #[derive(Serialize)]

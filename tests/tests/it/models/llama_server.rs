@@ -5,6 +5,7 @@ use std::{
     net::TcpListener,
     path::PathBuf,
     process::{Command, Stdio},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -20,6 +21,9 @@ use serde_json::{Value, json};
 use tokio::process::Child;
 
 use super::contract;
+
+/// Tests run side by side, and only the first converts the weights.
+static WEIGHTS: LazyLock<PathBuf> = LazyLock::new(weights);
 
 fn weights() -> PathBuf {
     let path = xtask::tools().join("smollm2-135m-q8_0.gguf");
@@ -37,10 +41,9 @@ fn weights() -> PathBuf {
 /// The server, which is killed when it is dropped, and its URL.
 async fn start(arguments: &[&str]) -> (Child, String) {
     let bin = xtask::conda_install("llama-cpp", &["llama.cpp=9222"]).unwrap();
-    let weights = weights();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut server = tokio::process::Command::new(bin.join("llama-server"));
-    server.arg("--model").arg(weights).args(["--host", "127.0.0.1", "--port", &port.to_string()]);
+    server.arg("--model").arg(&*WEIGHTS).args(["--host", "127.0.0.1", "--port", &port.to_string()]);
     server.args(["--threads", "1", "--ctx-size", "1024", "--parallel", "1", "--jinja"]);
     server.arg("--chat-template-file").arg(xtask::root().join("xtask/peers/smollm2-tools.jinja"));
     server.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);

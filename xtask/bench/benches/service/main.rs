@@ -2,8 +2,11 @@
 //!
 //! `--limit` sets the number of users, which is otherwise 100,000.
 
+mod large_runs;
 mod memory_stalls;
 mod memory_users;
+mod stalled_streams;
+mod stopwatch;
 
 use std::{env, process::Command};
 
@@ -20,12 +23,18 @@ async fn main() -> Result<()> {
     if let Ok(case) = env::var(CASE) {
         let figures = match serde_json::from_str(&case)? {
             ("users", input) => json!(memory_users::serve(serde_json::from_value(input)?).await?),
+            ("run", input) => {
+                let case = serde_json::from_value(input)?;
+                json!(tokio::task::spawn_blocking(move || large_runs::measure(case)).await??)
+            }
             _ => bail!("no such case: {case}"),
         };
         println!("{figures}");
         return Ok(());
     }
     let options = Options::from_args();
+    stalled_streams::run(&options).await?;
+    large_runs::run(&options)?;
     memory_users::run(&options).await?;
     memory_stalls::run(&options).await
 }

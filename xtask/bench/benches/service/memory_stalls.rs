@@ -1,11 +1,6 @@
 //! The longest time for which the largest calls to a memory block the async runtime.
 
-use std::{
-    error::Error,
-    pin::pin,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use cantus::{
@@ -17,7 +12,7 @@ use cantus::{
 };
 use cantus_bench::{Options, Target};
 
-use crate::memory_users::text;
+use crate::{memory_users::text, stopwatch::Longest};
 
 const LONGEST_TEXT: usize = 16 << 20;
 
@@ -78,27 +73,4 @@ async fn longest_stall(memory: Arc<dyn Memory>, size: usize) -> Result<(&'static
     longest.time("import", memory.import(&file)).await?;
     longest.time("drop", async { drop(memory) }).await;
     Ok((longest.call, longest.stall))
-}
-
-#[derive(Default)]
-struct Longest {
-    call: &'static str,
-    stall: Duration,
-}
-
-impl Longest {
-    /// Runs `future` beside a timer of 1 ms, and notes the longest gap between its ticks.
-    async fn time<T>(&mut self, call: &'static str, future: impl Future<Output = T>) -> T {
-        let mut future = pin!(future);
-        loop {
-            let start = Instant::now();
-            let output = tokio::time::timeout(Duration::from_millis(1), &mut future).await;
-            if start.elapsed() > self.stall {
-                (self.call, self.stall) = (call, start.elapsed());
-            }
-            if let Ok(output) = output {
-                return output;
-            }
-        }
-    }
 }
