@@ -22,8 +22,11 @@ impl JournalSource {
         loop {
             for event in &mut events {
                 let event = event?;
-                has_ended =
-                    Some(event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. }));
+                let ends = event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. });
+                // A paused run can take a steering message, and stays paused.
+                let stays =
+                    has_ended == Some(true) && matches!(event.kind, EventKind::Steered { .. });
+                has_ended = Some(ends || stays);
                 on_event(event)?;
             }
             if !waits_for_more || has_ended == Some(true) {

@@ -21,7 +21,8 @@ use crate::{
 const EXCERPT: usize = 240;
 const LEAD: usize = 40;
 
-/// Where two runs differ: in their setup, replies, calls, results, recalled memory or outcome.
+/// Where two runs differ: in their setup, replies, calls, results, decisions, recalled memory or
+/// outcome.
 ///
 /// Steps are paired by their number, and the calls of a step by their skill. Ids, times, tokens,
 /// pauses and crashes, and the spacing and key order of arguments, are no differences.
@@ -127,11 +128,12 @@ fn subtrees(mut items: &[Item]) -> Vec<(String, Subtree<'_>)> {
             continue;
         }
         let name = if top.kind == ItemKind::Start { "start" } else { &top.title };
-        let times = seen.entry(name).and_modify(|times| *times += 1).or_insert(1);
-        subtrees.push((
-            if *times == 1 { name.to_owned() } else { format!("{name} ({times})") },
-            subtree,
-        ));
+        let name = match top.ordinal {
+            0 => name.to_owned(),
+            ordinal => format!("run {ordinal}, {name}"),
+        };
+        let times = seen.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
+        subtrees.push((if *times == 1 { name } else { format!("{name} ({times})") }, subtree));
     }
     subtrees
 }

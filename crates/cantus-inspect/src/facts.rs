@@ -2,24 +2,28 @@
 
 use cantus_core::{
     Call, Coercion, Message, Part, Role, Spec,
-    event::{Decision, EventKind, Outcome, Setup},
-    model::{Finish, Reply},
+    event::{Decision, Event, EventKind, Outcome, Setup, TurnSettings},
+    model::{Delta, Finish, Reply},
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::units::count;
+use crate::{agent_state::Input, run_state::EventContext, units::count};
 
 /// What a fact is about. It serialises as its [name](Self::name).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Label {
     User,
+    Steering,
+    Agent,
     Model,
     System,
     History,
     Skill,
     Output,
     Fork,
+    Guard,
+    Plan,
     Recalled,
     Compacted,
     Summary,
@@ -29,10 +33,17 @@ pub(crate) enum Label {
     Rewritten,
     Coerced,
     Received,
+    Mode,
     Approval,
+    Progress,
+    Deferred,
+    Details,
     Decision,
+    Given,
     Result,
     Error,
+    Cut,
+    Kept,
     Replaced,
     Stop,
     Outcome,
@@ -89,11 +100,44 @@ impl Fact {
     }
 }
 
-/// The facts of an event. Those of the calls in a reply come from [`arguments`].
-pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
+/// The facts of an event of the top-level run `root` or of a sub-agent. Those of the calls in a
+/// reply come from [`arguments`].
+pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact> {
     let mut facts = Vec::new();
-    match kind {
+    let pending = |id: &str| match event.run.strip_prefix(root) {
+        Some(path) if !context.is_within_a_skill => {
+            format!("call {}", &format!("{path}/{id}")[1..])
+        }
+        Some(_) | None => String::new(),
+    };
+    let input = || match context.input {
+        Some(Input::Question) => "the question".to_owned(),
+        Some(Input::Steering(number)) => format!("message {number}"),
+        None => "the user's message".to_owned(),
+    };
+    match &event.kind {
         EventKind::Started(setup) => return of_setup(setup),
+        EventKind::HandedOff(setup) => {
+            facts.push(Label::Agent.text(&setup.agent));
+            facts.extend(of_setup(setup));
+        }
+        EventKind::Steered { message, .. } => {
+            facts.extend(of_parts_or_nothing(Label::Steering, &message.parts));
+            if let Some(text) = facts.iter_mut().find(|fact| fact.note.is_empty()) {
+                text.note = input();
+            }
+        }
+        EventKind::InputChecked { decision, .. } => {
+            facts.push(decided(Label::Guard, decision).with_note(input()));
+        }
+        EventKind::AnswerGuarded { decision, .. } => {
+            facts.push(decided(Label::Guard, decision).with_note("the answer"));
+        }
+        EventKind::TurnPlanned { settings, .. } => facts.extend(planned(settings)),
+        EventKind::CutShort { text, .. } => facts.push(Label::Text.text(text)),
+        EventKind::Delta(Delta::Progress { message, .. }) => {
+            facts.push(Label::Progress.text(message))
+        }
         EventKind::Replied(reply) => return of_reply(reply),
         EventKind::Resumed { model, .. } => facts.push(Label::Model.text(model)),
         EventKind::Recalled { memories, .. } if memories.is_empty() => {
@@ -110,20 +154,41 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
             facts.extend(summary.as_ref().map(|summary| Label::Summary.text(summary)));
         }
         EventKind::Overflowed { message, .. } => facts.push(Label::Error.text(message)),
-        EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
+        EventKind::CallChecked {
+            id,
+            rewritten,
+            coercions,
+            arguments,
+            needs_approval,
+            sequential,
+            polling,
+            ..
+        } => {
             facts.extend(rewritten.as_ref().map(|call| {
                 Fact { label: Label::Rewritten, ..self::arguments(call) }.with_note(&call.name)
             }));
             facts.extend(coercions.iter().map(coerced));
             facts.extend(arguments.as_ref().map(|arguments| Label::Received.json(arguments)));
+            facts.extend(sequential.then(|| Label::Mode.text("sequential")));
+            facts.extend(polling.then(|| Label::Mode.text("polling")));
+            facts.extend(
+                needs_approval.then(|| Label::Approval.text("needed").with_note(pending(id))),
+            );
         }
-        EventKind::Decided { decision, .. } => facts.push(decided(decision)),
-        EventKind::CallEnded { result, replaced, stop, .. } => {
+        EventKind::Decided { decision, .. } => facts.push(decided(Label::Decision, decision)),
+        EventKind::CallDeferred { id, details, .. } => {
+            facts.push(Label::Deferred.text("waits for its result").with_note(pending(id)));
+            facts.extend((!details.is_null()).then(|| Label::Details.json(details)));
+        }
+        EventKind::CallAnswered { parts, .. } => return of_parts_or_nothing(Label::Given, parts),
+        EventKind::CallEnded { result, replaced, stop, cut_from, kept, .. } => {
             let label = if result.failure.is_some() { Label::Error } else { Label::Result };
-            facts.extend(of_parts(label, &result.parts));
-            if facts.is_empty() {
-                facts.push(label.text(""));
-            }
+            facts.extend(of_parts_or_nothing(label, &result.parts));
+            let bytes = |length: usize| count(length as u64, "byte");
+            facts.extend(cut_from.map(|length| Label::Cut.text(format!("from {}", bytes(length)))));
+            facts.extend(
+                kept.as_ref().map(|text| Label::Kept.text(&**text).with_note(bytes(text.len()))),
+            );
             facts.extend(replaced.then(|| Label::Replaced.text("by a hook or a fork")));
             facts.extend(stop.as_ref().map(|reason| Label::Stop.text(reason)));
         }
@@ -147,15 +212,6 @@ pub(crate) fn of(kind: &EventKind) -> Vec<Fact> {
 
 pub(crate) fn arguments(call: &Call) -> Fact {
     Fact { form: Form::Raw, ..Label::Arguments.text(&call.arguments) }
-}
-
-/// If the event asks for approval, a fact with the call id to pass to `decide`. `run` is the id of
-/// the event's run, and `root` that of the top-level run.
-pub(crate) fn approval(kind: &EventKind, run: &str, root: &str) -> Option<Fact> {
-    let EventKind::CallChecked { id, needs_approval: true, .. } = kind else { return None };
-    let path = format!("{run}/{id}");
-    let id = path.strip_prefix(root)?.strip_prefix('/')?;
-    Some(Label::Approval.text("needed").with_note(format!("call {id}")))
 }
 
 /// Whether the run ended without an answer. A pause or a missing end is not a failure.
@@ -224,6 +280,12 @@ fn of_reply(reply: &Reply) -> Vec<Fact> {
     facts
 }
 
+/// At least one fact, so that an empty message or result shows too.
+fn of_parts_or_nothing(label: Label, parts: &[Part]) -> Vec<Fact> {
+    let facts = of_parts(label, parts);
+    if facts.is_empty() { vec![label.text("")] } else { facts }
+}
+
 fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
     let mut facts: Vec<Fact> = Vec::new();
     for part in parts {
@@ -253,11 +315,31 @@ fn coerced(Coercion { path, from, to, .. }: &Coercion) -> Fact {
     Label::Coerced.text(format!("{path}{colon}{from} → {to}"))
 }
 
-fn decided(decision: &Decision) -> Fact {
-    Label::Decision.text(match decision {
+/// `None` if the hooks changed nothing.
+fn planned(settings: &TurnSettings) -> Option<Fact> {
+    let skills = settings.skills.as_deref().map(|names| match names {
+        [] => "no skills".to_owned(),
+        names => format!("skills: {}", names.join(", ")),
+    });
+    let changes = [
+        skills,
+        settings.model.as_ref().map(|model| format!("model: {model}")),
+        settings.sampling.temperature.map(|temperature| format!("temperature: {temperature}")),
+        settings
+            .sampling
+            .max_tokens
+            .map(|tokens| format!("at most {}", count(tokens as u64, "token"))),
+        settings.note.as_ref().map(|note| format!("note: {note}")),
+    ];
+    let text = changes.into_iter().flatten().reduce(|text, change| format!("{text} · {change}"))?;
+    Some(Label::Plan.text(text).with_note("next step"))
+}
+
+fn decided(label: Label, decision: &Decision) -> Fact {
+    label.text(match decision {
         Decision::Allow => "allowed".to_owned(),
         Decision::Change(arguments) => {
-            format!("changed to {}", Label::Decision.json(arguments).text)
+            format!("changed to {}", label.json(arguments).text)
         }
         Decision::Deny(reason) => format!("denied: {reason}"),
         Decision::Stop(reason) => format!("stopped: {reason}"),

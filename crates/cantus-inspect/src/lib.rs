@@ -16,6 +16,7 @@
 // A new variant of one of core's enums must fail the lint in every match that does not name it.
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod agent_state;
 mod diff;
 mod facts;
 mod narrator;

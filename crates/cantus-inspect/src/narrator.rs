@@ -67,7 +67,8 @@ impl<W: Write> Narrator<W> {
         if *self.summary.outcome() == Outcome::Unfinished {
             self.lines.outcome(&Outcome::Unfinished, Some(&self.summary));
             for (_, call) in self.summary.state().open_calls() {
-                self.lines.entry(Style::Yellow, "no result", &title(call), "");
+                let label = if call.awaits_result { "waiting" } else { "no result" };
+                self.lines.entry(Style::Yellow, label, &title(call), "");
             }
         }
         if let Some(remark) = self.summary.foreign_events_note() {
@@ -88,7 +89,7 @@ struct Lines {
     text: String,
     palette: Palette,
     indent: String,
-    /// For a sub-agent's event, the title of the call that it answers.
+    /// For a sub-agent's event, the title of the call that it is part of.
     speaker: Option<String>,
     /// The `speaker` of the last line.
     last_speaker: Option<String>,
@@ -97,14 +98,21 @@ struct Lines {
 impl Lines {
     fn event(&mut self, event: &Event, context: &EventContext, summary: &Summary) {
         self.switch_agent(context);
-        if context.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
+        if let EventKind::CutShort { .. } = event.kind {
+            self.step(context, "cut short");
+        } else if context.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
             self.step(context, "no reply");
         }
-        let mut facts = facts::of(&event.kind);
-        facts.extend(facts::approval(&event.kind, &event.run, summary.run()));
+        let facts = facts::of(event, context, summary.run());
         let call = context.calls.first();
         match &event.kind {
             EventKind::Started(setup) => self.started(&event.run, setup, facts),
+            EventKind::HandedOff(setup) => {
+                if context.depth == 0 {
+                    self.line("");
+                }
+                self.introduce("handed off", setup, facts);
+            }
             EventKind::Resumed { model, .. } if context.depth == 0 => {
                 let details = match context.waited {
                     0 => model.clone(),
@@ -140,6 +148,13 @@ impl Lines {
             | EventKind::CallChecked { .. }
             | EventKind::Decided { .. }
             | EventKind::CallPaused { .. }
+            | EventKind::CallDeferred { .. }
+            | EventKind::CallAnswered { .. }
+            | EventKind::Steered { .. }
+            | EventKind::InputChecked { .. }
+            | EventKind::TurnPlanned { .. }
+            | EventKind::AnswerGuarded { .. }
+            | EventKind::CutShort { .. }
             | EventKind::AnswerChecked { .. }
             | EventKind::Stopping { .. } => self.facts(&facts, call),
             _ => self.facts(&facts, call),
@@ -160,10 +175,14 @@ impl Lines {
         self.entry(style, label, &details.join(" · "), "");
     }
 
-    fn started(&mut self, run: &str, setup: &Setup, mut facts: Vec<Fact>) {
+    fn started(&mut self, run: &str, setup: &Setup, facts: Vec<Fact>) {
         self.last_speaker.clone_from(&self.speaker);
         let name = self.speaker.clone().unwrap_or_else(|| format!("run {run}"));
-        self.heading(Style::Bold, &name, &format!("{} · {}", setup.agent, setup.model));
+        self.introduce(&name, setup, facts);
+    }
+
+    fn introduce(&mut self, name: &str, setup: &Setup, mut facts: Vec<Fact>) {
+        self.heading(Style::Bold, name, &format!("{} · {}", setup.agent, setup.model));
         if !setup.skills.is_empty() {
             let names = Vec::from_iter(setup.skills.iter().map(|spec| spec.name.as_str()));
             self.entry(Style::Dim, "skills", &names.join(", "), "");
@@ -218,16 +237,21 @@ impl Lines {
         #[expect(clippy::wildcard_enum_match_arm, reason = "yellow is the default colour")]
         let style = match fact.label {
             Label::Error | Label::Stop | Label::Finish => Style::Red,
-            Label::User | Label::Text => Style::Cyan,
-            Label::System | Label::Fork | Label::Received | Label::Recalled => Style::Dim,
+            Label::User | Label::Steering | Label::Text => Style::Cyan,
+            Label::System
+            | Label::Fork
+            | Label::Received
+            | Label::Recalled
+            | Label::Mode
+            | Label::Progress => Style::Dim,
             _ => Style::Yellow,
         };
-        let text =
-            match (if fact.form == Form::Image { "" } else { &fact.text }, one_line(&fact.note)) {
-                (text, note) if note.is_empty() => text.to_owned(),
-                ("", note) => format!("({note})"),
-                (text, note) => format!("{text} ({note})"),
-            };
+        let is_too_long = fact.form == Form::Image || fact.label == Label::Kept;
+        let text = match (if is_too_long { "" } else { &fact.text }, one_line(&fact.note)) {
+            (text, note) if note.is_empty() => text.to_owned(),
+            ("", note) => format!("({note})"),
+            (text, note) => format!("{text} ({note})"),
+        };
         match (fact.label, call) {
             (Label::Result | Label::Error, Some(_)) => self.entry(style, "", "", &text),
             (label, Some(call)) => {
@@ -239,7 +263,10 @@ impl Lines {
 
     fn switch_agent(&mut self, context: &EventContext) {
         self.indent = self.palette.paint(Style::Dim, "  │ ").repeat(context.depth.min(MAX_INDENT));
-        self.speaker = context.caller.as_ref().map(title);
+        self.speaker = context.caller.as_ref().map(|call| match context.ordinal {
+            0 => title(call),
+            ordinal => format!("{}, run {ordinal}", title(call)),
+        });
     }
 
     fn heading(&mut self, style: Style, name: &str, details: &str) {

@@ -6,9 +6,15 @@
 
 use std::{collections::BTreeMap, mem, sync::Arc};
 
-use cantus_core::event::{Event, EventKind, Outcome};
+use cantus_core::{
+    event::{Event, EventKind, Outcome},
+    model::Delta,
+};
 
-use crate::terminal::clip;
+use crate::{
+    agent_state::{AgentState, Input},
+    terminal::clip,
+};
 
 /// The most calls that are remembered at once. Past it, old ones count as cut off.
 const MAX_OPEN_CALLS: usize = 65_536;
@@ -26,19 +32,15 @@ pub(crate) struct RunState {
     pub(crate) running: u64,
     /// Microseconds between an end or a crash and the resume after it.
     pub(crate) waiting: u64,
+    /// Microseconds of waiting since the last end.
+    idle: u64,
     last_time: u64,
     root: AgentState,
+    /// The runs that skills started and that may go on, by their ids, `run/call/random`.
+    nested: BTreeMap<String, AgentState>,
     /// By `run/call`, which is also the id of the run of a sub-agent that answers the call.
     calls: BTreeMap<String, OpenCall>,
     calls_seen: u64,
-}
-
-/// The state of the top-level agent or of a sub-agent.
-#[derive(Clone, Copy, Debug, Default)]
-struct AgentState {
-    step: u32,
-    last_event: u64,
-    awaits_reply: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,7 +52,14 @@ pub(crate) struct OpenCall {
     pub(crate) starts: u32,
     pub(crate) is_coerced: bool,
     pub(crate) awaits_approval: bool,
-    is_paused: bool,
+    pub(crate) awaits_result: bool,
+    /// Whether it is part of a run that a skill started, which only that skill can resume.
+    pub(crate) is_within_a_skill: bool,
+    /// Whether it waits for a call of its sub-agent.
+    pub(crate) is_paused: bool,
+    /// The depth of the agent that made it.
+    depth: usize,
+    nested_runs: u64,
     spent: u64,
     running_since: Option<u64>,
     sub_agent: AgentState,
@@ -71,6 +80,7 @@ impl OpenCall {
     fn apply(&mut self, kind: &EventKind, now: u64) {
         self.stop_clock(now);
         self.awaits_approval = false;
+        self.awaits_result = matches!(kind, EventKind::CallDeferred { .. });
         match kind {
             EventKind::CallChecked { rewritten, coercions, needs_approval, .. } => {
                 if let Some(rewritten) = rewritten {
@@ -97,7 +107,15 @@ impl OpenCall {
             | EventKind::Overflowed { .. }
             | EventKind::Replied(_)
             | EventKind::Decided { .. }
+            | EventKind::CallDeferred { .. }
+            | EventKind::CallAnswered { .. }
             | EventKind::CallEnded { .. }
+            | EventKind::Steered { .. }
+            | EventKind::InputChecked { .. }
+            | EventKind::TurnPlanned { .. }
+            | EventKind::HandedOff(_)
+            | EventKind::AnswerGuarded { .. }
+            | EventKind::CutShort { .. }
             | EventKind::AnswerChecked { .. }
             | EventKind::Remembered { .. }
             | EventKind::Stopping { .. }
@@ -121,7 +139,13 @@ pub(crate) struct EventContext {
     pub(crate) step: u32,
     /// The sub-agent's nesting depth, or 0 for the top-level agent.
     pub(crate) depth: usize,
-    /// For a sub-agent's event, the call that it answers.
+    /// For a run that a skill started, its place among those of the same call, from 1.
+    pub(crate) ordinal: u64,
+    /// Whether a skill started this run, or one above it.
+    pub(crate) is_within_a_skill: bool,
+    /// The message that was sent or checked.
+    pub(crate) input: Option<Input>,
+    /// For a sub-agent's event, the call that it is part of.
     pub(crate) caller: Option<OpenCall>,
     /// The calls that a reply makes, or the one that the event is about.
     pub(crate) calls: Vec<OpenCall>,
@@ -139,11 +163,15 @@ impl RunState {
         if !path.is_empty() && !path.starts_with('/') {
             return None;
         }
-        let mut context =
-            EventContext { depth: path.matches('/').count(), ..EventContext::default() };
-        self.tick(event, &mut context);
-        if !matches!(event.kind, EventKind::Delta(_)) {
-            self.advance_agent(event, &mut context);
+        let caller = (!path.is_empty()).then(|| caller_key(event, event.run.len() - path.len()));
+        // Where the caller is unknown, each part of the id is taken for a sub-agent.
+        let depth = path.matches('/').count();
+        let mut context = EventContext { depth, now: self.running, ..EventContext::default() };
+        if let EventKind::Delta(delta) = &event.kind {
+            self.place_delta(&event.run, caller, delta, &mut context);
+        } else {
+            self.tick(event, &mut context);
+            self.advance_agent(event, caller, &mut context);
             self.advance_calls(event, &mut context);
         }
         Some(context)
@@ -158,40 +186,63 @@ impl RunState {
     }
 
     fn tick(&mut self, event: &Event, context: &mut EventContext) {
-        // A resume on another machine can set the time back.
-        let gap = event.time.saturating_sub(mem::replace(&mut self.last_time, event.time));
+        let gap = event.time.saturating_sub(self.last_time);
         let resumes = context.depth == 0 && matches!(event.kind, EventKind::Resumed { .. });
+        // A resume on another machine can set the time back. The events of a run that a skill
+        // started can come late, and their time has then been counted.
+        self.last_time = if resumes { event.time } else { self.last_time.max(event.time) };
         if resumes || self.outcome.is_some() {
-            context.waited = gap;
+            self.idle = self.idle.saturating_add(gap);
             self.waiting = self.waiting.saturating_add(gap);
         } else {
             self.running = self.running.saturating_add(gap);
         }
         context.now = self.running;
         if resumes {
-            self.outcome = None;
+            (self.outcome, context.waited) = (None, mem::take(&mut self.idle));
             self.calls.values_mut().for_each(|call| call.stop_clock(context.now));
         } else if let (0, EventKind::Ended { outcome, .. }) = (context.depth, &event.kind) {
             self.outcome = Some(outcome.clone());
         }
     }
 
-    fn advance_agent(&mut self, event: &Event, context: &mut EventContext) {
-        let agent = if context.depth == 0 {
-            &mut self.root
-        } else {
-            let caller = self.call(event.run.to_string(), context);
-            context.caller = Some(caller.clone());
-            &mut caller.sub_agent
-        };
-        if let EventKind::Asked { step, .. } = event.kind {
-            agent.step = step;
+    /// A delta changes nothing, so that a live run reads as its journal does.
+    fn place_delta(
+        &self,
+        run: &str,
+        caller: Option<&str>,
+        delta: &Delta,
+        context: &mut EventContext,
+    ) {
+        let Delta::Progress { id, .. } = delta else { return };
+        if let Some(caller) = caller.and_then(|key| self.calls.get(key)) {
+            (context.depth, context.caller) = (caller.depth + 1, Some(caller.clone()));
+            context.ordinal = self.nested.get(run).map_or(0, |agent| agent.ordinal);
         }
-        let awaits_reply = matches!(event.kind, EventKind::Asked { .. });
-        context.ends_request = mem::replace(&mut agent.awaits_reply, awaits_reply);
-        context.elapsed =
-            context.now.saturating_sub(mem::replace(&mut agent.last_event, context.now));
-        context.step = agent.step;
+        context.calls.extend(self.calls.get(&format!("{run}/{id}")).cloned());
+    }
+
+    fn advance_agent(&mut self, event: &Event, caller: Option<&str>, context: &mut EventContext) {
+        let Some(key) = caller else { return self.root.advance(&event.kind, context) };
+        let (is_nested, known) = (key != &*event.run, self.nested.get(&*event.run).copied());
+        context.depth = context.depth.saturating_sub(1 + usize::from(is_nested));
+        let caller = self.call(key.to_owned(), context);
+        context.depth = caller.depth + 1;
+        context.is_within_a_skill = is_nested || caller.is_within_a_skill;
+        context.caller = Some(caller.clone());
+        if !is_nested {
+            return caller.sub_agent.advance(&event.kind, context);
+        }
+        caller.nested_runs += u64::from(known.is_none());
+        let mut agent = known.unwrap_or(AgentState::nth(caller.nested_runs));
+        agent.advance(&event.kind, context);
+        if matches!(&event.kind, EventKind::Ended { outcome, .. } if !outcome.is_resumable()) {
+            self.nested.remove(&*event.run);
+        } else if self.nested.insert(event.run.to_string(), agent).is_none()
+            && self.nested.len() > MAX_OPEN_CALLS
+        {
+            self.nested.pop_first();
+        }
     }
 
     fn advance_calls(&mut self, event: &Event, context: &mut EventContext) {
@@ -208,6 +259,8 @@ impl RunState {
             EventKind::CallChecked { id, .. }
             | EventKind::Decided { id, .. }
             | EventKind::CallStarted { id, .. }
+            | EventKind::CallDeferred { id, .. }
+            | EventKind::CallAnswered { id, .. }
             | EventKind::CallPaused { id, .. } => id,
             EventKind::CallEnded { result, .. } => &result.id,
             EventKind::Started(_)
@@ -217,6 +270,12 @@ impl RunState {
             | EventKind::Asked { .. }
             | EventKind::Delta(_)
             | EventKind::Overflowed { .. }
+            | EventKind::Steered { .. }
+            | EventKind::InputChecked { .. }
+            | EventKind::TurnPlanned { .. }
+            | EventKind::HandedOff(_)
+            | EventKind::AnswerGuarded { .. }
+            | EventKind::CutShort { .. }
             | EventKind::AnswerChecked { .. }
             | EventKind::Remembered { .. }
             | EventKind::Stopping { .. }
@@ -239,16 +298,28 @@ impl RunState {
         }
         self.calls.entry(key).or_insert_with(|| {
             self.calls_seen += 1;
-            OpenCall { number: self.calls_seen, ..OpenCall::default() }
+            let EventContext { depth, is_within_a_skill, .. } = *context;
+            OpenCall { number: self.calls_seen, depth, is_within_a_skill, ..OpenCall::default() }
         })
     }
 
     fn forget(&mut self, key: String, context: &mut EventContext) {
         self.calls.remove(&key);
-        if !self.calls.is_empty() {
+        if !self.calls.is_empty() || !self.nested.is_empty() {
             // All keys that start with `key/`, since `0` is the character after `/`.
             let below = format!("{key}/")..format!("{key}0");
-            context.cut_off.extend(self.calls.extract_if(below, |_, _| true).map(|(_, call)| call));
+            self.nested.extract_if(below.clone(), |_, _| true).for_each(drop);
+            let lost = self.calls.extract_if(below, |_, _| true);
+            context.cut_off.extend(lost.map(|(_, call)| OpenCall { awaits_result: false, ..call }));
         }
     }
+}
+
+/// The key of the call that a sub-agent's event is part of. Its run is `parent/call`, or
+/// `parent/call/random` if a skill started it. The top-level run's id takes `root_length` bytes.
+fn caller_key(event: &Event, root_length: usize) -> &str {
+    let parent = event.parent.as_deref().filter(|parent| parent.len() >= root_length);
+    let is_below_parent =
+        |key: &&str| key.rsplit_once('/').is_some_and(|(run, _)| Some(run) == parent);
+    event.run.rsplit_once('/').map(|(key, _)| key).filter(is_below_parent).unwrap_or(&event.run)
 }

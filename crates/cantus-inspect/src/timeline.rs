@@ -1,9 +1,12 @@
 //! A run as a tree: each call under its step, and each sub-agent under its call.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    ops::RangeInclusive,
+};
 
 use cantus_core::{
-    event::{Event, EventKind, Outcome},
+    event::{Decision, Event, EventKind, Outcome},
     model::Reply,
 };
 use serde::Serialize;
@@ -14,6 +17,8 @@ use crate::{
     run_state::{EventContext, OpenCall},
     units::duration,
 };
+
+const PLAN: &str = "plan";
 
 pub(crate) struct Timeline {
     /// In reading order: each item, then those below it.
@@ -34,6 +39,10 @@ pub(crate) struct Item {
     /// Why it failed or has no end, in a word or two.
     pub(crate) status: String,
     pub(crate) call_id: String,
+    /// For a step after a handoff, the agent that took it.
+    pub(crate) agent: String,
+    /// For an item of a run that a skill started, that run's place among its call's, from 1.
+    pub(crate) ordinal: u64,
     pub(crate) facts: Vec<Fact>,
     /// Whether it records a pause, a crash or a resume, which a diff ignores.
     pub(crate) is_interruption: bool,
@@ -46,6 +55,8 @@ pub(crate) enum ItemKind {
     Step,
     Call,
     Memory,
+    /// A guard, a plan, a steering message or a handoff.
+    Control,
     #[default]
     Note,
     End,
@@ -57,24 +68,29 @@ pub(crate) enum Mark {
     Failed,
     Coerced,
     Approval,
+    Deferred,
+    Guarded,
     Restarted,
 }
 
 impl Timeline {
     pub(crate) fn of(events: &[Event]) -> Self {
         let (mut summary, mut tree) = (Summary::new(), Tree::default());
-        for event in events.iter().filter(|event| !matches!(event.kind, EventKind::Delta(_))) {
-            if let Some(context) = summary.advance(event) {
+        for event in events {
+            if let Some(context) = summary.advance(event)
+                && !matches!(event.kind, EventKind::Delta(_))
+            {
                 tree.add(event, &context, summary.run());
             }
         }
         let now = summary.state().running;
         for (_, call) in summary.state().open_calls() {
-            tree.leave_open(call, now, if call.awaits_approval { "waiting" } else { "no result" });
+            let waits = call.awaits_approval || call.awaits_result || call.is_paused;
+            tree.leave_open(call, now, if waits { "waiting" } else { "no result" });
         }
         if *summary.outcome() == Outcome::Unfinished {
             let facts = vec![Label::Outcome.text(Outcome::Unfinished.to_string())];
-            tree.push(None, Item { facts, ..Item::new(ItemKind::End, "end", now) });
+            tree.push(Place::default(), Item { facts, ..Item::new(ItemKind::End, "end", now) });
         }
         Self { items: tree.into_items(), summary }
     }
@@ -93,31 +109,70 @@ impl Item {
         }
     }
 
+    fn of_guard(context: &EventContext, title: &str, decision: &Decision) -> Self {
+        let marks = (*decision != Decision::Allow).then_some(Mark::Guarded).into_iter().collect();
+        Self { marks, ..Self::ending_at(context, ItemKind::Control, title) }
+    }
+
     #[expect(clippy::wildcard_enum_match_arm, reason = "only these labels mark an item")]
     fn add_facts(&mut self, facts: Vec<Fact>) {
         self.marks.extend(facts.iter().filter_map(|fact| match fact.label {
             Label::Error => Some(Mark::Failed),
             Label::Coerced => Some(Mark::Coerced),
             Label::Approval => Some(Mark::Approval),
+            Label::Deferred => Some(Mark::Deferred),
             _ => None,
         }));
         self.facts.extend(facts);
     }
 }
 
-/// Items by their index. A parent of `None` is the run itself.
+/// Where items go. The runs that one call started are kept apart, since their events interleave.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    /// `None` is the run itself.
+    parent: Option<usize>,
+    ordinal: u64,
+}
+
+impl Place {
+    fn below(parent: usize) -> Self {
+        Self { parent: Some(parent), ordinal: 0 }
+    }
+
+    fn all_of(parent: Option<usize>) -> RangeInclusive<Self> {
+        Self { parent, ordinal: 0 }..=Self { parent, ordinal: u64::MAX }
+    }
+}
+
+/// The items in one place.
+#[derive(Default)]
+struct Branch {
+    items: Vec<usize>,
+    /// The last item that is no steering message, since one of those can come at any time.
+    last: Option<usize>,
+    /// The step that was cut short, which a resume takes again.
+    cut_short: Option<usize>,
+    /// The agent that the conversation was last handed to.
+    agent: String,
+}
+
+/// Items by their index.
 #[derive(Default)]
 struct Tree {
     items: Vec<Item>,
-    children: HashMap<Option<usize>, Vec<usize>>,
+    branches: BTreeMap<Place, Branch>,
     /// The item of each call, by its number.
     calls: HashMap<u64, usize>,
 }
 
 impl Tree {
     fn add(&mut self, event: &Event, context: &EventContext, root: &str) {
-        let parent = context.caller.as_ref().map(|caller| self.call(caller, None, context.now));
-        let last = self.last_below(parent);
+        let caller = context.caller.as_ref();
+        let parent = caller.map(|caller| self.call(caller, Place::default(), context.now));
+        let place = Place { parent, ordinal: context.ordinal };
+        let Branch { last, agent, .. } = self.branch(place);
+        let (last, agent) = (*last, agent.clone());
         let request =
             last.filter(|last| context.ends_request && self.items[*last].kind == ItemKind::Step);
         if let Some(request) = request {
@@ -126,21 +181,53 @@ impl Tree {
         for call in &context.cut_off {
             self.leave_open(call, context.now, "cut off");
         }
-        let mut facts = facts::of(&event.kind);
-        facts.extend(facts::approval(&event.kind, &event.run, root));
+        let facts = facts::of(event, context, root);
         let step = || Item {
+            agent,
             status: "no reply".into(),
             is_interruption: true,
             ..Item::new(ItemKind::Step, format!("step {}", context.step), context.now)
         };
         let item = match &event.kind {
             EventKind::Started(setup) => Item::new(ItemKind::Start, &setup.agent, context.now),
-            EventKind::Asked { .. } => step(),
-            EventKind::Replied(_) | EventKind::Overflowed { .. } => {
-                let at = request.unwrap_or_else(|| self.push(parent, step()));
+            EventKind::Steered { .. } => {
+                self.push(
+                    place,
+                    Item { facts, ..Item::new(ItemKind::Control, "steering", context.now) },
+                );
+                return self.branch(place).last = last;
+            }
+            EventKind::InputChecked { decision, .. } => {
+                Item::of_guard(context, "input guard", decision)
+            }
+            EventKind::AnswerGuarded { decision, .. } => {
+                Item::of_guard(context, "answer guard", decision)
+            }
+            EventKind::TurnPlanned { .. } if facts.is_empty() => return,
+            EventKind::TurnPlanned { .. } => Item::ending_at(context, ItemKind::Control, PLAN),
+            EventKind::HandedOff(setup) => {
+                self.branch(place).agent.clone_from(&setup.agent);
+                Item::new(ItemKind::Control, "handoff", context.now)
+            }
+            EventKind::Asked { .. } => {
+                // The number lets a diff pair it with the other run's plan for the same step.
+                if let Some(plan) = last.map(|last| &mut self.items[last])
+                    && plan.kind == ItemKind::Control
+                    && plan.title == PLAN
+                {
+                    plan.title = format!("{PLAN} for step {}", context.step);
+                }
+                step()
+            }
+            EventKind::Replied(_) | EventKind::Overflowed { .. } | EventKind::CutShort { .. } => {
+                let at = request.unwrap_or_else(|| self.push(place, step()));
                 self.items[at].add_facts(facts);
                 if let EventKind::Replied(reply) = &event.kind {
                     self.replied(at, reply, context);
+                } else if let EventKind::CutShort { .. } = event.kind {
+                    (self.items[at].status, self.items[at].is_interruption) =
+                        ("cut short".into(), false);
+                    self.branch(place).cut_short = Some(at);
                 }
                 return;
             }
@@ -148,13 +235,18 @@ impl Tree {
             | EventKind::Decided { .. }
             | EventKind::CallStarted { .. }
             | EventKind::CallPaused { .. }
+            | EventKind::CallDeferred { .. }
+            | EventKind::CallAnswered { .. }
             | EventKind::CallEnded { .. } => {
                 let Some(call) = context.calls.first() else { return };
-                let at = self.call(call, parent, context.now);
+                let at = self.call(call, place, context.now);
                 self.items[at].add_facts(facts);
                 return self.advance_call(at, &event.kind, call, context.now);
             }
             EventKind::Resumed { .. } => {
+                if let Some(step) = self.branch(place).cut_short.take() {
+                    self.items[step].is_interruption = true;
+                }
                 if let Some(end) = last.filter(|last| self.items[*last].kind == ItemKind::End) {
                     let end = &mut self.items[end];
                     end.is_interruption = true;
@@ -187,7 +279,7 @@ impl Tree {
             EventKind::Delta(_) | EventKind::Stopping { .. } => return,
             _ => return,
         };
-        let at = self.push(parent, item);
+        let at = self.push(place, item);
         self.items[at].add_facts(facts);
     }
 
@@ -195,7 +287,7 @@ impl Tree {
         let step = &mut self.items[at];
         (step.usage, step.status, step.is_interruption) = (reply.usage, String::new(), false);
         for (asked, call) in reply.calls().zip(&context.calls) {
-            let at = self.call(call, Some(at), context.now);
+            let at = self.call(call, Place::below(at), context.now);
             self.items[at].call_id.clone_from(&asked.id);
             self.items[at].facts.push(facts::arguments(asked));
         }
@@ -210,49 +302,57 @@ impl Tree {
         item.marks.extend((call.starts > 1).then_some(Mark::Restarted));
         let EventKind::CallEnded { result, .. } = kind else { return };
         item.status = result.failure.map(|failure| failure.to_string()).unwrap_or_default();
-        self.end_sub_agent(at, now);
+        self.end_sub_agents(at, now);
     }
 
     fn leave_open(&mut self, call: &OpenCall, now: u64, status: &str) {
-        let at = self.call(call, None, now);
+        let at = self.call(call, Place::default(), now);
         (self.items[at].time, self.items[at].status) = (call.time(now), status.to_owned());
     }
 
-    /// A sub-agent that was cancelled or timed out has no event for its end.
-    fn end_sub_agent(&mut self, call: usize, now: u64) {
-        if self.last_below(Some(call)).is_some_and(|last| self.items[last].kind != ItemKind::End) {
+    /// A sub-agent whose caller gave up on it may have no event for its end.
+    fn end_sub_agents(&mut self, call: usize, now: u64) {
+        let unended = self.branches.range(Place::all_of(Some(call))).filter(|(_, branch)| {
+            branch.last.is_some_and(|last| self.items[last].kind != ItemKind::End)
+        });
+        for place in Vec::from_iter(unended.map(|(place, _)| *place)) {
             let facts = vec![Label::Outcome.text("cut off")];
             let marks = [Mark::Failed].into();
-            self.push(Some(call), Item { facts, marks, ..Item::new(ItemKind::End, "end", now) });
+            self.push(place, Item { facts, marks, ..Item::new(ItemKind::End, "end", now) });
         }
     }
 
-    /// The item of `call`, which goes below `parent` if it is new.
-    fn call(&mut self, call: &OpenCall, parent: Option<usize>, now: u64) -> usize {
+    /// The item of `call`, which goes in `place` if it is new.
+    fn call(&mut self, call: &OpenCall, place: Place, now: u64) -> usize {
         if let Some(at) = self.calls.get(&call.number) {
             return *at;
         }
-        let at = self.push(parent, Item::new(ItemKind::Call, &*call.name, now));
+        let at = self.push(place, Item::new(ItemKind::Call, &*call.name, now));
         self.calls.insert(call.number, at);
         at
     }
 
-    fn last_below(&self, parent: Option<usize>) -> Option<usize> {
-        self.children.get(&parent)?.last().copied()
+    fn branch(&mut self, place: Place) -> &mut Branch {
+        self.branches.entry(place).or_default()
     }
 
-    fn push(&mut self, parent: Option<usize>, item: Item) -> usize {
-        let depth = parent.map_or(0, |parent| self.items[parent].depth + 1);
-        self.children.entry(parent).or_default().push(self.items.len());
-        self.items.push(Item { depth, ..item });
-        self.items.len() - 1
+    fn push(&mut self, place: Place, item: Item) -> usize {
+        let (at, depth) =
+            (self.items.len(), place.parent.map_or(0, |parent| self.items[parent].depth + 1));
+        self.items.push(Item { depth, ordinal: place.ordinal, ..item });
+        let branch = self.branch(place);
+        branch.items.push(at);
+        branch.last = Some(at);
+        at
     }
 
     fn into_items(mut self) -> Vec<Item> {
         let (mut ordered, mut stack) = (Vec::with_capacity(self.items.len()), vec![None]);
         while let Some(at) = stack.pop() {
             ordered.extend(at.map(|at: usize| std::mem::take(&mut self.items[at])));
-            stack.extend(self.children.remove(&at).into_iter().flatten().rev().map(Some));
+            let below =
+                self.branches.range(Place::all_of(at)).flat_map(|(_, branch)| &branch.items);
+            stack.extend(below.rev().copied().map(Some));
         }
         ordered
     }

@@ -65,7 +65,7 @@ async fn replay_tells_a_real_run() {
           call       #7 reserve {"title":"三體"}
           received   #7 {"title":"三體"}
 
-        paused for approval · 4 steps · 7 calls · 7.5 s · tokens 3,500 in, 238 out
+        paused · 4 steps · 7 calls · 7.5 s · tokens 3,500 in, 238 out
 
           decision   #7 allowed
           result     #7 reserve · 310 ms
@@ -214,7 +214,7 @@ async fn an_error_is_named_and_exits_with_2() {
         ("summary .", "journal .: "),
         ("summary books.csv", r#"line 1: expected the header {"format":"cantus-journal""#),
         ("summary joined.jsonl", "a second journal starts here"),
-        ("html newer.jsonl -o page.html", "line 1: its format version is 99"),
+        ("html newer.jsonl -o page.html", "line 1: the format version is 99"),
         ("diff run.jsonl damaged.jsonl", "damaged.jsonl, line 3: "),
         ("html run.jsonl -o ./run.jsonl", "would overwrite the journal"),
         ("html run.jsonl -o no/page.html", "cannot write no/page.html"),

@@ -59,7 +59,7 @@ async fn echo(text: String) -> String {
 }
 
 /// A script that takes time and reports tokens, as a hosted model does.
-struct Paced(ScriptedModel);
+pub(crate) struct Paced(pub(crate) ScriptedModel);
 
 impl Model for Paced {
     fn name(&self) -> &str {
@@ -78,7 +78,7 @@ impl Model for Paced {
     }
 }
 
-fn registry(skills: impl IntoIterator<Item = cantus::Skill>) -> Registry {
+pub(crate) fn registry(skills: impl IntoIterator<Item = cantus::Skill>) -> Registry {
     let registry = Registry::new();
     skills.into_iter().for_each(|skill| registry.register(skill).unwrap());
     registry

@@ -1,6 +1,8 @@
 //! The command as a user runs it, on the journals of real runs.
 
 mod commands;
+mod decisions;
+mod desk;
 mod follow;
 mod library;
 mod page;

@@ -130,6 +130,30 @@ def a_long_run_scrolls(page: Page) -> None:
     shows(page, ["step 1234", "echo"])
 
 
+def decisions_show(page: Page) -> None:
+    expect(page.locator("#figures")).to_contain_text("1 changed, 1 denied")
+    expect(page.locator(".row.step .badge.control")).to_have_text(["billing"] * 3)
+    for clerk in ("ann", "bo"):
+        row = page.locator(".row.start", has=page.get_by_text(clerk, exact=True))
+        expect(row).to_have_attribute("aria-level", "3")
+    page.get_by_role("button", name="deferred").click()
+    shows(page, ["step 2", "sign"])
+    expect(page.locator("#detail")).to_contain_text("form 7")
+    expect(page.locator("#detail")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="deferred").click()
+    if pictures := os.environ.get("CANTUS_SCREENSHOTS"):
+        page.screenshot(path=Path(pictures, "decisions.png"))
+
+    page.get_by_label("Show").select_option(value="control")
+    inputs, answers = ["input guard"] * 2, ["answer guard"] * 2
+    shows(page, ["steering", *inputs, "handoff", "plan for step 3", *answers])
+    page.get_by_role("button", name="guarded").click()
+    shows(page, ["input guard", "answer guard"])
+    page.get_by_role("treeitem").last.click()
+    expect(page.locator("#detail")).to_contain_text(f"denied: {MARKUP}")
+    assert page.evaluate("window.pwned") is None
+
+
 # A busy machine can take longer than the default to draw.
 expect.set_options(timeout=30_000)
 with opened(FOLDER / "run.html") as librarian:
@@ -144,3 +168,5 @@ with opened(FOLDER / "hostile.html") as hostile:
     markup_stays_text(hostile)
 with opened(FOLDER / "long.html") as long:
     a_long_run_scrolls(long)
+with opened(FOLDER / "desk.html") as desk:
+    decisions_show(desk)

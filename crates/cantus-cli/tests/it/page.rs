@@ -1,4 +1,4 @@
-use crate::{cantus, library};
+use crate::{cantus, desk, library};
 
 #[tokio::test(start_paused = true)]
 #[ignore = "needs Chromium, and installs Playwright"]
@@ -6,7 +6,8 @@ async fn the_page_works_in_chromium() {
     let folder = library::folder().await;
     library::hostile(&folder.path().join("hostile.jsonl")).await;
     library::long(&folder.path().join("long.jsonl"), 2_000).await;
-    for name in ["run", "hostile", "long"] {
+    desk::run(&folder.path().join("desk.jsonl"), library::HOSTILE).await;
+    for name in ["run", "hostile", "long", "desk"] {
         assert_eq!(cantus(&folder, &format!("html {name}.jsonl -o {name}.html")).code, 0);
     }
     let mut browser = xtask::browser_script("crates/cantus-cli/tests/it/page.py").unwrap();

@@ -39,6 +39,7 @@ struct PageItem<'a> {
     title: &'a str,
     status: &'a str,
     id: &'a str,
+    agent: &'a str,
     start: u64,
     length: u64,
     at: String,
@@ -62,6 +63,7 @@ impl<'a> PageItem<'a> {
             title: &item.title,
             status: &item.status,
             id: &item.call_id,
+            agent: &item.agent,
             start: item.start,
             length: item.time.unwrap_or(0),
             at: duration(item.start),
@@ -77,6 +79,7 @@ impl<'a> PageItem<'a> {
 pub(crate) fn write(events: &[Event], mut out: impl Write) -> io::Result<()> {
     let Timeline { items, summary } = Timeline::of(events);
     let mut figures = Vec::from(summary.figures());
+    figures.extend(summary.further_figures());
     figures.extend(summary.foreign_events_note().map(|remark| ("left out", remark)));
     let run = PageData {
         summary: &summary,

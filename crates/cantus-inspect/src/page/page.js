@@ -9,10 +9,11 @@
  *
  * @typedef {object} Item
  * @property {number} depth
- * @property {"start" | "step" | "call" | "memory" | "note" | "end"} kind
+ * @property {"start" | "step" | "call" | "memory" | "control" | "note" | "end"} kind
  * @property {string} title
  * @property {string} status
  * @property {string} id
+ * @property {string} agent For a step after a handoff, the agent that took it.
  * @property {number} start Microseconds of running before it.
  * @property {number} length Microseconds that it took.
  * @property {string} at
@@ -47,6 +48,9 @@ const HEADINGS = {
   history: "Earlier message",
   output: "Type of the answer",
   text: "Reply",
+  details: "Details for whoever gives the result",
+  given: "Result as it was given",
+  kept: "Kept aside for the model to read",
 };
 
 /** @type {Run} */
@@ -165,6 +169,7 @@ function definitions(figures) {
 function badges(row) {
   const failed = row.marks.includes("failed");
   const others = row.marks.filter((mark) => mark !== "failed").map((mark) => element("span", `badge ${mark}`, mark));
+  if (row.agent) others.push(element("span", "badge control", printable(row.agent)));
   return row.status ? [element("span", `badge ${failed ? "failed" : "open"}`, row.status), ...others] : others;
 }
 
@@ -177,7 +182,7 @@ function passes(row) {
   if (marks.size > 0 && !row.marks.some((mark) => marks.has(mark))) return false;
   const has = (/** @type {string} */ text) => query?.test(text) ?? true;
   const holds = (/** @type {Fact} */ fact) => has(fact.note ?? "") || (fact.form !== "image" && has(fact.text));
-  return has(row.title) || has(row.status) || has(row.id) || row.facts.some(holds);
+  return has(row.title) || has(row.status) || has(row.id) || has(row.agent) || row.facts.some(holds);
 }
 
 function filter() {
@@ -315,7 +320,7 @@ function describeFact({ label, form, text, note = "" }) {
       ? Object.assign(element("img", ""), { src: text, alt: note })
       : element("pre", form, ...(form === "json" && text.length <= MAX_COLOURED ? [laidOut(text)] : highlighted(text)));
   const details = element("details", label === "error" || label === "coerced" ? label : "", summary, text ? body : "");
-  details.open = !["skill", "history", "output"].includes(label) || (query?.test(text) ?? false);
+  details.open = !["skill", "history", "output", "kept"].includes(label) || (query?.test(text) ?? false);
   return details;
 }
 
@@ -338,13 +343,14 @@ function drawHeader() {
 }
 
 function drawFilters() {
-  show.append(new Option("Model steps", "step"), new Option("Memory", "memory"), new Option("All calls", "call"));
+  show.append(new Option("Model steps", "step"), new Option("Memory", "memory"));
+  show.append(new Option("Guards, plans, steering, handoffs", "control"), new Option("All calls", "call"));
   const skills = Object.assign(element("optgroup", ""), { label: "Calls to" });
   for (const name of [...new Set(rows.filter((row) => row.kind === "call").map((row) => row.title))].sort()) {
     skills.append(new Option(printable(name), `call ${name}`));
   }
   show.append(skills);
-  for (const mark of ["failed", "coerced", "approval", "restarted"]) {
+  for (const mark of ["failed", "coerced", "approval", "deferred", "guarded", "restarted"]) {
     const count = rows.filter((row) => row.marks.includes(mark)).length;
     if (count === 0) continue;
     const button = element("button", mark, `${mark} ${count.toLocaleString("en")}`);

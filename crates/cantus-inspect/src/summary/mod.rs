@@ -1,5 +1,6 @@
 //! A run's totals.
 
+mod decisions;
 mod report;
 mod skills;
 
@@ -10,7 +11,7 @@ use cantus_core::{
     model::Usage,
 };
 
-use self::skills::SkillTable;
+use self::{decisions::Decisions, skills::SkillTable};
 use crate::run_state::{EventContext, RunState};
 
 /// The totals of a run, gathered one event at a time and in constant memory.
@@ -22,6 +23,8 @@ use crate::run_state::{EventContext, RunState};
 pub struct Summary {
     state: RunState,
     agent: String,
+    /// The agent that the conversation was last handed to.
+    handed_to: Option<String>,
     model: String,
     events: u64,
     foreign_events: u64,
@@ -36,6 +39,7 @@ pub struct Summary {
     /// Requests that have not ended.
     open_requests: u64,
     skills: SkillTable,
+    decisions: Decisions,
 }
 
 impl Summary {
@@ -115,12 +119,16 @@ impl Summary {
         for call in &context.cut_off {
             self.skills.add(call, None, context.now);
         }
+        self.decisions.add(&event.kind);
         let is_root = context.depth == 0;
         match &event.kind {
             EventKind::Started(setup) if is_root => {
                 (self.agent, self.model) = (setup.agent.clone(), setup.model.clone());
             }
             EventKind::Started(_) => self.sub_agents += 1,
+            EventKind::HandedOff(setup) if is_root => {
+                (self.handed_to, self.model) = (Some(setup.agent.clone()), setup.model.clone());
+            }
             EventKind::Resumed { model, .. } if is_root => {
                 self.resumes += 1;
                 self.model.clone_from(model);
@@ -149,6 +157,14 @@ impl Summary {
             | EventKind::Decided { .. }
             | EventKind::CallStarted { .. }
             | EventKind::CallPaused { .. }
+            | EventKind::CallDeferred { .. }
+            | EventKind::CallAnswered { .. }
+            | EventKind::Steered { .. }
+            | EventKind::InputChecked { .. }
+            | EventKind::TurnPlanned { .. }
+            | EventKind::HandedOff(_)
+            | EventKind::AnswerGuarded { .. }
+            | EventKind::CutShort { .. }
             | EventKind::AnswerChecked { .. }
             | EventKind::Remembered { .. }
             | EventKind::Stopping { .. }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, iter, sync::Arc};
 use cantus_core::{event::Outcome, model::Usage};
 use serde::{Serialize, Serializer};
 
-use super::{Summary, skills::SkillStats};
+use super::{Summary, decisions::Decisions, skills::SkillStats};
 use crate::{
     terminal::{
         Align::{Left, Right},
@@ -19,6 +19,7 @@ use crate::{
 struct Report<'a> {
     run: &'a str,
     agent: &'a str,
+    handed_to: Option<&'a str>,
     model: &'a str,
     outcome: String,
     reason: Option<String>,
@@ -35,15 +36,19 @@ struct Report<'a> {
     model_us: u64,
     usage: Option<Usage>,
     unreported_requests: u64,
+    #[serde(flatten)]
+    decisions: Decisions,
     pending: Vec<Pending<'a>>,
     skills: BTreeMap<Arc<str>, SkillStats>,
 }
 
-/// A call that waits for approval.
+/// A call that waits for approval, or for its result.
 #[derive(Serialize)]
 struct Pending<'a> {
     id: &'a str,
     name: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    needs_result: bool,
 }
 
 impl Summary {
@@ -72,6 +77,12 @@ impl Summary {
         ]
     }
 
+    /// The figures that only some runs have.
+    pub(crate) fn further_figures(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let handed_to = self.handed_to.clone().map(|agent| ("handed to", agent));
+        handed_to.into_iter().chain(self.decisions.figures())
+    }
+
     pub(crate) fn in_brief(&self) -> String {
         let (steps, calls) = (count(self.steps, "step"), count(self.calls(), "call"));
         format!("{steps} · {calls} · {} · tokens {}", duration(self.state.running), self.tokens())
@@ -94,8 +105,11 @@ impl Summary {
     }
 
     fn pending(&self) -> Vec<Pending<'_>> {
-        let open = self.state.open_calls().into_iter().filter(|(_, call)| call.awaits_approval);
-        open.map(|(id, call)| Pending { id, name: &call.name }).collect()
+        let open = self.state.open_calls().into_iter().filter(|(_, call)| {
+            (call.awaits_approval || call.awaits_result) && !call.is_within_a_skill
+        });
+        open.map(|(id, call)| Pending { id, name: &call.name, needs_result: call.awaits_result })
+            .collect()
     }
 
     /// The rows with the calls that are still open counted in.
@@ -112,8 +126,10 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = vec![("run", self.run().to_owned()), ("agent", self.agent.clone())];
         lines.extend(self.figures());
-        for Pending { id, name } in self.pending() {
-            lines.push(("pending", format!("{name} (call {id})")));
+        lines.extend(self.further_figures());
+        for Pending { id, name, needs_result } in self.pending() {
+            let need = if needs_result { ", for its result" } else { "" };
+            lines.push(("pending", format!("{name} (call {id}){need}")));
         }
         lines.extend(self.foreign_events_note().map(|remark| ("left out", remark)));
         write_table(f, [Left, Left], lines.into_iter().map(|(label, text)| [label.into(), text]))?;
@@ -132,7 +148,11 @@ impl fmt::Display for Summary {
 fn cells(name: &str, row: &SkillStats) -> [String; 6] {
     let failures =
         row.failures_by_kind.iter().map(|(failure, times)| (failure.to_string(), *times));
-    let others = [("restarted".into(), row.restarted), ("no result".into(), row.without_result)];
+    let others = [
+        ("restarted".into(), row.restarted),
+        ("waiting".into(), row.awaiting_result),
+        ("no result".into(), row.without_result),
+    ];
     let remarks = failures.chain(others).filter(|(_, times)| *times > 0);
     [
         name.to_owned(),
@@ -151,6 +171,7 @@ impl Serialize for Summary {
         let report = Report {
             run: self.run(),
             agent: &self.agent,
+            handed_to: self.handed_to.as_deref(),
             model: &self.model,
             outcome,
             reason,
@@ -167,6 +188,7 @@ impl Serialize for Summary {
             model_us: self.model_time,
             usage: self.usage,
             unreported_requests: self.unreported_requests(),
+            decisions: self.decisions,
             pending: self.pending(),
             skills: self.rows(),
         };

@@ -29,6 +29,7 @@ pub(super) struct SkillStats {
     pub(super) coerced: u64,
     pub(super) restarted: u64,
     pub(super) without_result: u64,
+    pub(super) awaiting_result: u64,
     pub(super) failures_by_kind: BTreeMap<Failure, u64>,
     /// `None` if it never ran.
     pub(super) time_us: Option<u64>,
@@ -49,7 +50,8 @@ impl SkillTable {
         row.calls += 1;
         row.coerced += u64::from(call.is_coerced);
         row.restarted += u64::from(call.starts > 1);
-        row.without_result += u64::from(result.is_none());
+        row.without_result += u64::from(result.is_none() && !call.awaits_result);
+        row.awaiting_result += u64::from(call.awaits_result);
         if let Some(failure) = failure {
             *row.failures_by_kind.entry(failure).or_default() += 1;
         }

@@ -4,7 +4,7 @@ use cantus_inspect::{Inspector, printable};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::script::{Script, usage};
+use crate::script::{Script, setup, usage};
 
 const CONTROLS: &str = "\0\x07\x08\r\x1b\x7f\u{85}\u{9b}\u{61c}\u{200f}\u{2028}\u{202e}\u{2066}";
 
@@ -14,13 +14,26 @@ fn text(rng: &mut Rng) -> String {
 }
 
 fn any_event(script: Script, rng: &mut Rng) -> Script {
-    let run =
-        rng.choice(["r", "r", "r", "r/a", "r/b", "r/a/a", "r//", "r書", "", "\x1b/a"]).unwrap();
+    let run = rng
+        .choice([
+            "r", "r", "r", "r/a", "r/b", "r/a/a", "r/a/b", "r/a/a/b", "r//", "r書", "", "\x1b/a",
+        ])
+        .unwrap();
     let time = rng.choice([0, 1, 5_000, u64::MAX]).unwrap();
     let (script, id) =
         (script.by(run).at(|_| time), rng.choice(["a", "b", "", "a/a", "\x1b"]).unwrap());
     let (name, text) = (text(rng), text(rng));
-    match rng.u8(..17) {
+    let script = match rng.choice(["r", "r/a", "", "\x1b"]).filter(|_| rng.bool()) {
+        Some(parent) => script.within(parent),
+        None => script,
+    };
+    let decision = rng.choice([
+        json!("allow"),
+        json!({"change": text}),
+        json!({"deny": text}),
+        json!({"stop": text}),
+    ]);
+    match rng.u8(..29) {
         0 => script.started(&text),
         1 => script.resumed(),
         2 => script.asked(rng.u32(..)),
@@ -40,6 +53,25 @@ fn any_event(script: Script, rng: &mut Rng) -> Script {
         15 => script.event(
             json!({"resumed": {"model": text, "limits": cantus_core::event::Limits::default()}}),
         ),
+        16 => script.steered(&text),
+        17 => script.event(json!({"input_checked": {"decision": decision}})),
+        18 => script.event(json!({"answer_guarded": {"decision": decision}})),
+        19 => script.event(
+            json!({"turn_planned": {"settings": {"skills": [name], "model": name, "note": text}}}),
+        ),
+        20 => script.event(json!({"handed_off": setup(&name, &text)})),
+        21 => script
+            .event(json!({"call_deferred": {"id": id, "arguments": {}, "details": {name: text}}})),
+        22 => script.event(json!({"call_answered": {"id": id, "parts": [{"text": text}]}})),
+        23 => script.event(json!({"cut_short": {"text": text}})),
+        24 => script.event(json!({"delta": {"progress": {"id": id, "message": text}}})),
+        25 => script.event(
+            json!({"delta": {"arguments": {"index": 0, "name": name, "offset": 0, "text": text}}}),
+        ),
+        26 => script.event(json!({"call_ended": {
+            "result": {"id": id, "name": name, "parts": []}, "cut_from": usize::MAX, "kept": text,
+        }})),
+        27 => script.ended("answered"),
         _ => script.event(
             json!({"answer_checked": {"coercions": [{"path": name, "from": text, "to": text}]}}),
         ),
@@ -53,15 +85,11 @@ fn any_script(rng: &mut Rng) -> Script {
 
 #[test]
 fn no_events_panic_or_drive_the_terminal_or_the_page() {
-    for seed in 0..400 {
+    for seed in 0..1_000 {
         let rng = &mut Rng::with_seed(seed);
         let (script, other) = (any_script(rng), any_script(rng));
         let (inspector, summary) = (Inspector::new(&script.events), script.summary());
-        let mut page = Vec::new();
-        inspector.html_to(&mut page).unwrap();
-        let page = String::from_utf8(page).unwrap();
-        let (_, embedded) = page.split_once("type=\"application/json\">").unwrap();
-        let embedded = embedded.split_once('<').unwrap().0;
+        let embedded = &script.page_data();
         let run: Value = serde_json::from_str(embedded).unwrap();
 
         for text in [

@@ -55,7 +55,7 @@ fn pauses_and_crashes_are_told() {
           approval   #1 needed (call a)
           approval   #2 needed (call b)
 
-        paused for approval · 1 step · 2 calls · 100 ms · tokens 10 in, 1 out
+        paused · 1 step · 2 calls · 100 ms · tokens 10 in, 1 out
 
         resumed · after 3 d 0 h · m
           decision   #1 allowed

@@ -10,6 +10,7 @@ pub(crate) const DAY: u64 = 86_400_000;
 pub(crate) struct Script {
     pub(crate) events: Vec<Event>,
     run: String,
+    parent: Option<String>,
     time: u64,
 }
 
@@ -21,7 +22,12 @@ impl Script {
 
     /// The run that the next events belong to.
     pub(crate) fn by(self, run: &str) -> Self {
-        Self { run: run.to_owned(), ..self }
+        Self { run: run.to_owned(), parent: None, ..self }
+    }
+
+    /// Gives the next events' run the `parent` whose skill started it.
+    pub(crate) fn within(self, parent: &str) -> Self {
+        Self { parent: Some(parent.to_owned()), ..self }
     }
 
     pub(crate) fn after(self, millis: u64) -> Self {
@@ -33,17 +39,19 @@ impl Script {
     }
 
     pub(crate) fn event(mut self, kind: Value) -> Self {
-        let parent = self.run.rsplit_once('/').map(|(parent, _)| parent);
+        let above = self.run.rsplit_once('/').map(|(parent, _)| parent);
+        let parent = self.parent.as_deref().or(above);
         let event = json!({"run": self.run, "parent": parent, "time": self.time, "kind": kind});
         self.events.push(serde_json::from_value(event).unwrap());
         self
     }
 
     pub(crate) fn started(self, input: &str) -> Self {
-        self.event(json!({"started": {
-            "agent": "agent", "model": "m", "system": "", "skills": [], "history": [], "scope": "",
-            "input": {"role": "user", "parts": [{"text": input}]}, "memory": false, "limits": Limits::default(),
-        }}))
+        self.event(json!({"started": setup("agent", input)}))
+    }
+
+    pub(crate) fn steered(self, text: &str) -> Self {
+        self.event(json!({"steered": {"message": {"role": "user", "parts": [{"text": text}]}}}))
     }
 
     pub(crate) fn resumed(self) -> Self {
@@ -99,11 +107,41 @@ impl Script {
         self.events.iter().collect()
     }
 
+    /// The page's rows: each one's depth as dots, its title, its status and its time.
+    pub(crate) fn rows(&self) -> String {
+        let row = |item: &Value| {
+            let dots = ". ".repeat(item["depth"].as_u64().unwrap() as usize);
+            let [title, status, time] =
+                ["title", "status", "time"].map(|key| item[key].as_str().unwrap());
+            let cells =
+                Vec::from_iter([title, status, time].into_iter().filter(|cell| !cell.is_empty()));
+            format!("{dots}{}\n", cells.join(" · "))
+        };
+        let run: Value = serde_json::from_str(&self.page_data()).unwrap();
+        run["items"].as_array().unwrap().iter().map(row).collect()
+    }
+
+    /// The JSON that the page holds.
+    pub(crate) fn page_data(&self) -> String {
+        let mut page = Vec::new();
+        Inspector::new(&self.events).html_to(&mut page).unwrap();
+        let page = String::from_utf8(page).unwrap();
+        let (_, embedded) = page.split_once("type=\"application/json\">").unwrap();
+        embedded.split_once('<').unwrap().0.to_owned()
+    }
+
     pub(crate) fn replay(&self) -> String {
         let mut text = Vec::new();
         Inspector::new(&self.events).replay_to(&mut text).unwrap();
         String::from_utf8(text).unwrap()
     }
+}
+
+pub(crate) fn setup(agent: &str, input: &str) -> Value {
+    json!({
+        "agent": agent, "model": "m", "system": "", "skills": [], "history": [], "scope": "",
+        "input": {"role": "user", "parts": [{"text": input}]}, "memory": false, "limits": Limits::default(),
+    })
 }
 
 pub(crate) fn usage(input: u64, output: u64) -> Value {

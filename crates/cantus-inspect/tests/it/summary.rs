@@ -39,6 +39,7 @@ fn waiting_is_not_running() {
         {
           "run": "r",
           "agent": "agent",
+          "handed_to": null,
           "model": "m",
           "outcome": "answered",
           "reason": null,
@@ -59,6 +60,15 @@ fn waiting_is_not_running() {
             "output": 2
           },
           "unreported_requests": 0,
+          "handoffs": 0,
+          "steering_messages": 0,
+          "planned_steps": 0,
+          "replies_cut_short": 0,
+          "guards": {
+            "changed": 0,
+            "denied": 0,
+            "stopped": 0
+          },
           "pending": [],
           "skills": {
             "look": {
@@ -66,6 +76,7 @@ fn waiting_is_not_running() {
               "coerced": 0,
               "restarted": 0,
               "without_result": 0,
+              "awaiting_result": 0,
               "failures_by_kind": {},
               "time_us": 30000
             },
@@ -74,6 +85,7 @@ fn waiting_is_not_running() {
               "coerced": 0,
               "restarted": 1,
               "without_result": 0,
+              "awaiting_result": 0,
               "failures_by_kind": {},
               "time_us": 70000
             }
