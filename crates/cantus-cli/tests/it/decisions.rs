@@ -1,17 +1,28 @@
 //! Guards, plans, steering, handoffs, deferred calls and runs within a skill, in each view.
 
-use std::{fs::OpenOptions, io::Write};
+use std::{fs::OpenOptions, future::pending, io::Write, sync::mpsc};
 
-use cantus::{Inspector, Journal};
+use cantus::{
+    Agent, BoxFuture, Inspector, Journal,
+    event::{Event, EventKind},
+    model::{Delta, Deltas, Model, ModelError, Reply, Request},
+    testing::ScriptedModel,
+};
 use expect_test::expect;
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use crate::{cantus, desk, library::HOSTILE};
+use crate::{
+    cantus, desk,
+    library::{HOSTILE, registry},
+};
 
 /// Leaves out the lines with an id, and every time. Those change from run to run, since a run that a
 /// skill starts reads the real clock.
 fn steady(text: &str) -> String {
-    let has_id = |line: &&str| ["run ", "resumed", "time ", "  deferred"].iter().any(|start| line.starts_with(start));
+    let has_id = |line: &&str| {
+        ["run ", "resumed", "time ", "  deferred"].iter().any(|start| line.starts_with(start))
+    };
     let untimed = |line: &str| {
         let is_time = |piece: &&str| piece.ends_with(" ms") || piece.ends_with(" s");
         Vec::from_iter(line.split(" · ").filter(|piece| !is_time(piece))).join(" · ") + "\n"
@@ -31,22 +42,22 @@ async fn the_replay_and_the_summary_tell_every_decision() {
           guard      allowed (the question)
           guard      changed to "My card ends in ****." (message 1)
 
-        step 1 · 769 ms · 385 in, 32 out
+        step 1 · 385 in, 32 out
           call       #1 transfer_to_billing {}
           mode       #1 sequential
-          result     #1 transfer_to_billing · 0.00 ms
+          result     #1 transfer_to_billing
                      The conversation is now with billing.
 
         handed off · billing · scripted:model
           skills     audit, ledger, sign, transfer_to_triage, read_result
 
-        step 2 · 1.5 s · 555 in, 78 out
+        step 2 · 555 in, 78 out
           call       #2 ledger {}
           call       #3 audit {}
           call       #4 sign {}
           mode       #2 sequential
           mode       #2 polling
-          result     #2 ledger · 0.00 ms
+          result     #2 ledger
                      paid 40
                      paid 40
                      paid 40
@@ -58,39 +69,40 @@ async fn the_replay_and_the_summary_tell_every_decision() {
                      paid 40
           cut        #2 from 240 bytes
           kept       #2 (240 bytes)
+          details    #4 "form 7"
           │ #3 audit, run 1 · ann · scripted:model
           │   user       Paid twice?
           │ #3 audit, run 2 · bo · scripted:model
           │   user       Paid twice?
-          details    #4 "form 7"
           │ #3 audit, run 1 · goes on
-          │ step 1 · 0.00 ms · 385 in, 32 out
+          │ step 1 · 385 in, 32 out
           │   text       Yes.
           │ answered
           │ #3 audit, run 2 · goes on
-          │ step 1 · 0.00 ms · 385 in, 32 out
+          │ step 1 · 385 in, 32 out
           │   text       Twice.
           │ answered
-          result     #3 audit · 769 ms
+          result     #3 audit
                      Yes. Twice.
 
-        paused · 2 steps · 4 calls · 3.0 s · tokens 1,710 in, 174 out
+        paused · 2 steps · 4 calls · tokens 1,710 in, 174 out
 
           given      #4 Be brief.
-          result     #4 sign · 0.00 ms
+          result     #4 sign
                      Be brief.
           plan       skills: sign · note: Be brief. (next step)
 
-        step 3 · 1.1 s · 725 in, 32 out
+        step 3 · 725 in, 32 out
           text       Refunded with hunter2.
           guard      denied: Be brief. (the answer)
 
-        step 4 · 1.3 s · 895 in, 32 out
+        step 4 · 895 in, 32 out
           text       Refunded.
           guard      allowed (the answer)
 
-        answered · 4 steps · 4 calls · 5.4 s · tokens 3,330 in, 238 out
-    "#]].assert_eq(&steady(&replay));
+        answered · 4 steps · 4 calls · tokens 3,330 in, 238 out
+    "#]]
+    .assert_eq(&steady(&replay));
     let summary = cantus(&folder, "summary run.jsonl").stdout;
     let (figures, _skills) = summary.split_once("\n\n").unwrap();
     expect![[r#"
@@ -105,13 +117,8 @@ async fn the_replay_and_the_summary_tell_every_decision() {
         steering   1 message
         guards     1 changed, 1 denied
         planned    1 step
-
-        skill                calls  failed  coerced     time
-        audit                    1       0        0   769 ms
-        ledger                   1       0        0  0.00 ms
-        sign                     1       0        0  0.00 ms
-        transfer_to_billing      1       0        0  0.00 ms
-    "#]].assert_eq(&steady(figures));
+    "#]]
+    .assert_eq(&steady(figures));
 
     let mut told_live = Vec::new();
     Inspector::new(&live).replay_to(&mut told_live).unwrap();
@@ -169,11 +176,58 @@ async fn a_diff_finds_decisions_and_keeps_them_text() {
         step 2 › sign › kept
         plan for step 3 › plan
         answer guard › guard
-    "#]].assert_eq(&String::from_iter(places.flat_map(|line| [line, "\n"])));
+    "#]]
+    .assert_eq(&String::from_iter(places.flat_map(|line| [line, "\n"])));
     for text in [diff, cantus(&folder, "replay hostile.jsonl").stdout] {
         assert!(
             text.contains(r"\u001b") && !text.contains(['\x1b', '\u{9b}', '\u{202e}']),
             "{text}"
         );
     }
+}
+
+/// Begins a reply, and never ends it.
+struct Stalled;
+
+impl Model for Stalled {
+    fn name(&self) -> &str {
+        "stalled"
+    }
+
+    fn reply(&self, _: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+        deltas.send(Delta::Text("Once upon".into()));
+        Box::pin(pending())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_run_ends_its_sub_agent_and_keeps_its_text() {
+    let (sender, observed) = mpsc::channel();
+    let teller = Agent::builder(Stalled).name("teller").registry(registry([])).build();
+    let agent = Agent::builder(ScriptedModel::new().call("tell", r#"{"request":"A tale"}"#))
+        .registry(registry([teller.into_skill("tell", "Tell a tale.").unwrap()]))
+        .observer(move |event: &Event| sender.send(event.clone()).unwrap())
+        .build();
+    let mut events = agent.run("A tale, please").events();
+    while !matches!(events.next().await.unwrap().kind, EventKind::Delta(_)) {}
+    drop(events);
+
+    let mut replay = Vec::new();
+    Inspector::new(&Vec::from_iter(observed.try_iter())).replay_to(&mut replay).unwrap();
+    expect![[r#"
+          skills     tell
+          user       A tale, please
+
+        step 1 · tokens unknown
+          call       #1 tell {"request":"A tale"}
+          │ #1 tell · teller · stalled
+          │   user       A tale
+          │ step 1 · cut short
+          │   text       Once upon
+          │ cancelled
+          failed     #1 tell · interrupted
+                     The call was interrupted, and its outcome is unknown: it may or may not have had its effect. Check before you repeat it.
+
+        cancelled · 1 step · 1 call · tokens unknown
+    "#]].assert_eq(&steady(str::from_utf8(&replay).unwrap()));
 }
