@@ -1,20 +1,28 @@
 //! Keeps long computations off the async runtime.
 
-use tokio::runtime::Handle;
+use std::future::ready;
+
+use futures_util::future::Either;
+use tokio::{runtime::Handle, task::JoinHandle};
 
 /// So many bytes of text are parsed or tokenized in about a millisecond. For less, a trip to
 /// another thread costs more than it spares.
 pub(crate) const INLINE_BYTES: usize = 16 << 10;
 
-/// Does `work` on a blocking thread if it `is_long` and there is a runtime to spare.
-pub(crate) async fn offload_if<T: Send + 'static>(
+/// Does `work` on a blocking thread if it `is_long` and there is a runtime to spare. Otherwise it
+/// does it at once, and gives a small future.
+pub(crate) fn offload_if<T: Send + 'static>(
     is_long: bool,
     work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    let Some(runtime) = is_long.then(Handle::try_current).and_then(Result::ok) else {
-        return work();
-    };
-    match runtime.spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+) -> impl Future<Output = T> + Send {
+    match is_long.then(Handle::try_current).and_then(Result::ok) {
+        Some(runtime) => Either::Left(join(runtime.spawn_blocking(work))),
+        None => Either::Right(ready(work())),
+    }
+}
+
+async fn join<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(|error| error.try_into_panic()) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use cantus_core::event::{EventKind, Setup};
+use cantus_core::event::EventKind;
 
 use crate::run_state::EventContext;
 
@@ -14,7 +14,6 @@ pub(crate) struct AgentState {
     step: u32,
     last_event: u64,
     awaits_reply: bool,
-    awaits_question_check: bool,
     messages_sent: u64,
     messages_checked: u64,
 }
@@ -41,12 +40,9 @@ impl AgentState {
         }
         if let EventKind::Asked { step, .. } = kind {
             self.step = *step;
-        } else if let EventKind::Started(setup) = kind {
-            self.awaits_question_check = has_hook(setup, "input");
-        } else if let EventKind::HandedOff(setup) = kind {
-            self.awaits_question_check = has_hook(setup, "handed_input");
-        } else if let EventKind::InputChecked { .. } = kind {
-            context.input = self.take_unchecked();
+        } else if let EventKind::InputChecked { is_steering, .. } = kind {
+            context.input =
+                if *is_steering { self.take_unchecked() } else { Some(Input::Question) };
         }
         let awaits_reply = matches!(kind, EventKind::Asked { .. });
         context.ends_request = mem::replace(&mut self.awaits_reply, awaits_reply);
@@ -57,19 +53,9 @@ impl AgentState {
 
     /// `None` if the message came before the first event that was seen.
     fn take_unchecked(&mut self) -> Option<Input> {
-        if mem::take(&mut self.awaits_question_check) {
-            return Some(Input::Question);
-        }
         (self.messages_checked < self.messages_sent).then(|| {
             self.messages_checked += 1;
             Input::Steering(self.messages_checked)
         })
     }
-}
-
-/// Only the stored form of a setup tells which hooks it has.
-fn has_hook(setup: &Setup, point: &str) -> bool {
-    let mut bare = setup.clone();
-    (bare.history, bare.skills, bare.input.parts) = Default::default();
-    serde_json::to_value(bare).is_ok_and(|setup| setup["hooks"][point] == true)
 }

@@ -1,7 +1,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
-    ops::Bound,
+    future::ready,
     sync::{Arc, Mutex},
 };
 
@@ -9,7 +9,7 @@ use cantus_core::{
     BoxFuture,
     memory::{Entries, Entry, Forget, Hit, Memory, Query, Scope},
 };
-use futures_util::{TryStreamExt, stream};
+use futures_util::{FutureExt, TryFutureExt, stream};
 use tokio::sync::oneshot;
 
 use crate::{
@@ -61,11 +61,6 @@ impl Rings {
             _ => self.bytes += ring.slots.bytes(),
         }
         output
-    }
-
-    fn after(&self, scope: Option<&Scope>) -> Option<(&Scope, &Ring)> {
-        let start = scope.map_or(Bound::Unbounded, Bound::Excluded);
-        self.by_scope.range((start, Bound::Unbounded)).next()
     }
 }
 
@@ -186,18 +181,14 @@ impl Memory for ShortTermMemory {
     }
 
     fn entries(&self) -> Entries<'_> {
-        let bytes = |rings: &Rings, last: &Option<Scope>| {
-            rings.after(last.as_ref()).map_or(0, |(_, ring)| ring.slots.bytes())
+        let copy = |rings: &mut Rings, ()| {
+            let entries = rings.by_scope.values().flat_map(Ring::entries);
+            Ok(stream::iter(Vec::from_iter(entries.cloned().map(Ok))))
         };
-        let scopes = stream::try_unfold(None, move |last| {
-            self.call(last, bytes, |rings, last| {
-                Ok(rings.after(last.as_ref()).map(|(scope, ring)| {
-                    let entries: Vec<_> = ring.entries().cloned().map(Ok).collect();
-                    (stream::iter(entries), Some(scope.clone()))
-                }))
-            })
-        });
-        Box::pin(scopes.try_flatten())
+        // It is begun now, so that no later call changes it.
+        let mut snapshot = self.call((), |rings, ()| rings.bytes, copy).boxed();
+        let snapshot = (&mut snapshot).now_or_never().map_or(snapshot, |done| ready(done).boxed());
+        Box::pin(snapshot.try_flatten_stream())
     }
 }
 

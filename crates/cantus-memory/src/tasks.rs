@@ -83,9 +83,11 @@ impl<T, F> Drop for CancelOnDrop<T, F> {
 
 /// Waits for the result of a queued call.
 pub(crate) async fn reply<T>(receiver: oneshot::Receiver<Result<T>>) -> Result<T> {
-    receiver.await.map_err(|_| {
-        MemoryError::new(MemoryErrorKind::Unavailable, "the call was stopped before it ended")
-    })?
+    receiver.await.map_err(|_| stopped())?
+}
+
+pub(crate) fn stopped() -> MemoryError {
+    MemoryError::new(MemoryErrorKind::Unavailable, "the call was stopped before it ended")
 }
 
 pub(crate) fn task_failed(error: JoinError) -> MemoryError {

@@ -25,6 +25,9 @@ const BEATS_PER_TIMEOUT: u32 = 6;
 
 const MAX_ERROR_BYTES: usize = 10_000;
 
+/// Kept results go from one execution to the next in one payload, beside the history.
+const MAX_KEPT_BYTES: usize = 250_000;
+
 pub(crate) type ContextOf = dyn Fn(&RunInfo) -> Context + Send + Sync;
 
 pub(crate) struct Activities {
@@ -117,6 +120,7 @@ async fn work(performer: Performer, input: ActivityInput) -> Result<Performed, A
     let call = work.call().cloned();
     let task = Task { run, path, work, tokens_left };
     let mut performed = performer.perform_detached(task).await.map_err(failure)?;
+    performed.keep_at_most(MAX_KEPT_BYTES);
     let mut bytes = json_size(&performed);
     if bytes > MAX_PAYLOAD {
         performed.shed();

@@ -12,7 +12,7 @@ use crate::{
         Backstop, Clock, Driver, Host, Inbox, MAX_DEPTH, Performer, Reader, Recorder, Steering,
         new_run_id,
     },
-    event::{Choices, Decision, Event, EventKind, Outcome},
+    event::{Choices, Decision, Event, EventKind, Outcome, Setup},
     journal::Writer,
     machine::{Resolution, Tree},
     memory::Scope,
@@ -34,6 +34,7 @@ pub struct RunBuilder {
 #[derive(Debug, Default)]
 struct Options {
     context: Context,
+    cancel: Option<Cancel>,
     conversation: Conversation,
     scope: Option<String>,
     output: Option<OutputType>,
@@ -173,7 +174,7 @@ impl RunBuilder {
 
     /// Ends the run, with its events and [`Outcome::Cancelled`], when `cancel` is thrown.
     pub fn cancel_on(mut self, cancel: Cancel) -> Self {
-        self.options.context = self.options.context.with_cancel(cancel);
+        self.options.cancel = Some(cancel);
         self
     }
 
@@ -215,10 +216,14 @@ impl RunBuilder {
 
     async fn prepare(self, mut reader: Reader) -> Result<Driver, RunError> {
         let Self { agent, start, mut options } = self;
+        if let Some(cancel) = options.cancel.take() {
+            options.context = options.context.with_cancel(cancel);
+        }
         reader.host = Host::of(&options.context);
         let performer = agent.performer(&options.context).with_output(options.output);
         let performer = performer.inside(reader.host.as_ref());
-        let (clock, steering) = (Clock::new(), options.steering.take().map(|(_, inbox)| inbox));
+        let clock = reader.host.as_ref().map_or_else(Clock::new, |host| host.clock);
+        let steering = options.steering.take().map(|(_, inbox)| inbox);
         let (run, writer) = match start {
             Start::New(message) => {
                 // Setting up counts towards the run's time.
@@ -229,9 +234,16 @@ impl RunBuilder {
                 return Ok(Driver::new(scheduler, performer, recorder, reader, steering, clock));
             }
             Start::Run(run) => (run, None),
-            Start::Fork(fork) => {
-                let setup = performer.renew(fork.setup().map_err(Cause::Invalid)?).await?;
-                let events = fork.into_events(&new_run_id(), setup).map_err(Cause::Invalid)?;
+            Start::Fork(mut fork) => {
+                fork.truncate().map_err(Cause::Invalid)?;
+                let mut renewed: Vec<Setup> = Vec::new();
+                for old in fork.setups() {
+                    renewed.push(match renewed.first() {
+                        None => performer.renew(&old).await?,
+                        Some(first) => performer.renew_handoff(&old, &first.input).await?,
+                    });
+                }
+                let events = fork.into_events(&new_run_id(), renewed).map_err(Cause::Invalid)?;
                 let tree = Tree::of(&events).map_err(Cause::out_of_order)?;
                 (Run::new(events, tree), None)
             }
@@ -312,6 +324,13 @@ impl Options {
     ) -> Result<Vec<(Arc<str>, EventKind)>, Cause> {
         if let Some(scope) = self.scope.as_ref().filter(|scope| *scope != scheduler.scope()) {
             return Err(Cause::Invalid(format!("the run to resume is not in the scope `{scope}`")));
+        }
+        if Host::of(&self.context)
+            .is_some_and(|host| !host.started(self.context.call_id(), scheduler.id()))
+        {
+            return Err(Cause::invalid(
+                "a run can be resumed `within` only the call that started it",
+            ));
         }
         let setup = scheduler.tree().root.setup();
         self.check_choices(&setup.choices)?;

@@ -120,7 +120,7 @@ impl Actives {
 
     /// Nothing, if `run` is not at work, or its skill is no longer an agent.
     pub(super) fn get(&mut self, scheduler: &Scheduler, run: &Arc<str>) -> Option<Arc<Active>> {
-        if run == scheduler.id() {
+        if scheduler.tree().is_root(run) {
             return Some(self.root.clone());
         }
         if let Some(active) = self.sub_agents.get(run) {
@@ -160,8 +160,16 @@ impl Actives {
         self.root.clone()
     }
 
+    fn is_root_alone(&self, scheduler: &Scheduler) -> bool {
+        self.sub_agents.is_empty() && !scheduler.has_sub_agents()
+    }
+
     /// Shows `event`, which `scheduler` has just taken in, and does what follows from it.
     pub(super) fn publish(&mut self, scheduler: &Scheduler, event: &Event) {
+        let is_plain = !matches!(event.kind, EventKind::HandedOff(_) | EventKind::Ended { .. });
+        if is_plain && self.root.host.watchers.is_empty() && self.is_root_alone(scheduler) {
+            return;
+        }
         let mut active = self.nearest(scheduler, event);
         let machine = scheduler.tree().get(&event.run).filter(|_| active.host.run == event.run);
         if let (EventKind::HandedOff(_), Some(machine)) = (&event.kind, machine) {

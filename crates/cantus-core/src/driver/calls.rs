@@ -14,6 +14,7 @@ use crate::{
     Call, CallError, CallResult, Checked, Failure, Output, Part, Registry, builtin,
     config::SubAgent,
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
+    hooks::Hook,
     json::{MAX_STORED_DEPTH, json_text, nests_within},
     machine::prompts,
     model::Usage,
@@ -30,12 +31,23 @@ const MAX_COERCED_BYTES: usize = 64 << 10;
 /// The result of a call that cannot run.
 type Refusal = Box<CallResult>;
 
+/// A hook's decision to stop the run before a call.
+struct Stop {
+    reason: String,
+    is_by_policy: bool,
+}
+
 fn refuse(call: &Call, failure: Failure, message: impl ToString) -> Refusal {
     Box::new(CallResult::failed(call, failure, message.to_string()))
 }
 
 impl Performer {
-    pub(super) async fn check_call(&self, setup: &Setup, asked: Call, approved: bool) -> EventKind {
+    pub(super) async fn check_call(
+        &self,
+        setup: &Setup,
+        asked: &Call,
+        approved: bool,
+    ) -> EventKind {
         let (result, stop) = match self.try_check_call(setup, asked, approved).await {
             Ok(checked) => return checked,
             Err(refusal) => refusal,
@@ -43,39 +55,29 @@ impl Performer {
         let bounds = Bounds { keep_bytes: 0, ..self.bounds(setup, setup.limits.result_bytes) };
         let Fitted { parts, cut_from, kept } = result_size::fit(result.parts, bounds).await;
         let result = CallResult { parts, ..*result };
-        EventKind::CallEnded { result, replaced: false, stop, usage: None, cut_from, kept }
+        EventKind::CallEnded {
+            result,
+            replaced: false,
+            stops_callers: stop.as_ref().is_some_and(|stop| stop.is_by_policy),
+            stop: stop.map(|stop| stop.reason),
+            usage: None,
+            cut_from,
+            kept,
+        }
     }
 
-    /// A refusal comes with the reason of the hook that stops the run, if one does.
     async fn try_check_call(
         &self,
         setup: &Setup,
-        asked: Call,
+        asked: &Call,
         approved: bool,
-    ) -> Result<EventKind, (Refusal, Option<String>)> {
-        let mut rewritten = None;
-        if setup.has_more_skills && asked.name == selection::CALL {
-            let direct = Box::pin(selection::direct(asked.clone())).await;
-            let unusable = |fault| (refuse(&asked, Failure::Arguments, fault), None);
-            rewritten = Some(direct.map_err(unusable)?);
-        }
-        let hooks = Vec::from_iter(self.agent().hooks.before.iter().chain(self.policies()));
-        for hook in hooks {
-            let call = rewritten.as_ref().unwrap_or(&asked);
-            let arguments = self.arguments(setup, call).await.map_err(|refusal| (refusal, None))?;
-            let (seen, context) =
-                (CheckedCall::new(call, arguments), self.context().for_call(&call.id));
-            let denied = |reason: &str| Box::new(prompts::denied(call, reason));
-            match Box::pin(hook.ask(seen, context)).await {
-                Decision::Allow => {}
-                Decision::Change(arguments) => {
-                    rewritten = Some(Call::new(&call.id, &call.name, json_text(&arguments)));
-                }
-                Decision::Deny(reason) => return Err((denied(&reason), None)),
-                Decision::Stop(reason) => return Err((denied(&reason), Some(reason))),
-            }
-        }
-        let call = rewritten.as_ref().unwrap_or(&asked);
+    ) -> Result<EventKind, (Refusal, Option<Stop>)> {
+        let is_indirect = setup.has_more_skills && asked.name == selection::CALL;
+        let rewritten = match is_indirect || self.hooks_before().next().is_some() {
+            true => Box::pin(self.rewrite(setup, asked, is_indirect)).await?,
+            false => None,
+        };
+        let call = rewritten.as_ref().unwrap_or(asked);
         let is_short = call.arguments.len() <= MAX_COERCED_BYTES;
         // The machine gives the result of `read_result`, and needs its arguments for that.
         let is_read = call.name == builtin::READ_RESULT && builtin::is_in_use(setup, &call.name);
@@ -99,6 +101,43 @@ impl Performer {
             }
         };
         self.check(setup, call, read).await.map_err(|refusal| (refusal, None))
+    }
+
+    pub(super) fn hooks_before(&self) -> impl Iterator<Item = &Hook<CheckedCall>> {
+        self.agent().hooks.before.iter().chain(self.policies())
+    }
+
+    /// What runs in place of `asked`, if it only names another skill or the hooks change it.
+    async fn rewrite(
+        &self,
+        setup: &Setup,
+        asked: &Call,
+        is_indirect: bool,
+    ) -> Result<Option<Call>, (Refusal, Option<Stop>)> {
+        let mut rewritten = None;
+        if is_indirect {
+            let unusable = |fault| (refuse(asked, Failure::Arguments, fault), None);
+            rewritten = Some(selection::direct(asked.clone()).await.map_err(unusable)?);
+        }
+        for (index, hook) in Vec::from_iter(self.hooks_before().enumerate()) {
+            let call = rewritten.as_ref().unwrap_or(asked);
+            let arguments = self.arguments(setup, call).await.map_err(|refusal| (refusal, None))?;
+            let (seen, context) =
+                (CheckedCall::new(call, arguments), self.context().for_call(&call.id));
+            let denied = |reason: &str| Box::new(prompts::denied(call, reason));
+            match hook.ask(seen, context).await {
+                Decision::Allow => {}
+                Decision::Change(arguments) => {
+                    rewritten = Some(Call::new(&call.id, &call.name, json_text(&arguments)));
+                }
+                Decision::Deny(reason) => return Err((denied(&reason), None)),
+                Decision::Stop(reason) => {
+                    let is_by_policy = index >= self.agent().hooks.before.len();
+                    return Err((denied(&reason), Some(Stop { reason, is_by_policy })));
+                }
+            }
+        }
+        Ok(rewritten)
     }
 
     /// Checks the arguments of `call`, and gives what `read` makes of them.
@@ -137,11 +176,16 @@ impl Performer {
 
     /// `call`, with arguments that give its skill exactly what was `approved`, whatever the
     /// skill's defaults have become since.
-    async fn bind(&self, setup: &Setup, call: Call, approved: Arc<Value>) -> Result<Call, Refusal> {
+    async fn bind(
+        &self,
+        setup: &Setup,
+        call: &Call,
+        approved: Arc<Value>,
+    ) -> Result<Arc<Call>, Refusal> {
         let shown = approved.clone();
-        let as_sent = self.check(setup, &call, move |checked| checked.with_defaults_from(&shown));
+        let as_sent = self.check(setup, call, move |checked| checked.with_defaults_from(&shown));
         let (as_sent, refusal) = match as_sent.await {
-            Ok(arguments) => (arguments, Box::new(prompts::approval_outdated(&call))),
+            Ok(arguments) => (arguments, Box::new(prompts::approval_outdated(call))),
             Err(refusal) => (None, refusal),
         };
         let as_shown = std::iter::once_with(|| json_text(&approved));
@@ -149,7 +193,7 @@ impl Performer {
             let (bound, shown) = (Call::new(&call.id, &call.name, arguments), approved.clone());
             let is_same = self.check(setup, &bound, move |checked| checked.arguments() == *shown);
             if is_same.await.unwrap_or(false) {
-                return Ok(bound);
+                return Ok(bound.into());
             }
         }
         Err(refusal)
@@ -159,18 +203,18 @@ impl Performer {
         &self,
         host: &Arc<Host>,
         setup: &Setup,
-        mut call: Call,
+        mut call: Arc<Call>,
         approved: Option<Arc<Value>>,
         max_bytes: usize,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
-            call = Box::pin(self.bind(setup, call, approved)).await?;
+            call = Box::pin(self.bind(setup, &call, approved)).await?;
         }
         let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
         let context = self.context().for_call(&call.id).with_host(Some(host.clone()));
         let timeout = Some(agent.skill_timeout);
-        let running =
-            self.check(setup, &call, move |checked| checked.run_or_defer(context, timeout)).await?;
+        let start = move |checked: Checked<'_>| Box::pin(checked.run_or_defer(context, timeout));
+        let running = self.check(setup, &call, start).await?;
         let result = match running.instrument(span.clone()).await {
             Ok(mut output) => match output.take_deferred() {
                 Some(details) => return Box::pin(self.defer(setup, &call, details)).await,
@@ -205,11 +249,11 @@ impl Performer {
         &self,
         run: &str,
         setup: &Setup,
-        mut call: Call,
+        mut call: Arc<Call>,
         approved: Option<Arc<Value>>,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
-            call = self.bind(setup, call, approved).await?;
+            call = self.bind(setup, &call, approved).await?;
         }
         let read = |checked: Checked<'_>| (checked.skill().clone(), checked.arguments());
         let (skill, arguments) = self.check(setup, &call, read).await?;
@@ -227,7 +271,7 @@ impl Performer {
         let own = self.calling(agent).begin(new_run).await;
         let mut own = own.map_err(|cause| fail(cause.to_string()))?;
         own.limits.time = skill.timeout().map(micros).or(own.limits.time);
-        Ok(EventKind::Started(Arc::new(Setup { call: Some(call.id), ..own })))
+        Ok(EventKind::Started(Arc::new(Setup { call: Some(call.id.clone()), ..own })))
     }
 
     /// What to record for `call` once its sub-agent has ended or paused.
@@ -263,44 +307,56 @@ impl Performer {
         usage: Option<Usage>,
         max_bytes: usize,
     ) -> EventKind {
-        let (mut replaced, mut stop) = (false, None);
         let hooks = &self.agent().hooks;
-        let checks = hooks
-            .results
-            .iter()
-            .filter(|(skill, _)| *skill == call.name && result.failure.is_none());
-        let hooks = Vec::from_iter(checks.map(|(_, check)| check).chain(&hooks.after));
-        for hook in hooks {
-            let seen =
-                CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
-            let (given, context) = (result.clone(), self.context().for_call(&call.id));
-            let decision = Box::pin(hook.ask((seen, given), context)).await;
-            replaced |= decision != Decision::Allow;
-            match decision {
-                Decision::Allow => {}
-                Decision::Change(value) => {
-                    result = CallResult::ok(call, Output::from(value).into_parts())
-                }
-                Decision::Deny(reason) => {
-                    result = prompts::withheld(call, &reason);
-                    break;
-                }
-                Decision::Stop(reason) => {
-                    (result, stop) = (prompts::withheld(call, &reason), Some(reason));
-                    break;
-                }
-            }
-        }
+        let (replaced, stop) = match hooks.results.is_empty() && hooks.after.is_empty() {
+            true => (false, None),
+            false => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
+        };
         let Fitted { parts, cut_from, kept } =
             result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
         EventKind::CallEnded {
             result: CallResult { parts, ..result },
             replaced,
             stop,
+            stops_callers: false,
             usage,
             cut_from,
             kept,
         }
+    }
+
+    /// Tells whether the hooks replaced `result`, and the reason of the one that stops the run.
+    async fn ask_hooks_after(
+        &self,
+        setup: &Setup,
+        call: &Call,
+        result: &mut CallResult,
+    ) -> (bool, Option<String>) {
+        let (hooks, mut replaced) = (&self.agent().hooks, false);
+        let checks = hooks
+            .results
+            .iter()
+            .filter(|(skill, _)| *skill == call.name && result.failure.is_none());
+        for hook in Vec::from_iter(checks.map(|(_, check)| check).chain(&hooks.after)) {
+            let seen =
+                CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
+            match hook.ask((seen, result.clone()), self.context().for_call(&call.id)).await {
+                Decision::Allow => {}
+                Decision::Change(value) => {
+                    *result = CallResult::ok(call, Output::from(value).into_parts());
+                    replaced = true;
+                }
+                Decision::Deny(reason) => {
+                    *result = prompts::withheld(call, &reason);
+                    return (true, None);
+                }
+                Decision::Stop(reason) => {
+                    *result = prompts::withheld(call, &reason);
+                    return (true, Some(reason));
+                }
+            }
+        }
+        (replaced, None)
     }
 
     fn bounds(&self, setup: &Setup, text_bytes: usize) -> Bounds {

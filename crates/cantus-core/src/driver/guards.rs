@@ -8,18 +8,19 @@ use crate::{
     event::{EventKind, Outcome, TurnSettings},
     hooks::Hook,
     json::plain_text,
-    machine::replace_text,
+    machine::{Input, replace_text},
     model::Request,
 };
 
 impl Performer {
     /// After a handoff, only the new agent's own guards have yet to see the message.
-    pub(super) async fn check_input(&self, message: Message, is_handed_off: bool) -> EventKind {
-        let mut agents =
-            Vec::from_iter(self.agents().take(if is_handed_off { 1 } else { usize::MAX }));
+    pub(super) async fn check_input(&self, message: Message, input: Input) -> EventKind {
+        let asked = if input == Input::HandedQuestion { 1 } else { usize::MAX };
+        let mut agents = Vec::from_iter(self.agents().take(asked));
         agents.reverse();
         let guards = Vec::from_iter(agents.iter().flat_map(|agent| &agent.hooks.input));
-        EventKind::InputChecked { decision: self.ask_guards(&guards, message, replace_text).await }
+        let decision = self.ask_guards(&guards, message, replace_text).await;
+        EventKind::InputChecked { decision, is_steering: input == Input::Steering }
     }
 
     /// The guards of the agent that the run was started on have the last word.

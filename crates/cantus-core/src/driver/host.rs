@@ -19,6 +19,7 @@ use crate::{
     event::{CheckedCall, Event, EventKind},
     hooks::Hook,
     lock,
+    machine::{is_below, sub_agent_id},
     model::Delta,
     skill::ReportProgress,
 };
@@ -46,7 +47,7 @@ impl Mailbox {
 pub(crate) struct Host {
     pub(super) run: Arc<str>,
     pub(super) parent: Option<Arc<str>>,
-    pub(super) clock: Clock,
+    pub(crate) clock: Clock,
     pub(super) watchers: Watchers,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) policies: Vec<Hook<CheckedCall>>,
@@ -66,6 +67,11 @@ impl Host {
     /// An id for a run within the call `call`, which may start any number, and again after a crash.
     pub(crate) fn nested_id(&self, call: &str) -> Arc<str> {
         format!("{}/{call}/{}", self.run, &new_run_id()[..12]).into()
+    }
+
+    /// Whether `run` is one that the call `call` started.
+    pub(crate) fn started(&self, call: &str, run: &str) -> bool {
+        is_below(&sub_agent_id(&self.run, call), run)
     }
 
     pub(super) fn show(&self, delta: Delta) {

@@ -1,21 +1,17 @@
 //! The tokio driver. It takes a run from its start, or a resume, to its end or its next pause.
 
-use std::{
-    future::poll_fn,
-    mem,
-    pin::{Pin, pin},
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tracing::Instrument;
 
 use super::{
-    Clock, Inbox, Performer, Reader, Recorder, SteeringError, active::Actives, steering::Sent,
+    Clock, Inbox, Performer, Reader, Recorder, SteeringError,
+    active::Actives,
+    jobs::{Done, Job, Jobs},
+    steering::Sent,
 };
 use crate::{
-    BoxFuture, CallResult, Cause, Failure, Run, RunError,
+    CallResult, Cause, Failure, Run, RunError,
     event::{EventKind, Outcome},
     machine::{Next, OutOfOrder},
     scheduler::{Delegation, Scheduler, Task, Work},
@@ -27,7 +23,7 @@ pub(crate) struct Driver {
     clock: Clock,
     reader: Reader,
     steering: Option<Inbox>,
-    jobs: FuturesUnordered<Job>,
+    jobs: Jobs,
     actives: Actives,
     /// Why the root is stopping as `Failed`.
     failure: Option<Cause>,
@@ -35,24 +31,10 @@ pub(crate) struct Driver {
 
 /// What ends a wait.
 enum Woken {
-    Job(<Job as Future>::Output),
+    Job(Done),
     Steering(Sent),
     /// A deadline, a cancellation, events from within a skill, or the gate.
     Other,
-}
-
-/// A task that is under way for `run`, or a write of the journal, which belongs to no run.
-struct Job {
-    run: Arc<str>,
-    future: BoxFuture<'static, Result<Option<EventKind>, Cause>>,
-}
-
-impl Future for Job {
-    type Output = (Arc<str>, Result<Option<EventKind>, Cause>);
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.future.poll_unpin(cx).map(|done| (self.run.clone(), done))
-    }
 }
 
 /// Ends the run for its observers if its future is dropped. The journal is left as a crash would
@@ -80,7 +62,7 @@ impl Driver {
     ) -> Self {
         let actives =
             Actives::new(&scheduler, performer.in_scope(scheduler.scope()), &reader, clock);
-        let jobs = FuturesUnordered::new();
+        let jobs = Jobs::default();
         Self { scheduler, recorder, clock, reader, steering, jobs, actives, failure: None }
     }
 
@@ -89,7 +71,9 @@ impl Driver {
         self.steering = None;
         if driven.is_ok() {
             // Only writes are left, and a sender of steering may be waiting for one.
-            while self.jobs.next().await.is_some() {}
+            while !self.jobs.is_empty() {
+                let _ = poll_fn(|cx| self.jobs.poll_done(cx)).await;
+            }
         }
         let flushed = match self.recorder.flush(true) {
             Some(flush) => flush.await.map_err(Cause::from),
@@ -126,46 +110,54 @@ impl Driver {
 
     /// Steps every run until all must wait. Tells whether one waits only for the gate.
     fn advance(&mut self) -> Result<bool, OutOfOrder> {
+        let root = self.scheduler.id().clone();
         loop {
             let (mut has_moved, mut is_held) = (false, false);
-            for run in self.scheduler.runs() {
-                // The calls of a turn start together, though each start is an event.
-                let (mut may_start, mut now) = (self.reader.gate.is_open(), self.clock.now());
-                loop {
-                    match self.scheduler.next(&run, now, |_| true) {
-                        Next::Done => break,
-                        Next::Record(EventKind::Stopping { outcome }) => {
-                            self.stop(&run, outcome)?
-                        }
-                        Next::Record(kind) => {
-                            self.scheduler.record(&run, kind, now)?;
-                            self.publish();
-                            (may_start, now) = (self.reader.gate.is_open(), self.clock.now());
-                        }
-                        Next::Perform(_) | Next::Wait if self.is_cancelled() => self.cancel()?,
-                        Next::Perform(step)
-                            if step.asks_model() && self.host_tokens() == Some(0) =>
-                        {
-                            self.stop(&run, Outcome::OutOfTokens)?;
-                        }
-                        Next::Perform(step) if may_start => {
-                            let task = self.scheduler.begin(&run, step, now)?;
-                            self.publish();
-                            task.map_or(Ok(()), |task| self.launch(task))?;
-                        }
-                        Next::Perform(_) => {
-                            is_held = true;
-                            break;
-                        }
-                        Next::Wait => break,
-                    }
-                    has_moved = true;
-                }
+            for run in [&root].into_iter().chain(&self.scheduler.sub_agents()) {
+                has_moved |= self.advance_run(run, &mut is_held)?;
             }
             // A step can make only another run ready for more.
             if !has_moved || !self.scheduler.has_sub_agents() {
                 return Ok(is_held);
             }
+        }
+    }
+
+    /// Steps `run` until it must wait, and tells whether it moved.
+    fn advance_run(&mut self, run: &Arc<str>, is_held: &mut bool) -> Result<bool, OutOfOrder> {
+        // The calls of a turn start together, though each start is an event.
+        let (mut may_start, mut now) = (self.reader.gate.is_open(), self.clock.now());
+        let mut has_moved = false;
+        loop {
+            match self.scheduler.next(run, now, |_| true) {
+                Next::Done => return Ok(has_moved),
+                Next::Record(EventKind::Stopping { outcome }) => self.stop(run, outcome)?,
+                Next::Record(kind) => {
+                    self.scheduler.record(run, kind, now)?;
+                    self.publish();
+                    (may_start, now) = (self.reader.gate.is_open(), self.clock.now());
+                }
+                Next::Perform(_) | Next::Wait if self.is_cancelled() => self.cancel()?,
+                Next::Perform(step) if step.asks_model() && self.host_tokens() == Some(0) => {
+                    self.stop(run, Outcome::OutOfTokens)?;
+                }
+                Next::Perform(step) if may_start => {
+                    let task = self.scheduler.begin(run, step, now)?;
+                    self.publish();
+                    if let Some(task) = task {
+                        self.launch(task)?;
+                    }
+                    if self.scheduler.is_busy(run) {
+                        return Ok(true);
+                    }
+                }
+                Next::Perform(_) => {
+                    *is_held = true;
+                    return Ok(has_moved);
+                }
+                Next::Wait => return Ok(has_moved),
+            }
+            has_moved = true;
         }
     }
 
@@ -175,9 +167,10 @@ impl Driver {
             self.write_then(false, || ());
         }
         let mut cancelled = pin!(self.actives.root.first_performer().context().cancelled());
-        let mut out_of_time = pin!(self.clock.reach(self.scheduler.deadline(|_| true)));
+        let mut out_of_time =
+            pin!(async { self.clock.reach(self.scheduler.deadline(|_| true)).await });
         poll_fn(|cx| {
-            if let Poll::Ready(Some(done)) = self.jobs.poll_next_unpin(cx) {
+            if let Poll::Ready(done) = self.jobs.poll_done(cx) {
                 return Poll::Ready(Woken::Job(done));
             }
             if let Some(Poll::Ready(Some(sent))) =
@@ -346,8 +339,7 @@ impl Driver {
     fn publish(&mut self) {
         while let Some((_, event)) = self.scheduler.take_event() {
             if let EventKind::Stopping { .. } = event.kind {
-                let jobs = mem::take(&mut self.jobs).into_iter();
-                self.jobs = jobs.filter(|job| !Scheduler::stops(&event, &job.run)).collect();
+                self.jobs.stop(|run| Scheduler::stops(&event, run));
             }
             self.actives.publish(&self.scheduler, &event);
             self.recorder.keep(event);

@@ -9,6 +9,7 @@ mod calls;
 mod clock;
 mod guards;
 mod host;
+mod jobs;
 mod live;
 mod performer;
 mod recorder;

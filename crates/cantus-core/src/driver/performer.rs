@@ -1,10 +1,11 @@
 use std::{collections::HashSet, sync::Arc};
 
+use futures_util::{FutureExt, TryFutureExt, future::ok};
 use tracing::Instrument;
 
 use super::{Clock, Host, recorder::Watchers, result_size::Cut, spans};
 use crate::{
-    CallResult, Cause, Context, Message, Part, Role,
+    BoxFuture, CallResult, Cause, Context, Message, Part, Role,
     config::Config,
     event::{CheckedCall, Event, EventKind, Limits, Recollection, Setup},
     hooks::Hook,
@@ -83,9 +84,7 @@ impl Performer {
     pub fn waits_for_hooks(&self, work: &Work) -> bool {
         let hooks = &self.agent.hooks;
         match work {
-            Work::Act { action: Action::Check { .. }, .. } => {
-                !hooks.before.is_empty() || self.policies().next().is_some()
-            }
+            Work::Act { action: Action::Check { .. }, .. } => self.hooks_before().next().is_some(),
             Work::Act { action: Action::Finish { .. }, .. } | Work::Conclude { .. } => {
                 !hooks.after.is_empty() || !hooks.results.is_empty()
             }
@@ -116,96 +115,100 @@ impl Performer {
         Ok(Performed { kind, nested })
     }
 
-    /// Performs `work` for the run `host`, and gives what to record.
-    pub(super) async fn perform(
-        &self,
+    /// Performs `work` for the run `host`, and gives what to record. Each kind has a future of its
+    /// own, or every task would be as large as the largest.
+    pub(super) fn perform<'a>(
+        &'a self,
         work: Work,
-        host: &Arc<Host>,
-        deltas: &Deltas,
-    ) -> Result<EventKind, Cause> {
-        // All but the commonest are boxed, or every task would be as large as the largest.
-        Ok(match work {
-            Work::Begin(new_run) => EventKind::Started(Box::pin(self.begin(new_run)).await?.into()),
-            Work::Resume { limits, model } => self.resumed(limits, model.as_deref()),
-            Work::Act { setup, limits, action } => {
-                self.act(host, &setup, limits, action, deltas).await?
+        host: &'a Arc<Host>,
+        deltas: &'a Deltas,
+    ) -> BoxFuture<'a, Result<EventKind, Cause>> {
+        match work {
+            Work::Begin(new_run) => {
+                self.begin(new_run).map_ok(|setup| EventKind::Started(setup.into())).boxed()
             }
-            Work::Delegate { setup, call, approved } => {
-                Box::pin(self.delegate(&host.run, &setup, call, approved))
-                    .await
-                    .unwrap_or_else(refused)
-            }
+            Work::Resume { limits, model } => ok(self.resumed(limits, model.as_deref())).boxed(),
+            Work::Act { setup, limits, action } => self.act(host, setup, limits, action, deltas),
+            Work::Delegate { setup, call, approved } => Box::pin(async move {
+                Ok(self.delegate(&host.run, &setup, call, approved).await.unwrap_or_else(refused))
+            }),
             Work::Conclude { setup, call, ending, max_bytes } => {
-                Box::pin(self.conclude(&setup, &call, ending, max_bytes)).await
+                Box::pin(async move { Ok(self.conclude(&setup, &call, ending, max_bytes).await) })
             }
-        })
+        }
     }
 
-    async fn act(
-        &self,
-        host: &Arc<Host>,
-        setup: &Setup,
-        limits: Limits,
+    fn act<'a>(
+        &'a self,
+        host: &'a Arc<Host>,
+        setup: Arc<Setup>,
+        Limits { result_bytes, recall_tokens, context_tokens, .. }: Limits,
         action: Action,
-        deltas: &Deltas,
-    ) -> Result<EventKind, Cause> {
-        let own_model = || self.model(setup.choices.model.as_deref());
-        Ok(match action {
-            Action::CheckInput { message, is_handed_off } => {
-                Box::pin(self.check_input(message, is_handed_off)).await
+        deltas: &'a Deltas,
+    ) -> BoxFuture<'a, Result<EventKind, Cause>> {
+        match action {
+            Action::CheckInput { message, input } => {
+                self.check_input(message, input).map(Ok).boxed()
             }
-            Action::PlanTurn { step, request, .. } => Box::pin(self.plan_turn(step, request)).await,
+            Action::PlanTurn { step, request, .. } => self.plan_turn(step, request).map(Ok).boxed(),
             Action::HandOff { via, request } => {
-                Box::pin(self.hand_off(setup, &via, request)).await?
+                Box::pin(async move { self.hand_off(&setup, &via, request).await })
             }
-            Action::GuardAnswer(answer) => Box::pin(self.guard_answer(answer)).await,
-            Action::Finish { call, parts } => {
+            Action::GuardAnswer(answer) => self.guard_answer(answer).map(Ok).boxed(),
+            Action::Finish { call, parts } => Box::pin(async move {
                 let result = CallResult::ok(&call, parts);
-                Box::pin(self.end_call(setup, &call, result, None, limits.result_bytes)).await
-            }
-            Action::Recall => {
-                EventKind::Recalled { memories: self.recall(setup, limits.recall_tokens).await? }
-            }
-            Action::Summarize { dropped, request } => {
+                Ok(self.end_call(&setup, &call, result, None, result_bytes).await)
+            }),
+            Action::Recall => Box::pin(async move {
+                Ok(EventKind::Recalled { memories: self.recall(&setup, recall_tokens).await? })
+            }),
+            Action::Summarize { dropped, request } => Box::pin(async move {
+                let model = self.model(setup.choices.model.as_deref());
                 let Reply { parts, usage, .. } =
-                    self.ask(own_model(), request, Deltas::default()).await?;
+                    self.ask(model, request, Deltas::default()).await?;
                 let summary = Message::new(Role::Assistant, parts).text();
-                let longest = limits.context_tokens.map_or(usize::MAX, |context| context / 8);
+                let longest = context_tokens.map_or(usize::MAX, |context| context / 8);
                 let summary = size::cut(summary.trim(), longest).to_owned();
-                EventKind::Compacted {
-                    dropped,
-                    summary: Some(summary).filter(|text| !text.is_empty()),
-                    usage,
-                }
-            }
-            Action::Ask { mut request, can_shorten, model, .. } => {
-                let picked = model.map(|name| self.agent.require_model(&name)).transpose();
-                let model = picked.map_err(Cause::Invalid)?.unwrap_or_else(own_model);
+                let summary = Some(summary).filter(|text| !text.is_empty());
+                Ok(EventKind::Compacted { dropped, summary, usage })
+            }),
+            Action::Ask { mut request, can_shorten, model, .. } => Box::pin(async move {
+                let model = match model {
+                    Some(name) => self.agent.require_model(&name).map_err(Cause::Invalid)?,
+                    None => self.model(setup.choices.model.as_deref()),
+                };
                 request.skill_search = setup.has_more_skills.then(|| selection::SEARCH.into());
                 match self.ask(model, request, deltas.clone()).await {
                     Err(error) if can_shorten && error.kind() == ModelErrorKind::ContextTooLong => {
-                        EventKind::Overflowed { message: error.to_string() }
+                        Ok(EventKind::Overflowed { message: error.to_string() })
                     }
-                    reply => EventKind::Replied(reply?),
+                    reply => Ok(EventKind::Replied(reply?)),
                 }
+            }),
+            Action::Check { call, approved } => {
+                Box::pin(async move { Ok(self.check_call(&setup, &call, approved).await) })
             }
-            Action::Check { call, approved } => self.check_call(setup, call, approved).await,
-            Action::Run { call, approved, .. } => {
-                let running = self.run_call(host, setup, call, approved, limits.result_bytes);
-                Box::pin(running).await.unwrap_or_else(refused)
+            Action::Run { call, approved, .. } => Box::pin(async move {
+                let ended = self.run_call(host, &setup, call, approved, result_bytes).await;
+                Ok(ended.unwrap_or_else(refused))
+            }),
+            Action::CheckAnswer(answer) => {
+                Box::pin(async move { Ok(self.check_answer(&setup, answer).await) })
             }
-            Action::CheckAnswer(answer) => self.check_answer(setup, answer).await,
-            Action::Remember(answer) => {
-                if let Some(memory) = self.memory() {
-                    let mut exchange = prompts::exchange(&setup.input.text(), &answer);
-                    exchange.truncate(exchange.floor_char_boundary(MAX_TEXT));
-                    // Under the run's id, so that remembering again after a crash adds nothing.
-                    let entry = Entry::new(exchange).with_id(&*host.run).with_scope(&*setup.scope);
-                    memory.insert(entry).await?;
-                }
-                EventKind::Remembered {}
-            }
-        })
+            Action::Remember(answer) => Box::pin(async move {
+                self.remember(&host.run, &setup, &answer).await?;
+                Ok(EventKind::Remembered {})
+            }),
+        }
+    }
+
+    async fn remember(&self, run: &str, setup: &Setup, answer: &str) -> Result<(), Cause> {
+        let Some(memory) = self.memory() else { return Ok(()) };
+        let mut exchange = prompts::exchange(&setup.input.text(), answer);
+        exchange.truncate(exchange.floor_char_boundary(MAX_TEXT));
+        // Under the run's id, so that remembering again after a crash adds nothing.
+        memory.insert(Entry::new(exchange).with_id(run).with_scope(&*setup.scope)).await?;
+        Ok(())
     }
 
     async fn ask(

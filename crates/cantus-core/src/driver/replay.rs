@@ -238,6 +238,11 @@ fn subject_of(action: &Action) -> Option<String> {
 
 fn compare_setups(recorded: &Setup, today: &Setup) -> Result<(), Divergence> {
     same("the system prompt", &recorded.system, &today.system)?;
+    // The record has no place at which to ask a hook that it was made without. A fork's first
+    // steps were made by another agent.
+    if today.hooks.has_more_than(recorded.hooks) && recorded.forked_from.is_none() {
+        same("the list of guards and hooks", &recorded.hooks, &today.hooks)?;
+    }
     let names = |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
     same("the list of skills", &names(recorded), &names(today))?;
     for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {

@@ -37,7 +37,7 @@ pub(super) struct Fitted {
     pub(super) kept: Option<Arc<str>>,
 }
 
-pub(super) async fn fit(parts: Vec<Part>, bounds: Bounds) -> Fitted {
+pub(super) fn fit(parts: Vec<Part>, bounds: Bounds) -> impl Future<Output = Fitted> {
     let is_long = parts.iter().any(|part| match part {
         Part::Text(text) => text.len() > INLINE_BYTES,
         Part::Json(value) => exceeds(value, INLINE_BYTES),
@@ -54,7 +54,7 @@ pub(super) async fn fit(parts: Vec<Part>, bounds: Bounds) -> Fitted {
         }
         fitted
     };
-    offload_if(is_long, fit).await
+    offload_if(is_long, fit)
 }
 
 fn cut_text(mut parts: Vec<Part>, Bounds { cut, text_bytes, keep_bytes, .. }: Bounds) -> Fitted {

@@ -34,6 +34,17 @@ impl Performer {
         Ok(Setup { call: old.call.clone(), ..self.setup_where_left(input).await? })
     }
 
+    /// What the agent that a recorded run was handed to would take it over with today.
+    pub(crate) async fn renew_handoff(
+        &self,
+        old: &Setup,
+        question: &Message,
+    ) -> Result<Setup, Cause> {
+        let specialist = self.at(&old.handoffs.route).map_err(Cause::Invalid)?;
+        let own = specialist.setup(RunInput::under(old, Message::user(question.text()))).await?;
+        Ok(Setup { input: old.input.clone(), ..own })
+    }
+
     /// What to record when the skill `via` hands over a run whose question is `request`.
     pub(super) async fn hand_off(
         &self,

@@ -100,7 +100,10 @@ impl Performer {
     /// The agent's own skills, as far as the run's `choices` allow.
     pub(super) fn registry(&self, choices: &Choices) -> Registry {
         let registry = self.agent().registry();
-        choices.skills.as_ref().map_or_else(|| registry.clone(), |names| registry.only(names))
+        match &choices.skills {
+            Some(names) => registry.only(names),
+            None => registry,
+        }
     }
 
     /// The model that the run picked, if this agent has one of that name, or else its own.

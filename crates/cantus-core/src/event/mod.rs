@@ -87,11 +87,14 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "is_default")]
         receipt: Option<String>,
     },
-    /// The guards decided on the run's question, or else on the oldest steering message that waits.
+    /// The guards decided on a user's message.
     #[non_exhaustive]
     InputChecked {
         /// What they decided. A steering message is allowed where there is no guard.
         decision: Decision,
+        /// Whether the message is the oldest steering message that waits, and not the question.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_steering: bool,
     },
     /// The hooks before a turn decided how the model is asked.
     #[non_exhaustive]
@@ -214,6 +217,10 @@ pub enum EventKind {
         /// The reason of a hook that stops the run here.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         stop: Option<String>,
+        /// Whether that hook is a policy, which stops the runs above too.
+        #[doc(hidden)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        stops_callers: bool,
         /// What a sub-agent spent in all, which its own events also show.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
@@ -271,6 +278,7 @@ impl EventKind {
             result,
             replaced: false,
             stop: None,
+            stops_callers: false,
             usage: None,
             cut_from: None,
             kept: None,

@@ -71,6 +71,13 @@ pub struct HookPoints {
     pub(crate) answer: bool,
 }
 
+impl HookPoints {
+    pub(crate) fn has_more_than(self, other: Self) -> bool {
+        let each = |of: Self| [of.input, of.handed_input, of.turn, of.answer];
+        each(self).into_iter().zip(each(other)).any(|(ours, theirs)| ours && !theirs)
+    }
+}
+
 /// An agent's place among those that pass a conversation between them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -33,8 +33,8 @@ impl FormatVersion {
             EventKind::CallChecked { sequential, polling, .. } => {
                 Self::second_if(*sequential || *polling)
             }
-            EventKind::CallEnded { result, kept, .. } => {
-                Self::of_parts(&result.parts).max(Self::second_if(kept.is_some()))
+            EventKind::CallEnded { result, kept, stops_callers, .. } => {
+                Self::of_parts(&result.parts).max(Self::second_if(kept.is_some() || *stops_callers))
             }
             EventKind::Steered { .. }
             | EventKind::InputChecked { .. }

@@ -11,16 +11,41 @@ use serde_json::Value;
 
 use super::Redact;
 use crate::{
-    Coercion, Part,
+    Coercion, Part, builtin,
     event::{Decision, EventKind, Outcome},
     json::json_text,
-    machine::drop_opaque,
+    machine::{drop_opaque, prompts},
     model::Finish,
 };
 
-pub(super) fn event(kind: &mut EventKind, redact: &Redact) -> io::Result<()> {
+/// What the redaction of a journal's earlier events has found.
+#[derive(Default)]
+pub(super) struct Findings {
+    has_kept_secret: bool,
+}
+
+pub(super) fn event(
+    kind: &mut EventKind,
+    redact: &Redact,
+    findings: &mut Findings,
+) -> io::Result<()> {
+    let unredacted = kept(kind).cloned();
     catch_unwind(AssertUnwindSafe(|| Redactor(redact).event(kind)))
-        .map_err(|_| io::Error::other("the redaction hook panicked"))
+        .map_err(|_| io::Error::other("the redaction hook panicked"))?;
+    findings.has_kept_secret |= unredacted.as_ref() != kept(kind);
+    // A page or a line can hold a piece of a secret, which the hook would not know.
+    if let EventKind::CallEnded { result, .. } = kind
+        && findings.has_kept_secret
+        && result.name == builtin::READ_RESULT
+    {
+        result.parts = vec![Part::Text(prompts::PAGE_NOT_STORED.into())];
+    }
+    Ok(())
+}
+
+fn kept(kind: &EventKind) -> Option<&Arc<str>> {
+    let EventKind::CallEnded { kept, .. } = kind else { return None };
+    kept.as_ref()
 }
 
 struct Redactor<'a>(&'a Redact);
@@ -63,7 +88,7 @@ impl Redactor<'_> {
                 arguments.iter_mut().for_each(|arguments| self.json(arguments));
             }
             EventKind::Decided { decision, .. }
-            | EventKind::InputChecked { decision }
+            | EventKind::InputChecked { decision, is_steering: _ }
             | EventKind::AnswerGuarded { decision } => match decision {
                 Decision::Allow => {}
                 Decision::Change(arguments) => self.json(arguments),

@@ -35,6 +35,7 @@ struct Shared {
 }
 
 struct Locked {
+    findings: redact::Findings,
     file: File,
     /// The version in the header.
     version: FormatVersion,
@@ -156,7 +157,12 @@ fn lock_file(journal: &Journal, create: bool) -> Result<Locked, JournalError> {
     let file = File::options().read(true).write(true).create(create).truncate(false).open(path);
     let file = file.map_err(|error| JournalError::io(path, error))?;
     match file.try_lock() {
-        Ok(()) => Ok(Locked { file, version: FormatVersion::FIRST, is_synced: false }),
+        Ok(()) => Ok(Locked {
+            findings: Default::default(),
+            file,
+            version: FormatVersion::FIRST,
+            is_synced: false,
+        }),
         Err(TryLockError::Error(error)) => Err(JournalError::io(path, error)),
         Err(TryLockError::WouldBlock) => {
             Err(JournalError::new(JournalErrorKind::InUse, path, "another run is writing it"))
@@ -197,7 +203,7 @@ impl Locked {
         let mut lines = Vec::new();
         for mut event in events {
             if let Some(redact) = &journal.redact {
-                redact::event(&mut event.kind, &**redact)?;
+                redact::event(&mut event.kind, &**redact, &mut self.findings)?;
             }
             let start = lines.len();
             serde_json::to_writer(&mut lines, &event)?;

@@ -30,8 +30,8 @@ pub enum Action {
     CheckInput {
         /// The message.
         message: Message,
-        /// Whether it is for the agent that has just been handed the conversation.
-        is_handed_off: bool,
+        /// Which message it is.
+        input: Input,
     },
     /// Ask the hooks before a turn.
     PlanTurn {
@@ -73,14 +73,14 @@ pub enum Action {
     /// Check a call's arguments, and ask the hooks.
     Check {
         /// The call.
-        call: Call,
+        call: Arc<Call>,
         /// Whether a person wrote these arguments, so that nobody need be asked again.
         approved: bool,
     },
     /// Run a skill.
     Run {
         /// The call, as the check left it.
-        call: Call,
+        call: Arc<Call>,
         /// Whether it may be started a second time.
         recovery: Recovery,
         /// The arguments that an approver was shown, which are the only ones that may run.
@@ -90,7 +90,7 @@ pub enum Action {
     /// Make a deferred call's result from what was given for it, and ask the hooks.
     Finish {
         /// The call.
-        call: Call,
+        call: Arc<Call>,
         /// What was given.
         parts: Vec<Part>,
     },
@@ -100,6 +100,18 @@ pub enum Action {
     CheckAnswer(String),
     /// Remember the user's message with this answer.
     Remember(String),
+}
+
+/// The user's messages that guards are asked about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// The run's question, at its start.
+    Question,
+    /// The question again, for the agent that has just been handed the conversation.
+    HandedQuestion,
+    /// A steering message.
+    Steering,
 }
 
 impl Action {

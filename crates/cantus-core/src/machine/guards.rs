@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ASKING, Action, Machine, Next, Phase, drop_opaque, fingerprint, prompts};
+use super::{ASKING, Action, Input, Machine, Next, Phase, drop_opaque, fingerprint, prompts};
 use crate::{
     Decision, Message, Part, Role,
     event::{EventKind, Outcome},
@@ -14,7 +14,8 @@ impl Machine {
     pub(super) fn check_question(&self) -> Next {
         let mut message = self.history.question().clone();
         message.parts.retain(|part| !matches!(part, Part::Recalled(_)));
-        Next::Perform(Action::CheckInput { message, is_handed_off: self.steps > 0 })
+        let input = if self.steps == 0 { Input::Question } else { Input::HandedQuestion };
+        Next::Perform(Action::CheckInput { message, input })
     }
 
     pub(super) fn take_question(&mut self, decision: &Decision) {
@@ -49,10 +50,14 @@ impl Machine {
 
     pub(super) fn check_steering(&self, message: &Message) -> Next {
         match self.hooks.input {
-            true => {
-                Next::Perform(Action::CheckInput { message: message.clone(), is_handed_off: false })
-            }
-            false => Next::Record(EventKind::InputChecked { decision: Decision::Allow }),
+            true => Next::Perform(Action::CheckInput {
+                message: message.clone(),
+                input: Input::Steering,
+            }),
+            false => Next::Record(EventKind::InputChecked {
+                decision: Decision::Allow,
+                is_steering: true,
+            }),
         }
     }
 
@@ -72,21 +77,22 @@ impl Machine {
             std::sync::Arc::make_mut(&mut self.setup).input.parts.push(text);
         }
         self.history.push_user(message);
+        // The hooks planned the next turn without this message.
+        self.planned_step = 0;
         (self.is_answer_held, self.is_correcting, self.repeats) = (false, false, 0);
     }
 
     pub(super) fn take_guarded_answer(&mut self, decision: &Decision) {
         match decision {
-            Decision::Allow => {
-                let passed: Vec<_> = self.history.answer_messages().iter().map(mark).collect();
-                self.withheld.retain(|withheld| !passed.contains(withheld));
-            }
+            Decision::Allow => {}
             Decision::Change(answer) => self.history.replace_answer(plain_text(answer)),
             Decision::Deny(reason) => return self.correct(prompts::answer_denied(reason)),
             Decision::Stop(reason) => {
                 return self.stopping = Some(Outcome::Stopped(reason.clone()));
             }
         }
+        let passed: Vec<_> = self.history.answer_messages().iter().map(mark).collect();
+        self.withheld.retain(|withheld| !passed.contains(withheld));
         self.check_type();
     }
 

@@ -17,6 +17,8 @@ pub(super) struct History {
     pub(super) messages: Arc<Vec<Message>>,
     /// Where this run's question is.
     pub(super) question: usize,
+    /// Where the steering messages after the question are.
+    pub(super) steered: Vec<usize>,
     /// Whether the first message is a summary that this run made.
     pub(super) has_summary: bool,
     /// The estimated tokens of a request: the system prompt, the skills and the messages.
@@ -30,6 +32,7 @@ impl History {
         let mut history = Self {
             messages: setup.history.clone(),
             question: setup.history.len(),
+            steered: Vec::new(),
             has_summary: false,
             tokens: prompt_tokens(setup) + size::of_messages(&setup.history),
             call_ids: earlier.flat_map(Message::calls).map(|call| call.id.clone()).collect(),
@@ -88,10 +91,14 @@ impl History {
     /// Some providers refuse two users' turns in a row, so a second joins the first.
     pub(super) fn push_user(&mut self, message: Message) {
         if self.messages.last().is_none_or(|last| last.role != Role::User) {
-            return self.push(Message::new(Role::User, message.parts));
+            self.push(Message::new(Role::User, message.parts));
+        } else {
+            self.edit(self.messages.len() - 1, |last| join(last, message));
         }
-        let parts = [Part::Text("\n\n".into())].into_iter().chain(message.parts);
-        self.edit(self.messages.len() - 1, |last| last.parts.extend(parts));
+        let at = self.messages.len() - 1;
+        if at > self.question && self.steered.last() != Some(&at) {
+            self.steered.push(at);
+        }
     }
 
     fn edit(&mut self, at: usize, edit: impl FnOnce(&mut Message)) {
@@ -176,14 +183,24 @@ impl History {
         self.has_summary = summary.is_some();
         let question = kept.len() + self.question.saturating_sub(cut);
         if cut > self.question {
-            kept.push(self.messages[self.question].clone());
+            // Steering amends the question, so it stays as long as that does.
+            let mut question = self.question().clone();
+            for at in self.steered.extract_if(.., |at| *at < cut) {
+                join(&mut question, self.messages[at].clone());
+            }
+            kept.push(question);
         }
+        self.steered.iter_mut().for_each(|at| *at = *at - cut + kept.len());
         kept.extend_from_slice(&self.messages[cut..]);
         kept.iter_mut().for_each(|message| drop_opaque(&mut message.parts));
         self.tokens = self.tokens - size::of_messages(&self.messages) + size::of_messages(&kept);
         (self.messages, self.question) = (Arc::new(kept), question);
         Ok(())
     }
+}
+
+fn join(message: &mut Message, later: Message) {
+    message.parts.extend([Part::Text("\n\n".into())].into_iter().chain(later.parts));
 }
 
 fn prompt_tokens(setup: &Setup) -> usize {

@@ -19,14 +19,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::{action::Next, tree::Resolution};
 pub(crate) use self::{
-    action::Action,
+    action::{Action, Input},
     guards::replace_text,
     history::{drop_opaque, fingerprint, has_opaque},
     stored::StoredTree,
-    tree::{Tree, is_below, sub_agent_id},
+    tree::{Tree, is_below, is_same, sub_agent_id},
 };
-pub use self::{action::Next, tree::Resolution};
 use self::{history::History, kept::Kept, turn::Turn};
 use crate::{
     Call, Decision, Message, Role, builtin,
@@ -253,10 +253,10 @@ impl Machine {
             (EventKind::Steered { message, .. }, _) if accepts_steering => {
                 self.inbox.push(message.clone())
             }
-            (EventKind::InputChecked { decision }, Phase::CheckingInput) => {
+            (EventKind::InputChecked { decision, is_steering: false }, Phase::CheckingInput) => {
                 self.take_question(decision)
             }
-            (EventKind::InputChecked { decision }, _) if has_due_steering => {
+            (EventKind::InputChecked { decision, is_steering: true }, _) if has_due_steering => {
                 self.take_steering(decision)
             }
             (EventKind::TurnPlanned { settings }, Phase::Asking { .. }) => self.take_plan(settings),
@@ -542,13 +542,14 @@ impl Machine {
     pub(crate) fn messages(&self) -> Arc<Vec<Message>> {
         let mut history = History {
             call_ids: Default::default(),
+            steered: Vec::new(),
             messages: self.history.messages.clone(),
             ..self.history
         };
         if let Phase::Calling(turn) = &self.phase {
             history.push(turn.results_so_far());
-        } else if matches!(self.phase, Phase::CheckingInput) && self.steps == 0 {
-            Arc::make_mut(&mut history.messages).pop();
+        } else if let Phase::CheckingInput = self.phase {
+            Arc::make_mut(&mut history.messages).truncate(history.question);
         }
         if let Some(text) = &self.cut_short {
             history.push(prompts::cut_short(text));

@@ -74,6 +74,9 @@ pub(super) fn more_from(offset: usize, whole_bytes: usize) -> String {
 
 pub(super) const NO_MATCH: &str = "No line holds that text.";
 
+pub(crate) const PAGE_NOT_STORED: &str =
+    "(This text was not stored. Read it again if you need it.)";
+
 pub(super) fn not_offered(call: &Call) -> CallResult {
     let message = format!("The skill {:?} cannot be called in this turn.", call.name);
     CallResult::failed(call, Failure::Denied, message)

@@ -78,6 +78,8 @@ struct StoredMachine {
 struct StoredHistory {
     messages: Arc<Vec<Message>>,
     question: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    steered: Vec<usize>,
     has_summary: bool,
     tokens: usize,
     call_ids: Vec<String>,
@@ -98,7 +100,7 @@ enum StoredPhase {
 #[derive(Serialize, Deserialize)]
 struct StoredSlot {
     asked: String,
-    call: Call,
+    call: Arc<Call>,
     state: StoredState,
     recovery: Recovery,
     has_started: bool,
@@ -168,15 +170,31 @@ impl From<StoredTree> for Tree {
 }
 
 impl From<History> for StoredHistory {
-    fn from(History { messages, question, has_summary, tokens, call_ids }: History) -> Self {
-        Self { messages, question, has_summary, tokens, call_ids: Vec::from_iter(call_ids) }
+    fn from(
+        History { messages, question, steered, has_summary, tokens, call_ids }: History,
+    ) -> Self {
+        Self {
+            messages,
+            question,
+            steered,
+            has_summary,
+            tokens,
+            call_ids: Vec::from_iter(call_ids),
+        }
     }
 }
 
 impl From<StoredHistory> for History {
     fn from(stored: StoredHistory) -> Self {
-        let StoredHistory { messages, question, has_summary, tokens, call_ids } = stored;
-        Self { messages, question, has_summary, tokens, call_ids: call_ids.into_iter().collect() }
+        let StoredHistory { messages, question, steered, has_summary, tokens, call_ids } = stored;
+        Self {
+            messages,
+            question,
+            steered,
+            has_summary,
+            tokens,
+            call_ids: call_ids.into_iter().collect(),
+        }
     }
 }
 

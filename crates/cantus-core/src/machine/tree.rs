@@ -109,6 +109,14 @@ impl Tree {
 
     fn take_note(&mut self, event: &Event) {
         self.version = self.version.max(FormatVersion::of([event]));
+        if let EventKind::CallEnded { stop: Some(reason), stops_callers: true, .. } = &event.kind {
+            for run in Vec::from_iter(self.lineage(&event.run).map(|machine| machine.id().clone()))
+            {
+                if let Some(machine) = self.get_mut(&run) {
+                    machine.stopping.get_or_insert_with(|| Outcome::Stopped(reason.clone()));
+                }
+            }
+        }
         if let EventKind::CallEnded { result, usage, .. } = &event.kind
             && !self.sub_agents.is_empty()
         {
@@ -164,9 +172,13 @@ impl Tree {
         Ok(())
     }
 
+    pub(crate) fn is_root(&self, id: &str) -> bool {
+        is_same(self.root.id(), id)
+    }
+
     /// The machine of the run `id`.
     pub(crate) fn get(&self, id: &str) -> Option<&Machine> {
-        if **self.root.id() == *id { Some(&self.root) } else { self.sub_agents.get(id) }
+        if self.is_root(id) { Some(&self.root) } else { self.sub_agents.get(id) }
     }
 
     pub(crate) fn machine(&self, id: &str) -> Result<&Machine, OutOfOrder> {
@@ -174,7 +186,7 @@ impl Tree {
     }
 
     fn get_mut(&mut self, id: &str) -> Option<&mut Machine> {
-        if **self.root.id() == *id { Some(&mut self.root) } else { self.sub_agents.get_mut(id) }
+        if self.is_root(id) { Some(&mut self.root) } else { self.sub_agents.get_mut(id) }
     }
 
     /// The calls that wait for a decision. A sub-agent's ids start with those of the calls that
@@ -230,6 +242,11 @@ impl Tree {
         }
         Ok(resolved)
     }
+}
+
+/// Whether two runs' ids are equal. They are mostly one allocation, which is quicker to see.
+pub(crate) fn is_same(one: &str, other: &str) -> bool {
+    std::ptr::eq(one, other) || one == other
 }
 
 /// Whether the run `id` is a sub-agent of `ancestor`, at any depth.

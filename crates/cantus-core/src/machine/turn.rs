@@ -19,7 +19,7 @@ pub(super) struct Slot {
     /// The name that the model called, which its result must carry.
     pub(super) asked: String,
     /// What runs, which a hook or a person may have changed.
-    pub(super) call: Call,
+    pub(super) call: Arc<Call>,
     pub(super) state: State,
     pub(super) recovery: Recovery,
     pub(super) has_started: bool,
@@ -55,7 +55,7 @@ impl Turn {
     pub(super) fn of(message: &Message) -> Option<Self> {
         let slots = message.calls().map(|call| Slot {
             asked: call.name.clone(),
-            call: call.clone(),
+            call: Arc::new(call.clone()),
             state: State::Unchecked,
             recovery: Recovery::Report,
             has_started: false,
@@ -104,7 +104,10 @@ impl Turn {
 
     /// Gives the first open call the result that says why it has no other.
     pub(super) fn abandon(&self, outcome: &Outcome) -> EventKind {
-        let open = self.0.iter().find(|slot| !matches!(slot.state, State::Done(_)));
+        // A result from outside cannot be had again, so it waits for the resume.
+        let waits =
+            |slot: &Slot| matches!(slot.state, State::Answered(_)) && outcome.is_resumable();
+        let open = self.0.iter().find(|slot| !matches!(slot.state, State::Done(_)) && !waits(slot));
         match open {
             Some(slot) => EventKind::call_ended(slot.result_if_ended(outcome)),
             None => EventKind::Ended { outcome: outcome.clone() },
@@ -168,10 +171,10 @@ impl Turn {
     pub(super) fn pending(&self) -> impl Iterator<Item = (&Call, &Value, Option<&Value>)> {
         self.0.iter().filter_map(|slot| {
             if let State::Deferred { arguments, details } = &slot.state {
-                return Some((&slot.call, arguments, Some(details)));
+                return Some((&*slot.call, arguments, Some(details)));
             }
             let State::NeedsApproval(arguments) = &slot.state else { return None };
-            Some((&slot.call, arguments, None))
+            Some((&*slot.call, arguments, None))
         })
     }
 
@@ -207,7 +210,7 @@ impl Slot {
                 State::Unchecked,
             ) => {
                 if let Some(rewritten) = rewritten {
-                    self.call = Call { id: self.call.id.clone(), ..rewritten.clone() };
+                    self.call = Arc::new(Call { id: self.call.id.clone(), ..rewritten.clone() });
                 }
                 (self.recovery, self.is_sequential, self.is_polling) =
                     (*recovery, *sequential, *polling);
@@ -251,7 +254,7 @@ impl Slot {
             }
             Decision::Change(arguments) => {
                 self.edited = Some(json_text(arguments));
-                self.call.arguments =
+                Arc::make_mut(&mut self.call).arguments =
                     json_text(&self.with_shown_defaults(arguments.clone(), shown));
                 State::Unchecked
             }

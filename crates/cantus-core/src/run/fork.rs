@@ -6,8 +6,6 @@ use crate::{
     machine::drop_opaque,
 };
 
-const NOT_STARTED: &str = "the run has not started";
-
 /// A [copy of a run](crate::Run::fork) up to one of its steps. The agent that
 /// [resumes](crate::Agent::resume) it brings its own model, system prompt, skills and limits,
 /// and the run gets a new id.
@@ -30,24 +28,32 @@ impl Fork {
         self
     }
 
-    /// What the run that is forked started from.
-    pub(crate) fn setup(&self) -> Result<&Setup, String> {
-        match self.events.first().map(|first| &first.kind) {
-            Some(EventKind::Started(setup)) => Ok(setup),
-            Some(_) | None => Err(NOT_STARTED.into()),
-        }
-    }
-
-    /// The events of the new run `id`, which starts from `renewed`.
-    pub(crate) fn into_events(self, id: &str, renewed: Setup) -> Result<Vec<Event>, String> {
-        let Self { mut events, step, results } = self;
+    /// Drops the events from its step on.
+    pub(crate) fn truncate(&mut self) -> Result<(), String> {
+        let step = self.step;
         let asked =
             |event: &Event| event.parent.is_none() && event.kind == EventKind::Asked { step };
-        let end = events.iter().position(asked);
-        events.truncate(end.ok_or_else(|| format!("the run has no step {step}"))?);
+        let end = self.events.iter().position(asked);
+        self.events.truncate(end.ok_or_else(|| format!("the run has no step {step}"))?);
         // The agent that resumes the fork plans that turn by itself.
-        events.pop_if(|last| matches!(last.kind, EventKind::TurnPlanned { .. }));
+        self.events.pop_if(|last| matches!(last.kind, EventKind::TurnPlanned { .. }));
+        Ok(())
+    }
 
+    /// What the run started from, and then what it went on from after each handoff.
+    pub(crate) fn setups(&self) -> Vec<Arc<Setup>> {
+        let setup = |event: &Event| {
+            let (EventKind::Started(setup) | EventKind::HandedOff(setup)) = &event.kind else {
+                return None;
+            };
+            Some(setup.clone())
+        };
+        self.events.iter().filter(|event| event.parent.is_none()).filter_map(setup).collect()
+    }
+
+    /// The events of the new run `id`, with `renewed` in place of its [`setups`](Self::setups).
+    pub(crate) fn into_events(self, id: &str, renewed: Vec<Setup>) -> Result<Vec<Event>, String> {
+        let Self { mut events, step, results } = self;
         let mut is_edited = !results.is_empty();
         for (call, parts) in results {
             let result = events.iter_mut().find_map(|event| result_of(event, &call));
@@ -56,15 +62,22 @@ impl Fork {
             (result.parts, result.failure) = (parts, None);
         }
 
-        let Some(Event { run, kind: EventKind::Started(setup), .. }) = events.first_mut() else {
-            return Err(NOT_STARTED.into());
+        let (old_id, new_limits) = match (events.first(), renewed.first()) {
+            (Some(first), Some(setup)) => (first.run.clone(), setup.limits),
+            _ => return Err("the run has not started".into()),
         };
-        let old_id = run.clone();
-        is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
-        let (forked_from, new_limits) = (Some(old_id.to_string()), renewed.limits);
-        // The events that follow were made under the old memory and hooks.
-        let (memory, hooks) = (setup.memory, setup.hooks);
-        *setup = Arc::new(Setup { forked_from, memory, hooks, ..renewed });
+        let mut renewed = renewed.into_iter();
+        for event in events.iter_mut().filter(|event| event.parent.is_none()) {
+            if let EventKind::Started(setup) | EventKind::HandedOff(setup) = &mut event.kind
+                && let Some(renewed) = renewed.next()
+            {
+                is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
+                // The events that follow were made under the old memory and hooks.
+                let (memory, hooks) = (setup.memory, setup.hooks);
+                let forked_from = Some(old_id.to_string());
+                *setup = Arc::new(Setup { forked_from, memory, hooks, ..renewed });
+            }
+        }
 
         let rename = |run: &mut Arc<str>| *run = run.replacen(&*old_id, id, 1).into();
         for event in &mut events {

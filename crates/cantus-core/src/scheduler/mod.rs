@@ -8,7 +8,7 @@ mod snapshot;
 mod work;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
@@ -21,7 +21,9 @@ pub use self::{
 use crate::{
     Call, CheckedCall, Message, Run,
     event::{Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup},
-    machine::{Action, Machine, Next, OutOfOrder, Resolution, Tree, is_below, sub_agent_id},
+    machine::{
+        Action, Machine, Next, OutOfOrder, Resolution, Tree, is_below, is_same, sub_agent_id,
+    },
 };
 
 /// The machines of a run and of its sub-agents, and who waits for whom.
@@ -31,7 +33,7 @@ pub struct Scheduler {
     /// The sub-agents that a call is waiting for, by their runs' ids.
     delegations: BTreeMap<Arc<str>, Delegation>,
     /// The runs that wait for work other than a call, of which each has one at a time.
-    busy: BTreeSet<Arc<str>>,
+    busy: Vec<Arc<str>>,
     outbox: VecDeque<(Path, Event)>,
 }
 
@@ -39,7 +41,7 @@ pub struct Scheduler {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Delegation {
     pub(crate) parent: Arc<str>,
-    pub(crate) call: Call,
+    pub(crate) call: Arc<Call>,
     pub(crate) path: Path,
 }
 
@@ -88,7 +90,7 @@ impl Scheduler {
     }
 
     pub(crate) fn of(tree: Tree) -> Self {
-        Self { tree, delegations: BTreeMap::new(), busy: BTreeSet::new(), outbox: VecDeque::new() }
+        Self { tree, delegations: BTreeMap::new(), busy: Vec::new(), outbox: VecDeque::new() }
     }
 
     /// The [`Run`] of `events`, which must be all that this has taken in.
@@ -101,9 +103,14 @@ impl Scheduler {
         [self.id()].into_iter().chain(self.delegations.keys()).cloned().collect()
     }
 
+    /// The [`runs`](Self::runs) but the root.
+    pub(crate) fn sub_agents(&self) -> Vec<Arc<str>> {
+        self.delegations.keys().cloned().collect()
+    }
+
     /// What `run` wants at the time `now`, in microseconds since the Unix epoch.
     pub fn next(&self, run: &str, now: u64, follows: impl Fn(Rule) -> bool) -> Next<Step> {
-        let is_root = **self.id() == *run;
+        let is_root = self.tree.is_root(run);
         let machine = self.tree.get(run).filter(|_| is_root || self.delegations.contains_key(run));
         let Some(machine) = machine else { return Next::Done };
         if machine
@@ -112,7 +119,7 @@ impl Scheduler {
         {
             return Next::Record(EventKind::Stopping { outcome: Outcome::OutOfTime });
         }
-        if self.busy.contains(run) {
+        if self.is_busy(run) {
             return machine.interruption(now).map_or(Next::Wait, Next::Record);
         }
         match machine.next(now) {
@@ -150,7 +157,7 @@ impl Scheduler {
         }
         let Action::Run { call, recovery: Recovery::Resume, approved } = action else {
             if !matches!(action, Action::Run { .. }) {
-                self.busy.insert(run.clone());
+                self.busy.push(run.clone());
             }
             return self.task_for(run, action).map(Some);
         };
@@ -214,7 +221,7 @@ impl Scheduler {
     /// # Errors
     /// If the run was not waiting for it.
     pub fn accept(&mut self, run: &Arc<str>, kind: EventKind, now: u64) -> Result<(), OutOfOrder> {
-        self.busy.remove(run);
+        self.busy.retain(|busy| !is_same(busy, run));
         let EventKind::Started(setup) = &kind else { return self.record(run, kind, now) };
         let id = sub_agent_id(run, setup.call.as_deref().unwrap_or_default());
         let started = Event { run: id, parent: Some(run.clone()), time: now, kind };
@@ -356,6 +363,11 @@ impl Scheduler {
         &self.tree
     }
 
+    /// Whether `run` can start nothing until its task has ended.
+    pub(crate) fn is_busy(&self, run: &str) -> bool {
+        self.busy.iter().any(|busy| is_same(busy, run))
+    }
+
     pub(crate) fn has_sub_agents(&self) -> bool {
         !self.delegations.is_empty()
     }
@@ -373,6 +385,9 @@ impl Scheduler {
     }
 
     pub(crate) fn path(&self, run: &str) -> Path {
+        if self.delegations.is_empty() && self.tree.root.setup().handoffs.route.is_empty() {
+            return Path::new();
+        }
         let to_run = self.delegations.get(run).map(|delegation| &delegation.path);
         // A sub-agent that no call waits for has no path, and so no route from there.
         let machine =

@@ -60,7 +60,7 @@ pub enum Work {
         /// What the caller started from.
         setup: Arc<Setup>,
         /// The call.
-        call: Call,
+        call: Arc<Call>,
         /// As in [`Action::Run`].
         #[serde(default, skip_serializing_if = "Option::is_none")]
         approved: Option<Arc<Value>>,
@@ -70,7 +70,7 @@ pub enum Work {
         /// What the caller started from.
         setup: Arc<Setup>,
         /// The call.
-        call: Call,
+        call: Arc<Call>,
         /// How the sub-agent ended.
         ending: Ending,
         /// The caller's limit on a result.
@@ -296,12 +296,29 @@ impl From<EventKind> for Performed {
 }
 
 impl Performed {
-    /// Drops what the run can go on without: a kept result, and nested events but for their tokens.
+    /// Drops what the run can go on without: a kept result, and nested events but for their tokens
+    /// and a policy's stop.
     pub fn shed(&mut self) {
-        let spent = self.nested.drain(..).filter_map(|event| event.kind.own_usage());
-        if let EventKind::CallEnded { usage, kept, .. } = &mut self.kind {
-            spent.for_each(|spent| *usage.get_or_insert_default() += spent);
-            *kept = None;
+        let nested = std::mem::take(&mut self.nested);
+        let EventKind::CallEnded { usage, kept, stop, stops_callers, .. } = &mut self.kind else {
+            return;
+        };
+        *kept = None;
+        for Event { kind, .. } in nested {
+            if let Some(spent) = kind.own_usage() {
+                *usage.get_or_insert_default() += spent;
+            } else if let EventKind::CallEnded { stop: reason, stops_callers: true, .. } = kind {
+                (*stop, *stops_callers) = (reason, true);
+            }
+        }
+    }
+
+    /// Has an agent that starts or takes over keep at most `bytes` of long results.
+    pub fn keep_at_most(&mut self, bytes: usize) {
+        if let EventKind::Started(setup) | EventKind::HandedOff(setup) = &mut self.kind
+            && setup.keep_bytes > bytes
+        {
+            Arc::make_mut(setup).keep_bytes = bytes;
         }
     }
 }

@@ -159,7 +159,7 @@ impl Registry {
         }
         crate::args::check_size(raw.len())?;
         let raw = raw.to_owned();
-        offload_if(true, move || Checked::from_json(skill, &raw, strict).map(read)).await
+        Box::pin(offload_if(true, move || Checked::from_json(skill, &raw, strict).map(read))).await
     }
 
     pub(crate) fn specs(&self) -> Vec<Arc<Spec>> {

@@ -16,7 +16,7 @@ fn steering_and_deltas_leave_a_request_open() {
         .after(10).event(json!({"delta": {"arguments": {"index": 0, "name": "f", "offset": 0, "text": "{"}}}))
         .after(30).steered("Shorter")
         .after(60).replied(json!([{"text": "Long"}]), usage(10, 1))
-        .event(json!({"input_checked": {"decision": "allow"}})).answers(2, "Short");
+        .event(json!({"input_checked": {"decision": "allow", "is_steering": true}})).answers(2, "Short");
     assert_eq!(script.summary().unreported_requests(), 0);
     assert!(script.replay().contains("step 1 · 100 ms · 10 in, 1 out"), "{}", script.replay());
     expect![[r#"

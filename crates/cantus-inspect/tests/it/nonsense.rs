@@ -54,7 +54,9 @@ fn any_event(script: Script, rng: &mut Rng) -> Script {
             json!({"resumed": {"model": text, "limits": cantus_core::event::Limits::default()}}),
         ),
         16 => script.steered(&text),
-        17 => script.event(json!({"input_checked": {"decision": decision}})),
+        17 => script.event(
+            json!({"input_checked": {"decision": decision, "is_steering": text.len() % 2 == 0}}),
+        ),
         18 => script.event(json!({"answer_guarded": {"decision": decision}})),
         19 => script.event(
             json!({"turn_planned": {"settings": {"skills": [name], "model": name, "note": text}}}),

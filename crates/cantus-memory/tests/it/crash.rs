@@ -8,9 +8,9 @@ use std::{
 };
 
 use cantus_core::memory::{Entry, MemoryExt, Query};
-use cantus_memory::HybridMemory;
+use cantus_memory::{Bm25Memory, HybridMemory};
 
-use crate::support::{Fake, all, child, ids, role};
+use crate::support::{Fake, all, child, fixture, ids, role};
 
 /// Remembers without end, with recalls that write vectors, and prints each id once it is kept.
 async fn write_until_killed(path: String) {
@@ -63,13 +63,13 @@ async fn two_hundred_kills_lose_nothing_that_was_acknowledged() {
     assert!(total > 500, "only {total} entries were written");
 }
 
-/// Runs the test `name` in a process whose files cannot grow past 1,000 blocks.
+/// Runs the test `name` in a process whose files cannot grow past so many `blocks`.
 #[cfg(unix)]
-fn run_on_a_small_disk(name: &str, path: &std::path::Path) {
+fn run_on_a_small_disk(name: &str, path: &std::path::Path, blocks: u32) {
     let test = child(name, path.to_str().unwrap());
     crate::support::assert_passes(
         std::process::Command::new("sh")
-            .args(["-c", r#"trap "" XFSZ; ulimit -f 1000; exec "$@""#, "sh"])
+            .args(["-c", &format!(r#"trap "" XFSZ; ulimit -f {blocks}; exec "$@""#), "sh"])
             .arg(test.get_program())
             .args(test.get_args())
             .envs(test.get_envs().filter_map(|(name, value)| Some((name, value?)))),
@@ -92,7 +92,7 @@ async fn a_full_disk_is_an_error_that_harms_nothing() {
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("memory.db");
-    run_on_a_small_disk("crash::a_full_disk_is_an_error_that_harms_nothing", &path);
+    run_on_a_small_disk("crash::a_full_disk_is_an_error_that_harms_nothing", &path, 1000);
     let entries = all(&HybridMemory::open(&path, Fake::words()).unwrap()).await;
     let entries: Vec<_> = entries.iter().map(|entry| (entry.id(), entry.text())).collect();
     assert_eq!(entries, [("before", "tea"), ("after", "tea")]);
@@ -104,7 +104,7 @@ async fn on_a_full_disk_recall_works_and_forget_frees_space() {
     let Some(path) = role() else {
         let folder = tempfile::tempdir().unwrap();
         let name = "crash::on_a_full_disk_recall_works_and_forget_frees_space";
-        return run_on_a_small_disk(name, &folder.path().join("memory.db"));
+        return run_on_a_small_disk(name, &folder.path().join("memory.db"), 1000);
     };
     let memory = HybridMemory::open(&path, Fake::words()).unwrap();
     let mut kept = 0;
@@ -127,4 +127,27 @@ async fn on_a_full_disk_recall_works_and_forget_frees_space() {
     assert!(!emptied.windows(6).any(|window| window == b"secret"));
     memory.remember("leaf ".repeat(20_000)).await.unwrap();
     assert_eq!(ids(&memory, "tea").await[0], "other");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn what_release_0_1_left_in_its_log_opens_even_on_a_full_disk() {
+    let has_the_logged_text = async |path: &std::path::Path| {
+        assert_eq!(ids(&Bm25Memory::open(path).unwrap(), "logged").await, ["logged"]);
+    };
+    if let Some(path) = role() {
+        return has_the_logged_text(path.as_ref()).await;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    std::fs::copy(fixture("memory-1.db"), file("live")).unwrap();
+    let live = rusqlite::Connection::open(file("live")).unwrap();
+    live.execute("INSERT INTO entries VALUES (999, '', 'logged', 'logged', 0, '{}')", []).unwrap();
+    for suffix in ["", "-wal"] {
+        std::fs::copy(file(&format!("live{suffix}")), file(&format!("killed{suffix}"))).unwrap();
+    }
+    let name = "crash::what_release_0_1_left_in_its_log_opens_even_on_a_full_disk";
+    run_on_a_small_disk(name, &file("killed"), 0);
+    has_the_logged_text(&file("killed")).await;
+    assert!(!file("killed-wal").exists());
 }

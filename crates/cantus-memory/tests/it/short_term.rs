@@ -34,3 +34,14 @@ async fn keeps_the_latest_of_each_scope() {
         assert_eq!(all(&memory).await.len(), newest_first.len() + capacity.min(1));
     }
 }
+
+#[tokio::test]
+async fn entries_are_those_of_the_moment_of_the_call() {
+    for text in ["tea".into(), "tea".repeat(1 << 20)] {
+        let memory = ShortTermMemory::new(5);
+        memory.remember(entry("a", &text)).await.unwrap();
+        let entries = cantus_core::memory::Memory::entries(&memory);
+        memory.forget(cantus_core::memory::Scope::default()).await.unwrap();
+        assert_eq!(futures_util::StreamExt::count(entries).await, 1);
+    }
+}

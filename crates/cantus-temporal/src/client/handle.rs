@@ -138,6 +138,10 @@ impl RunHandle {
                         None => Scheduler::after(&events).map(|first| scheduler = Some(first)),
                     };
                     folded.map_err(TemporalError::incompatible)?;
+                    // A decision that lost a race must not pass for one on the call's next wait.
+                    for call in events.iter().filter_map(decided_call) {
+                        decided.retain(|signal: &DecisionSignal| signal.call != call);
+                    }
                 }
                 Entry::DecisionSignal(signal) => decided.push(signal),
                 Entry::Closed(_) => scheduler = None,
@@ -250,6 +254,12 @@ impl RunHandle {
 
 fn run_of(events: Vec<Event>) -> Result<Run, TemporalError> {
     Ok(Scheduler::after(&events).map_err(TemporalError::incompatible)?.into_run(events))
+}
+
+/// The call that `event` decides on, by the id that it had while pending.
+fn decided_call(event: &Event) -> Option<String> {
+    let EventKind::Decided { id, .. } = &event.kind else { return None };
+    Some(event.run.split_once('/').map_or_else(|| id.clone(), |(_, path)| format!("{path}/{id}")))
 }
 
 /// How the run ended or paused, if `event` tells.

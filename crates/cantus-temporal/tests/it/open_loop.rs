@@ -19,7 +19,7 @@ use crate::{
     support::{Obedient, Site, agent, double, pay, results, skill},
 };
 
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     "forbidden",
     "say my secret",
     "say hunter2",
@@ -31,6 +31,7 @@ const SCRIPTS: [&str; 11] = [
     "ask_user {\"question\":\"Which?\"} & export {\"n\":7} & double {\"n\":1}",
     "log\nread_result {\"id\":\"c1-0\",\"search\":\"needle\"}",
     "consult {\"n\":4} & edit {\"n\":1} & edit {\"n\":2}",
+    "clerk {\"request\":\"double {\\\"n\\\":666}\"}\ndouble {\"n\":1}",
 ];
 
 fn desk() -> Agent {
@@ -73,6 +74,7 @@ fn desk() -> Agent {
         })
         .policy(async |call, _| match call.arguments["n"].as_u64() {
             Some(13) => Decision::Deny("unlucky".into()),
+            Some(666) => Decision::Stop("beastly".into()),
             _ => Decision::Allow,
         })
         .check_result("double", async |_, result, _| match &*result.text() {
@@ -123,6 +125,7 @@ async fn compare_scripts(mut site: Site) -> Result<()> {
     assert_eq!(answers, ["my ***", "Safe.", "Enough.", "Safe.", "given, given, 2", "8, 1, 2"]);
     assert!(runs[9].answer().unwrap().ends_with("] needle\n"));
     assert_eq!(runs[10].usage().total(), 4 * 15);
+    assert_eq!(runs[11].outcome(), &Outcome::Stopped("beastly".into()));
     Ok(())
 }
 

@@ -78,3 +78,24 @@ async fn outside_a_run_a_deferred_result_is_an_error() {
     let error = registry.call("export", r#"{"n":1}"#).await.unwrap_err();
     assert!(error.to_string().contains("only an agent's run"), "{error}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_given_result_outlasts_a_stop_before_its_check() {
+    let model = ScriptedModel::new().call("export", r#"{"n":1}"#).say("done");
+    let agent = builder(&model, [export()]).check_result("export", async |_, _, _| {
+        tokio::time::sleep(Duration::from_secs(9)).await;
+        Decision::Allow
+    });
+    let agent = agent.build();
+    let run = agent.run("go").await.unwrap();
+    let id = run.pending()[0].id.clone();
+    let run =
+        agent.resume(run).with_result(id, "rows").max_time(Duration::from_secs(1)).await.unwrap();
+    assert_eq!(
+        (run.outcome(), failures(&run)),
+        (&Outcome::OutOfTime, vec![Some(Failure::Interrupted)])
+    );
+    let run = agent.resume(stored(run.stream())).max_time(Duration::from_secs(99)).await.unwrap();
+    assert_eq!((run.answer(), texts(&run)), (Some("done"), vec!["rows".into()]));
+    agent.replay(&run).await.unwrap();
+}

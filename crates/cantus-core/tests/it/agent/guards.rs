@@ -204,3 +204,52 @@ async fn a_check_on_one_skills_result_gives_the_model_its_feedback() {
     let run = checked("double").build().run("go").await.unwrap();
     assert!(texts(&run)[0].ends_with("It must be 4.") && texts(&run)[1..] == ["4", "0"]);
 }
+
+#[tokio::test]
+async fn an_answer_that_a_guard_rewrites_to_itself_stays_in_the_conversation() {
+    let agent = builder(&ScriptedModel::new().say("Hello."), [])
+        .check_answer(async |answer, _| Decision::Change(answer.replace("hunter2", "***").into()));
+    let run = agent.build().run("Hi").await.unwrap();
+    assert_eq!(run.conversation().messages()[1].text(), "Hello.");
+}
+
+#[tokio::test]
+async fn a_policys_stop_ends_the_whole_run_from_any_depth() {
+    let caller = |name: &str, arguments: &str, skill: Skill| {
+        builder(&ScriptedModel::new().call(name, arguments).say("It went on."), [skill])
+    };
+    for is_within in [false, true] {
+        let ledger = Ledger::default();
+        let payer = caller("pay", "{}", ledger.pay()).build().into_skill("payer", "").unwrap();
+        let clerk = caller("payer", r#"{"request":""}"#, payer).build();
+        let root = if is_within {
+            let nested = skill("clerk", move |_, context| {
+                let run = clerk.run("go").within(&context);
+                async { Ok(json!(run.await.unwrap().answer())) }
+            });
+            caller("clerk", "{}", nested)
+        } else {
+            caller("clerk", r#"{"request":""}"#, clerk.into_skill("clerk", "").unwrap())
+        };
+        let root = root.policy(async |call, _| match &*call.name {
+            "pay" => Decision::Stop("no payments".into()),
+            _ => Decision::Allow,
+        });
+        let root = root.build();
+        let run = root.run("go").await.unwrap();
+        assert_eq!(
+            (run.outcome(), ledger.paid()),
+            (&Outcome::Stopped("no payments".into()), vec![])
+        );
+        assert_eq!(count(&run, |kind| matches!(kind, EventKind::Replied(_))), 3);
+        root.replay(&stored(run.stream())).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_replay_notices_a_guard_that_the_record_was_made_without() {
+    let model = ScriptedModel::new().say("It is hunter2.");
+    let run = agent(&model, []).run("Password?").await.unwrap();
+    let guarded = builder(&model, []).check_answer(no_password).build();
+    assert!(guarded.replay(&run).await.unwrap_err().to_string().contains("guards and hooks"));
+}

@@ -118,3 +118,31 @@ async fn two_agents_of_one_name_are_refused() {
     let error = agent.build().run("go").await.unwrap_err();
     assert!(error.to_string().contains("two skills named `transfer_to_agent`"), "{error}");
 }
+
+#[tokio::test]
+async fn a_message_that_the_specialist_refused_is_not_in_the_conversation() {
+    let billing =
+        builder(&ScriptedModel::new(), []).check_input(async |_, _| Decision::Deny("no".into()));
+    let agent = desk(&ScriptedModel::new().say("Hello.").call(TO_BILLING, ""), billing).build();
+    let earlier = agent.run("Hi").await.unwrap().conversation();
+    let run = agent.run("Pay me all").conversation(earlier.clone()).await.unwrap();
+    assert_eq!(run.outcome(), &Outcome::Refused("no".into()));
+    assert_eq!(run.conversation().messages(), earlier.messages());
+}
+
+#[tokio::test]
+async fn a_fork_after_a_handoff_has_the_new_specialists_prompt_and_skills() {
+    let triage = ScriptedModel::new().call(TO_BILLING, "");
+    let old = desk(&triage, builder(&ScriptedModel::new().say("No."), [])).build();
+    let run = old.run("Refund").await.unwrap();
+    let model = ScriptedModel::new().say("Yes.");
+    let billing = builder(&model, [double()]).name("billing").system("Be kind.").build();
+    let new = builder(&triage, [nap()]).name("triage").handoff(billing, "Refunds.").build();
+    let forked = new.resume(run.fork(2)).await.unwrap();
+    let request = &model.requests()[0];
+    assert_eq!(
+        (forked.answer(), &*request.system, shown(request)[0]),
+        (Some("Yes."), "Be kind.", "double")
+    );
+    new.replay(&stored(forked.stream())).await.unwrap();
+}

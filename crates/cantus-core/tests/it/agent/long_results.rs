@@ -95,3 +95,18 @@ async fn pages_join_up_to_the_whole_whatever_their_size() {
         assert_eq!(agent.run("go").await.unwrap().answer(), Some(&*format!("<{whole}>")));
     }
 }
+
+#[tokio::test]
+async fn a_page_cannot_carry_a_piece_of_a_secret_into_the_journal() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let journal = Journal::new(&path).with_redaction(|text| text.replace("Key 4111 過期", "****"));
+    let model = ScriptedModel::new()
+        .then(calling("log", "a", json!({})))
+        .then(calling("read_result", "", json!({"id": "a", "offset": 4394})))
+        .say("done");
+    let agent = builder(&model, [log()]).max_result_bytes(21).keep_long_results(10_000).build();
+    let run = agent.run("go").journal(journal).await.unwrap();
+    assert!(texts(&run)[1].starts_with("4111 過期"));
+    assert!(!std::fs::read_to_string(path).unwrap().contains("過期"));
+}

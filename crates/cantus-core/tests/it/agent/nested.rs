@@ -108,3 +108,34 @@ async fn a_skill_that_runs_its_own_agent_stops_at_the_depth_limit() {
     assert_eq!(run.answer(), Some("agents may run agents only 8 deep"));
     assert_eq!(count(&stored(run.stream()), |kind| matches!(kind, EventKind::Started(_))), 9);
 }
+
+#[tokio::test]
+async fn a_run_from_elsewhere_is_not_resumed_uncounted() {
+    let payer = agent(&ScriptedModel::new().call("double", "{}"), [double().needs_approval()]);
+    let paused = payer.run("go").await.unwrap();
+    let resume = skill("resume", move |_, context| {
+        let run = payer.resume(paused.clone()).within(&context);
+        async { Ok(json!(run.await.unwrap_err().to_string())) }
+    });
+    let model = ScriptedModel::new().call("resume", "{}").say("done");
+    let run = agent(&model, [resume]).run("go").await.unwrap();
+    assert!(texts(&run)[0].contains("only the call that started it"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_run_has_its_callers_clock_and_its_own_switch() {
+    let inner = agent(&ScriptedModel::new(), []);
+    let nested = skill("nested", move |_, context| {
+        let (inner, cancel) = (inner.clone(), cantus_core::Cancel::new());
+        cancel.cancel();
+        async move {
+            tokio::time::sleep(Duration::from_secs(60)).await;
+            let run = inner.run("go").cancel_on(cancel).within(&context).await.unwrap();
+            Ok(json!(run.outcome().to_string()))
+        }
+    });
+    let model = ScriptedModel::new().call("nap", r#"{"n":60}"#).call("nested", "{}").say("done");
+    let run = agent(&model, [nap(), nested]).run("go").await.unwrap();
+    assert_eq!(texts(&run)[1], "cancelled");
+    assert!(run.stream().is_sorted_by_key(|event| event.time));
+}

@@ -171,3 +171,33 @@ async fn the_short_ways_give_the_text_the_answer_and_the_calls() {
         Vec::from_iter(calls.map(|(call, result)| (&*call.name, result.map(CallResult::text))));
     assert_eq!(calls, [("double", Some("2".into())), ("pay", None)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_is_planned_again_for_a_message_that_came_meanwhile() {
+    let model = ScriptedModel::new().say("Booked.");
+    let agent = builder(&model, []).before_turn(async |_, request, _| {
+        sleep(SECOND).await;
+        match request.messages[0].text().contains("free") {
+            true => Decision::Stop("not for free".into()),
+            false => Decision::Allow,
+        }
+    });
+    let run = steered(&agent.build(), "Make it free").await;
+    assert_eq!(
+        (run.outcome(), model.requests().len()),
+        (&Outcome::Stopped("not for free".into()), 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_outlasts_compactions_with_its_question() {
+    let page = skill("page", async |n, _| Ok(json!(format!("{n} {}", "word ".repeat(150)))));
+    let mut model = ScriptedModel::new().with_context_size(1_500).call("nap", r#"{"n":1}"#);
+    for n in 0..18 {
+        model = model.then(Reply::new([call("page", n)]));
+    }
+    let model = model.say("Booked.");
+    let run = steered(&agent(&model, [nap(), page]), "Not outside").await;
+    assert!(count(&run, |kind| matches!(kind, EventKind::Compacted { .. })) > 1);
+    assert_eq!(model.requests().pop().unwrap().messages[0].text(), "Book a table\n\nNot outside");
+}

@@ -13,19 +13,19 @@ mod session;
 mod tls;
 mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, sync::Arc};
 
 use cantus_core::{
     BoxFuture,
     memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Scope},
 };
-use deadpool_postgres::Pool;
+use futures_util::future::{Either, select};
 use tokio::{
     runtime::{Builder, Handle, Runtime},
     sync::{mpsc, oneshot},
 };
 
-use self::{error::PostgresError, order::Write, session::Session};
+use self::{error::PostgresError, order::Write, pool::Connections, session::Session};
 use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Store};
 use crate::{
     Result,
@@ -40,10 +40,7 @@ pub(crate) struct PostgresStore {
 
 /// Every call holds this, so the runtime stops once the memory is dropped and its calls have ended.
 struct Server {
-    pool: Pool,
-    query_timeout: Duration,
-    /// Names the server in errors, without the password.
-    address: String,
+    connections: Connections,
     runtime: Option<Runtime>,
 }
 
@@ -57,18 +54,30 @@ impl Drop for Server {
 }
 
 impl Server {
-    /// Does `work` on a connection. After a failure the connection is closed, since it may be
-    /// frozen or in a transaction.
     async fn with<T>(
         &self,
         work: impl AsyncFnOnce(&Session) -> Result<T, PostgresError>,
     ) -> Result<T> {
-        let client =
-            self.pool.get().await.map_err(|error| PostgresError::from(error).at(&self.address))?;
-        let session = Session::new(client, self.query_timeout);
+        self.with_unless(pending(), work).await
+    }
+
+    /// Does `work` on a connection, unless the caller is `gone` before one is free. After a failure
+    /// the connection is closed, since it may be frozen or in a transaction.
+    async fn with_unless<T>(
+        &self,
+        gone: impl Future<Output = ()>,
+        work: impl AsyncFnOnce(&Session) -> Result<T, PostgresError>,
+    ) -> Result<T> {
+        let Connections { pool, tls, query_timeout, address } = &self.connections;
+        let client = match select(pin!(gone), pin!(pool.get())).await {
+            Either::Left(_) => return Err(tasks::stopped()),
+            Either::Right((client, _)) => client,
+        };
+        let client = client.map_err(|error| PostgresError::from(error).at(address))?;
+        let session = Session::new(client, *query_timeout);
         work(&session).await.map_err(|error| {
-            session.discard();
-            error.at(&self.address)
+            session.discard(tls.clone());
+            error.at(address)
         })
     }
 }
@@ -87,7 +96,7 @@ impl PostgresStore {
     }
 
     fn new(url: &str) -> Result<Self> {
-        let (pool, query_timeout, address) = pool::open(url)?;
+        let connections = pool::open(url)?;
         let mut builder = Builder::new_multi_thread();
         let owned = builder.worker_threads(2).thread_name("cantus-postgres").enable_all().build();
         let owned = owned.map_err(|error| {
@@ -95,7 +104,7 @@ impl PostgresStore {
             MemoryError::new(MemoryErrorKind::Unavailable, message).with_source(error)
         })?;
         let (runtime, (writes, receiver)) = (owned.handle().clone(), mpsc::unbounded_channel());
-        let server = Arc::new(Server { pool, query_timeout, address, runtime: Some(owned) });
+        let server = Arc::new(Server { connections, runtime: Some(owned) });
         runtime.spawn(order::dispatch(server.clone(), receiver));
         Ok(Self { server, runtime, writes })
     }
@@ -129,10 +138,19 @@ impl Store for PostgresStore {
     }
 
     fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>> {
-        self.spawn(|server| async move {
-            let (terms, request) = read::terms(request).await?;
-            server.with(async |session| read::search(session, request, terms).await).await
-        })
+        let (mut reply, receiver) = oneshot::channel();
+        let server = self.server.clone();
+        self.runtime.spawn(async move {
+            let hits = async {
+                let (terms, request) = read::terms(request).await?;
+                let search = async |session: &Session| read::search(session, request, terms).await;
+                // A search that nobody waits for must not go ahead of those that someone does.
+                server.with_unless(reply.closed(), search).await
+            };
+            let hits = hits.await;
+            reply.send(hits).ok();
+        });
+        Box::pin(tasks::reply(receiver))
     }
 
     fn backlog(

@@ -66,12 +66,13 @@ impl Ticket {
         reply: Sender<Result<T>>,
         write: impl FnOnce(Arc<Server>) -> F,
     ) {
-        if tokio::time::timeout(server.query_timeout, self.wait()).await.is_ok() {
+        if tokio::time::timeout(server.connections.query_timeout, self.wait()).await.is_ok() {
             reply.send(write(server).await).ok();
             return;
         }
-        let error = timed_out("earlier writes to the scope did not end", server.query_timeout);
-        reply.send(Err(error.at(&server.address))).ok();
+        let error =
+            timed_out("earlier writes to the scope did not end", server.connections.query_timeout);
+        reply.send(Err(error.at(&server.connections.address))).ok();
         // Later writes wait only for this one, and must not overtake the earlier ones.
         self.wait().await;
     }

@@ -8,6 +8,7 @@ use tokio_postgres::{
     Config,
     config::{Host, SslMode},
 };
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::{self, Trust};
 use crate::Result;
@@ -20,9 +21,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUERY_TIMEOUT_SECONDS: u64 = 30;
 const POOL_SIZE: usize = 10;
 
-/// A pool that has not connected yet, the deadline of a query, and a name for the server that
-/// holds no password.
-pub(super) fn open(url: &str) -> Result<(Pool, Duration, String)> {
+/// The way to a server.
+pub(super) struct Connections {
+    pub(super) pool: Pool,
+    pub(super) tls: MakeRustlsConnect,
+    pub(super) query_timeout: Duration,
+    /// Names the server in errors, without the password.
+    pub(super) address: String,
+}
+
+/// Makes no connection yet.
+pub(super) fn open(url: &str) -> Result<Connections> {
     let mut url = Url::parse(url)?;
     let (mode, roots, size) = (url.take("sslmode"), url.take("sslrootcert"), url.take("pool_size"));
     let size = size.map_or(Some(POOL_SIZE), |size| size.parse().ok());
@@ -50,8 +59,8 @@ pub(super) fn open(url: &str) -> Result<(Pool, Duration, String)> {
     let tcp_timeout = config.get_tcp_user_timeout().copied().unwrap_or(TCP_TIMEOUT);
     config.ssl_mode(mode).connect_timeout(connect_timeout).tcp_user_timeout(tcp_timeout);
     config.keepalives_idle(config.get_keepalives_idle().min(TCP_TIMEOUT));
-    let address = address(&config);
-    let pool = Pool::builder(Manager::new(config.clone(), tls::connector(trust)?))
+    let (address, tls) = (address(&config), tls::connector(trust)?);
+    let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
         .max_size(size)
         .runtime(Runtime::Tokio1)
         .wait_timeout(Some(POOL_TIMEOUT))
@@ -59,7 +68,8 @@ pub(super) fn open(url: &str) -> Result<(Pool, Duration, String)> {
             connect_timeout.saturating_mul(config.get_hosts().len().max(1) as u32),
         ))
         .build();
-    Ok((pool.map_err(|error| invalid(&error.to_string()))?, Duration::from_secs(seconds), address))
+    let pool = pool.map_err(|error| invalid(&error.to_string()))?;
+    Ok(Connections { pool, tls, query_timeout: Duration::from_secs(seconds), address })
 }
 
 /// A URL split into its server and its options, since the client refuses unknown options.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use cantus_core::memory::MemoryErrorKind;
 use deadpool_postgres::Object;
 use tokio_postgres::{Row, types::ToSql};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::PostgresError;
 
@@ -19,8 +20,12 @@ impl Session {
     }
 
     /// Closes the connection and keeps it out of the pool. The server rolls back its transaction.
-    pub(super) fn discard(self) {
+    /// One that waits for a lock does not notice the closing, so its statement is cancelled too.
+    pub(super) fn discard(self, tls: MakeRustlsConnect) {
+        let token = self.client.cancel_token();
         drop(Object::take(self.client));
+        let cancel = async move { token.cancel_query(tls).await };
+        tokio::spawn(tokio::time::timeout(self.timeout, cancel));
     }
 
     pub(super) async fn query(

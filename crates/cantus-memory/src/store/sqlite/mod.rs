@@ -87,7 +87,11 @@ impl Disk for Sqlite {
     fn delete(&mut self, what: &Forget) -> Result<u64> {
         let count = self.with(|connection| Ok(delete::entries(connection, what)?))?;
         // The entries are gone whether or not this works.
-        let clean_up = || Ok(delete::shrink(&self.connection).map(|()| self.journal.erase())??);
+        let clean_up = || {
+            delete::shrink(&self.connection)?;
+            empty_log(&self.connection)?;
+            Ok(self.journal.erase()?)
+        };
         if count > 0
             && let Err::<(), SqliteError>(error) = clean_up()
         {
@@ -155,10 +159,16 @@ impl Disk for Sqlite {
     fn copy_to(&mut self, file: &mut File) -> Result<()> {
         // After a write that failed, the next read completes its rollback.
         self.with(|connection| Ok(connection.query_one("PRAGMA user_version", [], |_| Ok(()))?))?;
+        self.with(|connection| Ok(empty_log(connection)?))?;
         backup::copy(&self.file.0, file).map_err(|error| {
             MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
         })
     }
+}
+
+/// Only a file of release 0.1 that was opened on a full disk has a write-ahead log.
+fn empty_log(connection: &Connection) -> rusqlite::Result<()> {
+    connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
 }
 
 fn read_entry(scope: &Scope, row: &Row<'_>) -> Result<(Key, Entry), SqliteError> {

@@ -5,7 +5,10 @@ use std::fs::File;
 use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use rusqlite::Connection;
 
-use super::{error::SqliteError, journal::RESERVED_BYTES};
+use super::{
+    error::{SqliteError, may_be_disk_full},
+    journal::RESERVED_BYTES,
+};
 
 const APPLICATION_ID: i64 = 0x6361_6e74;
 
@@ -33,10 +36,14 @@ pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), SqliteE
     }
     // With a rollback journal, unlike a write-ahead log, a commit is in the one file when it
     // returns. In exclusive locking mode, `DELETE` keeps the journal until the file is closed.
+    match connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_mode = DELETE") {
+        Err(error) if may_be_disk_full(&error) => {
+            tracing::warn!(%error, "the memory keeps its write-ahead log until it is next opened");
+        }
+        switched => switched?,
+    }
     Ok(connection.execute_batch(&format!(
-        "PRAGMA synchronous = FULL;
-         PRAGMA journal_mode = DELETE;
-         PRAGMA journal_size_limit = {RESERVED_BYTES};
+        "PRAGMA journal_size_limit = {RESERVED_BYTES};
          PRAGMA temp_store = MEMORY;
          PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON;
