@@ -17,8 +17,7 @@ use crate::{
     library::{HOSTILE, registry},
 };
 
-/// Leaves out the lines with an id, and every time. Those change from run to run, since a run that a
-/// skill starts reads the real clock.
+/// Leaves out the lines with an id, and every time, since a resume reads the real clock.
 fn steady(text: &str) -> String {
     let has_id = |line: &&str| {
         ["run ", "resumed", "time ", "  deferred"].iter().any(|start| line.starts_with(start))

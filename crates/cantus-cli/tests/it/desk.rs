@@ -24,7 +24,11 @@ async fn audit(context: &Context) -> Result<String, cantus::RunError> {
         let clerk = Agent::builder(Paced(ScriptedModel::new().say(verdict))).name(name);
         clerk.registry(registry([])).build().run("Paid twice?").within(context).await?.into_answer()
     };
-    let (first, second) = tokio::try_join!(ask("ann", "Yes."), ask("bo", "Twice."))?;
+    let later = async {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        ask("bo", "Twice.").await
+    };
+    let (first, second) = tokio::try_join!(ask("ann", "Yes."), later)?;
     Ok(format!("{first} {second}"))
 }
 

@@ -127,43 +127,29 @@ async fn a_frozen_server_gives_errors_and_its_connections_are_not_used_again() {
     assert_eq!(soon(ids(&memory, "tea")).await, ["a"]);
 }
 
-/// Makes each search in `url` count itself, and then sleep for `seconds`.
-fn slow_down_searches(server: &Postgres, url: &str, seconds: u32) {
-    let sql = format!(
-        "CREATE SEQUENCE searches;
-         ALTER TABLE cantus_scopes RENAME TO scopes;
-         CREATE VIEW cantus_scopes AS SELECT scopes.* FROM scopes,
-             (SELECT nextval('searches'), pg_sleep({seconds})) AS slow"
-    );
-    server.execute(url, &sql).unwrap();
-}
-
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn a_search_that_was_given_up_does_not_stay_on_the_server() {
+async fn searches_that_were_given_up_hold_neither_the_server_nor_the_pool() {
     let server = Postgres::given_or_new().unwrap();
     let url = server.database().unwrap();
-    Bm25Memory::connect(&url).await.unwrap().remember("tea").await.unwrap();
-    let memory = Bm25Memory::connect(&format!("{url}&query_timeout=2")).await.unwrap();
-    slow_down_searches(&server, &url, 600);
-    assert_says(memory.recall("tea").await.unwrap_err(), MemoryErrorKind::Unavailable, "timeout");
-    // The sleeping search would hold a lock on the view.
-    server.execute(&url, "SET lock_timeout = '60s'; DROP VIEW cantus_scopes").unwrap();
-}
+    let entries = [entry("a", "tea"), entry("b", "tea").with_scope("slow")];
+    Bm25Memory::connect(&url).await.unwrap().remember_all(entries).await.unwrap();
+    let memory = Bm25Memory::connect(&format!("{url}&pool_size=1&query_timeout=2")).await.unwrap();
+    let slow_down = "
+        ALTER TABLE cantus_scopes RENAME TO scopes;
+        CREATE VIEW cantus_scopes AS
+            SELECT * FROM scopes WHERE name <> 'slow' OR pg_sleep(600) IS NULL";
+    server.execute(&url, slow_down).unwrap();
+    let slow = || memory.recall(Query::new("tea").with_scope("slow"));
+    assert_says(slow().await.unwrap_err(), MemoryErrorKind::Unavailable, "query_timeout");
 
-#[tokio::test]
-#[ignore = "needs Postgres"]
-async fn a_dropped_search_gives_up_its_place_in_the_queue() {
-    let server = Postgres::given_or_new().unwrap();
-    let url = server.database().unwrap();
-    let memory = Bm25Memory::connect(&format!("{url}&pool_size=1")).await.unwrap();
-    memory.remember("tea").await.unwrap();
-    slow_down_searches(&server, &url, 1);
-    for _ in 0..10 {
-        assert!(futures_util::FutureExt::now_or_never(memory.recall("tea")).is_none());
+    // If these all ran, the next search would wait longer for its connection than it may.
+    for _ in 0..50 {
+        assert!(futures_util::FutureExt::now_or_never(slow()).is_none());
     }
-    assert_eq!(memory.recall("tea").await.unwrap().len(), 1);
-    server.execute(&url, "DO 'BEGIN ASSERT nextval(''searches'') < 6; END'").unwrap();
+    assert_eq!(ids(&memory, "tea").await, ["a"]);
+    // A search that still slept would hold a lock on the view.
+    server.execute(&url, "SET lock_timeout = '60s'; DROP VIEW cantus_scopes").unwrap();
 }
 
 #[tokio::test]

@@ -82,7 +82,8 @@ async fn outside_a_run_a_deferred_result_is_an_error() {
 #[tokio::test(start_paused = true)]
 async fn a_given_result_outlasts_a_stop_before_its_check() {
     let model = ScriptedModel::new().call("export", r#"{"n":1}"#).say("done");
-    let agent = builder(&model, [export()]).check_result("export", async |_, _, _| {
+    let export = Skill::external(Spec::new("export", "", json!({"type": "object"}))).unwrap();
+    let agent = builder(&model, [export]).check_result("export", async |_, _, _| {
         tokio::time::sleep(Duration::from_secs(9)).await;
         Decision::Allow
     });
