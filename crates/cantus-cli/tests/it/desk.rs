@@ -20,15 +20,13 @@ async fn ledger(context: &Context) -> String {
 /// Have two clerks look at once.
 #[skill]
 async fn audit(context: &Context) -> Result<String, cantus::RunError> {
-    let ask = async |name: &str, verdict: &str| {
+    let ask = async |delay, name: &str, verdict: &str| {
+        // The order of events would otherwise be left to chance.
+        tokio::time::sleep(std::time::Duration::from_millis(delay)).await;
         let clerk = Agent::builder(Paced(ScriptedModel::new().say(verdict))).name(name);
         clerk.registry(registry([])).build().run("Paid twice?").within(context).await?.into_answer()
     };
-    let later = async {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-        ask("bo", "Twice.").await
-    };
-    let (first, second) = tokio::try_join!(ask("ann", "Yes."), later)?;
+    let (first, second) = tokio::try_join!(ask(10, "ann", "Yes."), ask(20, "bo", "Twice."))?;
     Ok(format!("{first} {second}"))
 }
 

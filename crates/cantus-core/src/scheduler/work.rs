@@ -61,7 +61,7 @@ pub enum Work {
         setup: Arc<Setup>,
         /// The call.
         call: Arc<Call>,
-        /// As in [`Action::Run`].
+        /// The arguments that an approver was shown.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         approved: Option<Arc<Value>>,
     },
