@@ -118,3 +118,8 @@ impl<'de> Visitor<'de> for Readable {
         Ok(self)
     }
 }
+
+/// Reads back the text that a [`Value`] was written as.
+pub(crate) fn json_value(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_default()
+}

@@ -15,7 +15,7 @@ use crate::{
     config::SubAgent,
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
     hooks::Hook,
-    json::{MAX_STORED_DEPTH, json_text, nests_within},
+    json::{MAX_STORED_DEPTH, json_text, json_value, nests_within},
     machine::prompts,
     model::Usage,
     scheduler::{Ending, NewRun, Overrides, RunInput},
@@ -180,18 +180,20 @@ impl Performer {
         &self,
         setup: &Setup,
         call: &Call,
-        approved: Arc<Value>,
+        approved: Arc<str>,
     ) -> Result<Arc<Call>, Refusal> {
         let shown = approved.clone();
-        let as_sent = self.check(setup, call, move |checked| checked.with_defaults_from(&shown));
+        let as_sent =
+            self.check(setup, call, move |checked| checked.with_defaults_from(&json_value(&shown)));
         let (as_sent, refusal) = match as_sent.await {
             Ok(arguments) => (arguments, Box::new(prompts::approval_outdated(call))),
             Err(refusal) => (None, refusal),
         };
-        let as_shown = std::iter::once_with(|| json_text(&approved));
+        let as_shown = std::iter::once_with(|| approved.to_string());
         for arguments in as_sent.into_iter().chain(as_shown) {
             let (bound, shown) = (Call::new(&call.id, &call.name, arguments), approved.clone());
-            let is_same = self.check(setup, &bound, move |checked| checked.arguments() == *shown);
+            let is_same =
+                self.check(setup, &bound, move |checked| checked.arguments() == json_value(&shown));
             if is_same.await.unwrap_or(false) {
                 return Ok(bound.into());
             }
@@ -204,7 +206,7 @@ impl Performer {
         host: &Arc<Host>,
         setup: &Setup,
         mut call: Arc<Call>,
-        approved: Option<Arc<Value>>,
+        approved: Option<Arc<str>>,
         max_bytes: usize,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
@@ -218,7 +220,7 @@ impl Performer {
         let result = match running.instrument(span.clone()).await {
             Ok(mut output) => match output.take_deferred() {
                 Some(details) => return Box::pin(self.defer(setup, &call, details)).await,
-                None => CallResult::ok(&call, output.into_parts()),
+                None => CallResult::ok(&call, result_size::parts_of(output).await),
             },
             Err(error) => CallResult::failed(&call, error.failure(), error.to_string()),
         };
@@ -250,7 +252,7 @@ impl Performer {
         run: &str,
         setup: &Setup,
         mut call: Arc<Call>,
-        approved: Option<Arc<Value>>,
+        approved: Option<Arc<str>>,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
             call = self.bind(setup, &call, approved).await?;

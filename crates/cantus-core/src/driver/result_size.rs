@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Part,
+    Output, Part,
     json::{exceeds, json_size},
     machine::prompts,
     offload::offload_if,
@@ -35,6 +35,10 @@ pub(super) struct Fitted {
     pub(super) parts: Vec<Part>,
     pub(super) cut_from: Option<usize>,
     pub(super) kept: Option<Arc<str>>,
+}
+
+pub(super) fn parts_of(output: Output) -> impl Future<Output = Vec<Part>> {
+    offload_if(output.has_more_json_than(INLINE_BYTES), || output.into_parts())
 }
 
 pub(super) fn fit(parts: Vec<Part>, bounds: Bounds) -> impl Future<Output = Fitted> {

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     Call, Message, Part,
@@ -83,9 +82,9 @@ pub enum Action {
         call: Arc<Call>,
         /// Whether it may be started a second time.
         recovery: Recovery,
-        /// The arguments that an approver was shown, which are the only ones that may run.
+        /// The JSON of the arguments that an approver was shown, which are the only ones that may run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        approved: Option<Arc<Value>>,
+        approved: Option<Arc<str>>,
     },
     /// Make a deferred call's result from what was given for it, and ask the hooks.
     Finish {

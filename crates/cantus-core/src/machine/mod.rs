@@ -17,8 +17,6 @@ mod turn;
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub use self::{action::Next, tree::Resolution};
 pub(crate) use self::{
     action::{Action, Input},
@@ -27,7 +25,11 @@ pub(crate) use self::{
     stored::StoredTree,
     tree::{Tree, is_below, is_same, sub_agent_id},
 };
-use self::{history::History, kept::Kept, turn::Turn};
+use self::{
+    history::History,
+    kept::Kept,
+    turn::{Slot, Turn},
+};
 use crate::{
     Call, Decision, Message, Role, builtin,
     event::{Event, EventKind, HookPoints, Limits, Outcome, Setup, TurnSettings},
@@ -498,7 +500,7 @@ impl Machine {
         self.ended.as_ref()
     }
 
-    fn pending(&self) -> impl Iterator<Item = (&Call, &Value, Option<&Value>)> {
+    fn pending(&self) -> impl Iterator<Item = &Slot> {
         let turn = if let Phase::Calling(turn) = &self.phase { Some(turn) } else { None };
         turn.into_iter().flat_map(Turn::pending)
     }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Call, CallResult, Message, Part,
     event::{FormatVersion, HookPoints, Limits, Outcome, Recovery, Setup, TurnSettings},
-    json::is_default,
+    json::{is_default, json_text, json_value},
     model::Usage,
 };
 
@@ -106,7 +106,7 @@ struct StoredSlot {
     has_started: bool,
     edited: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    approved: Option<Arc<Value>>,
+    approved: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "is_default")]
     is_sequential: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -248,7 +248,7 @@ impl From<State> for StoredState {
     fn from(state: State) -> Self {
         match state {
             State::Unchecked => Self::Unchecked,
-            State::NeedsApproval(arguments) => Self::NeedsApproval(arguments),
+            State::NeedsApproval(arguments) => Self::NeedsApproval(json_value(&arguments)),
             State::Ready => Self::Ready,
             State::Running => Self::Running,
             State::SubAgentPaused => Self::SubAgentPaused,
@@ -264,7 +264,9 @@ impl From<StoredState> for State {
     fn from(state: StoredState) -> Self {
         match state {
             StoredState::Unchecked => Self::Unchecked,
-            StoredState::NeedsApproval(arguments) => Self::NeedsApproval(arguments),
+            StoredState::NeedsApproval(arguments) => {
+                Self::NeedsApproval(json_text(&arguments).into())
+            }
             StoredState::Ready => Self::Ready,
             StoredState::Running => Self::Running,
             StoredState::SubAgentPaused => Self::SubAgentPaused,

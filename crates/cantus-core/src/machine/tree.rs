@@ -192,15 +192,18 @@ impl Tree {
     /// The calls that wait for a decision. A sub-agent's ids start with those of the calls that
     /// lead to it.
     pub(crate) fn pending(&self) -> Vec<CheckedCall> {
+        self.shown_pending(true)
+    }
+
+    fn shown_pending(&self, with_arguments: bool) -> Vec<CheckedCall> {
         let mut pending = Vec::new();
         for machine in self.machines() {
-            let path = path_from(self.root.id(), machine.id());
-            pending.extend(machine.pending().map(|(call, arguments, details)| CheckedCall {
-                needs_result: details.is_some(),
-                details: details.cloned().unwrap_or_default(),
-                id: path.map_or_else(|| call.id.clone(), |path| format!("{path}/{}", call.id)),
-                ..CheckedCall::new(call, arguments.clone())
-            }));
+            for mut call in machine.pending().map(|slot| slot.shown(with_arguments)) {
+                if let Some(path) = path_from(self.root.id(), machine.id()) {
+                    call.id = format!("{path}/{}", call.id);
+                }
+                pending.push(call);
+            }
         }
         pending
     }
@@ -220,7 +223,8 @@ impl Tree {
         &self,
         resolutions: Vec<(String, Resolution)>,
     ) -> Result<Vec<(Arc<str>, EventKind)>, String> {
-        let (root, mut pending, mut resolved) = (self.root.id(), self.pending(), Vec::new());
+        let (root, mut pending, mut resolved) =
+            (self.root.id(), self.shown_pending(false), Vec::new());
         for (path, resolution) in resolutions {
             pending.remove(resolution.find(&path, &pending)?);
             let (run, id) = match path.rsplit_once('/') {

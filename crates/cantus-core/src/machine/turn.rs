@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Action, Next, OutOfOrder, prompts};
 use crate::{
     Call, CallResult, Decision, Failure, Message, Part, Role,
-    event::{EventKind, Outcome, Recovery},
-    json::json_text,
+    event::{CheckedCall, EventKind, Outcome, Recovery},
+    json::{json_text, json_value},
 };
 
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub(super) struct Slot {
     /// The arguments that a person gave in place of the model's.
     pub(super) edited: Option<String>,
     /// The arguments that a person was shown, and allowed.
-    pub(super) approved: Option<Arc<Value>>,
+    pub(super) approved: Option<Arc<str>>,
     pub(super) is_sequential: bool,
     pub(super) is_polling: bool,
 }
@@ -34,7 +34,8 @@ pub(super) struct Slot {
 #[derive(Clone, Debug)]
 pub(super) enum State {
     Unchecked,
-    NeedsApproval(Value),
+    /// It holds the arguments as JSON text, which a `Value` can take a hundred times the room of.
+    NeedsApproval(Arc<str>),
     Ready,
     Running,
     SubAgentPaused,
@@ -167,15 +168,11 @@ impl Turn {
         }
     }
 
-    /// The calls that wait, with their arguments, and for a deferred one its details.
-    pub(super) fn pending(&self) -> impl Iterator<Item = (&Call, &Value, Option<&Value>)> {
-        self.0.iter().filter_map(|slot| {
-            if let State::Deferred { arguments, details } = &slot.state {
-                return Some((&*slot.call, arguments, Some(details)));
-            }
-            let State::NeedsApproval(arguments) = &slot.state else { return None };
-            Some((&*slot.call, arguments, None))
-        })
+    /// The calls that wait for a decision or a result.
+    pub(super) fn pending(&self) -> impl Iterator<Item = &Slot> {
+        let waits =
+            |slot: &&Slot| matches!(slot.state, State::NeedsApproval(_) | State::Deferred { .. });
+        self.0.iter().filter(waits)
     }
 
     /// The results in call order, once all are in.
@@ -190,6 +187,30 @@ impl Turn {
 }
 
 impl Slot {
+    /// A pending call as it is shown, with its arguments only if they are wanted.
+    pub(super) fn shown(&self, with_arguments: bool) -> CheckedCall {
+        let mut shown = CheckedCall::new(&self.call, Value::Null);
+        shown.needs_result = matches!(self.state, State::Deferred { .. });
+        match &self.state {
+            State::NeedsApproval(arguments) if with_arguments => {
+                shown.arguments = json_value(arguments)
+            }
+            State::Deferred { arguments, details } if with_arguments => {
+                (shown.arguments, shown.details) = (arguments.clone(), details.clone());
+            }
+            State::NeedsApproval(_)
+            | State::Deferred { .. }
+            | State::Unchecked
+            | State::Ready
+            | State::Running
+            | State::SubAgentPaused
+            | State::Answered(_)
+            | State::Settled(_)
+            | State::Done(_) => {}
+        }
+        shown
+    }
+
     fn apply(&mut self, kind: &EventKind) -> Result<(), OutOfOrder> {
         self.state = match (kind, &mut self.state) {
             (_, State::Done(_)) => return Err(OutOfOrder("the call already had its result")),
@@ -215,12 +236,14 @@ impl Slot {
                 (self.recovery, self.is_sequential, self.is_polling) =
                     (*recovery, *sequential, *polling);
                 match needs_approval {
-                    true => State::NeedsApproval(arguments.clone().unwrap_or_default()),
+                    true => State::NeedsApproval(
+                        serde_json::to_string(arguments).unwrap_or_default().into(),
+                    ),
                     false => State::Ready,
                 }
             }
             (EventKind::Decided { decision, .. }, State::NeedsApproval(shown)) => {
-                let shown = shown.take();
+                let shown = shown.clone();
                 self.decide(decision, shown)
             }
             (EventKind::CallStarted { .. }, State::Ready) => {
@@ -246,16 +269,16 @@ impl Slot {
         Ok(())
     }
 
-    fn decide(&mut self, decision: &Decision, shown: Value) -> State {
+    fn decide(&mut self, decision: &Decision, shown: Arc<str>) -> State {
         match decision {
             Decision::Allow => {
-                self.approved = Some(Arc::new(shown));
+                self.approved = Some(shown);
                 State::Ready
             }
             Decision::Change(arguments) => {
                 self.edited = Some(json_text(arguments));
                 Arc::make_mut(&mut self.call).arguments =
-                    json_text(&self.with_shown_defaults(arguments.clone(), shown));
+                    json_text(&self.with_shown_defaults(arguments.clone(), json_value(&shown)));
                 State::Unchecked
             }
             Decision::Deny(reason) | Decision::Stop(reason) => {

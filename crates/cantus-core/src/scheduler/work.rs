@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
 
 use crate::{
     Call, CallResult, Conversation, Failure, Message, Role, Spec,
@@ -63,7 +62,7 @@ pub enum Work {
         call: Arc<Call>,
         /// The arguments that an approver was shown.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        approved: Option<Arc<Value>>,
+        approved: Option<Arc<str>>,
     },
     /// Make a call's result from how its sub-agent ended.
     Conclude {

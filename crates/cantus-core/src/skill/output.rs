@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer, ser::Error};
 use serde_json::Value;
 
 use super::images;
-use crate::{Image, Part};
+use crate::{Image, Part, json::exceeds};
 
 /// What a skill gives: a JSON value, or a list of parts such as text and images.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,16 @@ impl Output {
                     if let Part::Json(value) = part { images::split(value) } else { vec![part] }
                 };
                 parts.into_iter().flat_map(split).collect()
+            }
+        }
+    }
+
+    /// Whether [`into_parts`](Self::into_parts) has more than about `bytes` of JSON to look through.
+    pub(crate) fn has_more_json_than(&self, bytes: usize) -> bool {
+        match &self.0 {
+            Content::Value(value) | Content::Deferred(value) => exceeds(value, bytes),
+            Content::Parts(parts) => {
+                parts.iter().any(|part| matches!(part, Part::Json(value) if exceeds(value, bytes)))
             }
         }
     }
