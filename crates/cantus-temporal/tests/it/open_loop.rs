@@ -230,3 +230,19 @@ async fn steering_waits_through_a_pause_and_later_executions() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal"]
+async fn kept_results_leave_room_to_continue_as_new() -> Result<()> {
+    let mut site = Site::continuing_after(1).await?;
+    let log = skill("log", async |n, _| format!("{n} {}", "hay ".repeat(175_000)));
+    site.serve(agent(Obedient, [log]).max_result_bytes(200).keep_long_results(10 << 20).build());
+    let run = site.run("log {\"n\":1}\nlog {\"n\":2}\nlog {\"n\":3}\nsay Done.").await?;
+    let kept = run.stream().iter().map(|event| {
+        let EventKind::CallEnded { kept: Some(kept), .. } = &event.kind else { return 0 };
+        kept.len()
+    });
+    assert!((200_000..=250_000).contains(&kept.sum::<usize>()));
+    assert_eq!(run.answer(), Some("Done."));
+    Ok(())
+}
