@@ -93,7 +93,7 @@ fn step_time(runtime: &Runtime, skill: Skill, runs: usize) -> Result<f64> {
 fn steps(options: &Options, runtime: &Runtime) -> Result<()> {
     let mut peers = Vec::new();
     if options.peers {
-        peers.push(("rig 0.44", rig()?, 0.5));
+        peers.push(("rig 0.44", rig()?, 0.1));
         peers.push(("pydantic-ai", pydantic_ai()?, 0.01));
     }
     // Each round measures everyone, so that a noisy minute falls on all alike.
