@@ -69,6 +69,11 @@ pub(crate) struct Hooks {
 }
 
 impl Hooks {
+    /// Whether any hook is asked about a call's result.
+    pub(crate) fn sees_results(&self) -> bool {
+        !self.results.is_empty() || !self.after.is_empty()
+    }
+
     /// Gives every hook the agent's timeout, if it set one.
     pub(crate) fn apply_timeout(&mut self) {
         fn set<'a, Input: 'a>(

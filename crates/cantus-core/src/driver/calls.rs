@@ -157,9 +157,8 @@ impl Performer {
     /// Where the skill `name` is, if the run has one of that name.
     fn registry_with(&self, setup: &Setup, name: &str) -> Result<Registry, String> {
         let own = self.registry(&setup.choices);
-        let is_offered = setup.handoffs.offered.iter().any(|offered| offered == name);
         let built_in = match name {
-            _ if is_offered => {
+            _ if setup.handoffs.offers(name) => {
                 self.transfers(&setup.choices).find(|skill| skill.name() == name).cloned()
             }
             _ if !builtin::is_in_use(setup, name) => None,
@@ -309,10 +308,9 @@ impl Performer {
         usage: Option<Usage>,
         max_bytes: usize,
     ) -> EventKind {
-        let hooks = &self.agent().hooks;
-        let (replaced, stop) = match hooks.results.is_empty() && hooks.after.is_empty() {
-            true => (false, None),
-            false => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
+        let (replaced, stop) = match self.agent().hooks.sees_results() {
+            true => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
+            false => (false, None),
         };
         let Fitted { parts, cut_from, kept } =
             result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
@@ -339,9 +337,13 @@ impl Performer {
             .results
             .iter()
             .filter(|(skill, _)| *skill == call.name && result.failure.is_none());
-        for hook in Vec::from_iter(checks.map(|(_, check)| check).chain(&hooks.after)) {
-            let seen =
-                CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
+        let asked = Vec::from_iter(checks.map(|(_, check)| check).chain(&hooks.after));
+        if asked.is_empty() {
+            return (false, None);
+        }
+        let seen = CheckedCall::new(call, self.arguments(setup, call).await.unwrap_or_default());
+        let copies = std::iter::repeat_n(seen, asked.len());
+        for (hook, seen) in asked.into_iter().zip(copies) {
             match hook.ask((seen, result.clone()), self.context().for_call(&call.id)).await {
                 Decision::Allow => {}
                 Decision::Change(value) => {

@@ -82,11 +82,10 @@ impl Performer {
 
     /// Whether `work` waits for a hook of the application's, which may take any time.
     pub fn waits_for_hooks(&self, work: &Work) -> bool {
-        let hooks = &self.agent.hooks;
         match work {
             Work::Act { action: Action::Check { .. }, .. } => self.hooks_before().next().is_some(),
             Work::Act { action: Action::Finish { .. }, .. } | Work::Conclude { .. } => {
-                !hooks.after.is_empty() || !hooks.results.is_empty()
+                self.agent.hooks.sees_results()
             }
             Work::Begin(_) | Work::Resume { .. } | Work::Act { .. } | Work::Delegate { .. } => {
                 false

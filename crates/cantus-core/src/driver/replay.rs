@@ -139,13 +139,11 @@ impl Replayer {
     /// Whether today's code has no say in `event`.
     fn is_from_outside(&self, event: &Event) -> bool {
         let tree = self.scheduler.tree();
-        let starts_within_a_skill = event.parent.is_some()
-            && matches!(&event.kind, EventKind::Started(setup) if setup.call.is_none());
         // Steering can come in after the work that gave the event had begun.
         let overtakes_steering =
             !matches!(event.kind, EventKind::InputChecked { .. } | EventKind::Started(_))
                 && tree.get(&event.run).is_some_and(|machine| machine.due_steering().is_some());
-        starts_within_a_skill
+        event.starts_within_a_skill()
             || [Some(&event.run), event.parent.as_ref()]
                 .into_iter()
                 .flatten()

@@ -51,6 +51,12 @@ impl Event {
         let EventKind::Delta(Delta::Text(text)) = &self.kind else { return None };
         self.parent.is_none().then_some(text)
     }
+
+    /// Whether this is the first event of a run that a skill started.
+    pub(crate) fn starts_within_a_skill(&self) -> bool {
+        self.parent.is_some()
+            && matches!(&self.kind, EventKind::Started(setup) if setup.call.is_none())
+    }
 }
 
 /// A time span as events count it.

@@ -90,6 +90,12 @@ pub(crate) struct Handoffs {
     pub(crate) limit: u32,
 }
 
+impl Handoffs {
+    pub(crate) fn offers(&self, skill: &str) -> bool {
+        self.offered.iter().any(|offered| offered == skill)
+    }
+}
+
 /// What one run takes in place of its agent's own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -23,8 +23,7 @@ impl FormatVersion {
     fn of_event(event: &Event) -> Self {
         match &event.kind {
             EventKind::Started(setup) => {
-                let is_within_a_skill = event.parent.is_some() && setup.call.is_none();
-                Self::of_setup(setup).max(Self::second_if(is_within_a_skill))
+                Self::of_setup(setup).max(Self::second_if(event.starts_within_a_skill()))
             }
             EventKind::Resumed { model: _, limits: _, hooks } => {
                 Self::second_if(!is_default(hooks))

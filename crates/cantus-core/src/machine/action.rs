@@ -114,6 +114,10 @@ pub enum Input {
 }
 
 impl Action {
+    pub(crate) fn asks_model(&self) -> bool {
+        matches!(self, Self::Ask { .. } | Self::Summarize { .. })
+    }
+
     /// What to record before the action is performed.
     pub(crate) fn opening(&self) -> Option<EventKind> {
         match self {

@@ -443,7 +443,7 @@ impl Machine {
         if let EventKind::CallEnded { result, usage, kept, .. } = kind {
             self.usage += usage.unwrap_or_default();
             self.kept.0.extend(kept.clone().map(|whole| (result.id.clone(), whole)));
-            if result.failure.is_none() && self.is_transfer(&result.name) {
+            if result.failure.is_none() && self.setup.handoffs.offers(&result.name) {
                 self.handoff.get_or_insert_with(|| result.name.clone());
                 self.settle_withheld();
             }

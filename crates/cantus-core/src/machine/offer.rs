@@ -62,7 +62,8 @@ impl Machine {
 
     /// Whether the skill `name` cannot be called in the turn `step`.
     pub(super) fn withholds(&self, step: u32, name: &str) -> bool {
-        if self.is_transfer(name) && (self.handoff.is_some() || self.is_out_of_handoffs()) {
+        if self.setup.handoffs.offers(name) && (self.handoff.is_some() || self.is_out_of_handoffs())
+        {
             return true;
         }
         let only = self.settings_of(step).and_then(|settings| settings.skills.as_ref());
@@ -70,10 +71,6 @@ impl Machine {
             true => only.is_empty(),
             false => !only.iter().any(|allowed| allowed == name),
         })
-    }
-
-    pub(super) fn is_transfer(&self, name: &str) -> bool {
-        self.setup.handoffs.offered.iter().any(|offered| offered == name)
     }
 
     fn is_out_of_handoffs(&self) -> bool {

@@ -191,22 +191,13 @@ impl Slot {
     pub(super) fn shown(&self, with_arguments: bool) -> CheckedCall {
         let mut shown = CheckedCall::new(&self.call, Value::Null);
         shown.needs_result = matches!(self.state, State::Deferred { .. });
-        match &self.state {
-            State::NeedsApproval(arguments) if with_arguments => {
-                shown.arguments = json_value(arguments)
-            }
-            State::Deferred { arguments, details } if with_arguments => {
-                (shown.arguments, shown.details) = (arguments.clone(), details.clone());
-            }
-            State::NeedsApproval(_)
-            | State::Deferred { .. }
-            | State::Unchecked
-            | State::Ready
-            | State::Running
-            | State::SubAgentPaused
-            | State::Answered(_)
-            | State::Settled(_)
-            | State::Done(_) => {}
+        if !with_arguments {
+            return shown;
+        }
+        if let State::NeedsApproval(arguments) = &self.state {
+            shown.arguments = json_value(arguments);
+        } else if let State::Deferred { arguments, details } = &self.state {
+            (shown.arguments, shown.details) = (arguments.clone(), details.clone());
         }
         shown
     }

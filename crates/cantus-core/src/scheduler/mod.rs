@@ -51,7 +51,7 @@ pub struct Step(pub(crate) Option<Action>);
 
 impl Step {
     pub(crate) fn asks_model(&self) -> bool {
-        matches!(self.0, Some(Action::Ask { .. } | Action::Summarize { .. }))
+        self.0.as_ref().is_some_and(Action::asks_model)
     }
 
     /// Whether it starts the call `id`.
@@ -125,8 +125,10 @@ impl Scheduler {
         match machine.next(now) {
             Next::Done if is_root => Next::Done,
             Next::Done => Next::Perform(Step(None)),
-            Next::Perform(Action::Ask { .. } | Action::Summarize { .. })
-                if self.tree.tokens_left(run) == Some(0) && follows(Rule::SharedTokenLimit) =>
+            Next::Perform(action)
+                if action.asks_model()
+                    && self.tree.tokens_left(run) == Some(0)
+                    && follows(Rule::SharedTokenLimit) =>
             {
                 Next::Record(EventKind::Stopping { outcome: Outcome::OutOfTokens })
             }

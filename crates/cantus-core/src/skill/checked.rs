@@ -18,7 +18,7 @@ use crate::{
         walk::{Clean, Rules},
         with_defaults,
     },
-    json::Readable,
+    json::{Readable, json_value},
     panic::panic_message,
 };
 
@@ -177,7 +177,7 @@ impl<'a> Checked<'a> {
 }
 
 fn sorted_value(json: &str) -> Value {
-    let mut value: Value = serde_json::from_str(json).unwrap_or_default();
+    let mut value = json_value(json);
     value.sort_all_objects();
     value
 }
