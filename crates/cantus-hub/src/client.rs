@@ -1,24 +1,30 @@
-//! The hub's HTTP interface, for one file.
+//! Requests to the hub, for one file.
+//!
+//! hf-hub's own downloads cannot be configured: they ignore the system's certificates, never time
+//! out, and send the token on to the storage that the hub redirects to.
 
 use std::{
-    fs::{self, File},
-    io::{Read, Write},
+    fs::File,
+    io::{self, Read, Write},
     path::Path,
-    thread,
     time::Duration,
 };
 
 use ureq::{
     Agent, Body, RequestBuilder,
     config::RedirectAuthHeaders,
-    http::{Response, StatusCode},
+    http::Response,
     tls::{RootCerts, TlsConfig},
+    typestate::WithoutBody,
 };
 
-use crate::{Progress, disk::write_path, error::ErrorCause, settings::HubSettings};
+use crate::{
+    Progress,
+    disk::{length, write_path},
+    error::ErrorCause,
+    settings::HubSettings,
+};
 
-const RETRY_DELAYS: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A mirror may fetch a whole file before it sends the first byte.
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
@@ -27,12 +33,14 @@ const MAX_RENAMES: usize = 5;
 pub(crate) struct HubClient<'a> {
     agent: Agent,
     settings: &'a HubSettings,
-    id: &'a str,
-    name: &'a str,
+    url: String,
+    job: String,
+    /// Kept here, so that it stays on the screen between attempts.
+    bar: Option<Progress>,
 }
 
 impl<'a> HubClient<'a> {
-    pub(crate) fn new(settings: &'a HubSettings, id: &'a str, name: &'a str) -> Self {
+    pub(crate) fn new(settings: &'a HubSettings, id: &str, revision: &str, name: &str) -> Self {
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .http_status_as_error(false)
@@ -42,16 +50,19 @@ impl<'a> HubClient<'a> {
             .accept_encoding("identity")
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(READ_TIMEOUT));
-        Self { agent: config.build().new_agent(), settings, id, name }
+        let revision = revision.replace('/', "%2F");
+        let url = format!("{}/{id}/resolve/{revision}/{name}", settings.endpoint);
+        let job = format!("Downloading {id}/{name}");
+        Self { agent: config.build().new_agent(), settings, url, job, bar: None }
     }
 
-    /// The commit that a branch or tag is at.
-    pub(crate) fn commit_of(&self, revision: &str) -> Result<String, ErrorCause> {
-        let mut url = self.url(revision);
+    /// The commit that the file would come from.
+    pub(crate) fn commit(&self, timeout: Option<Duration>) -> Result<String, ErrorCause> {
+        let mut url = self.url.clone();
         for _ in 0..MAX_RENAMES {
             // Only the hub names the commit, not the storage that it redirects to.
-            let head = || self.agent.head(&url).config().max_redirects(0).build();
-            let response = with_retries(|| self.send(head()))?;
+            let head = self.agent.head(&url).config().max_redirects(0).timeout_global(timeout);
+            let response = self.send(head.build())?;
             let commit = header(&response, "x-repo-commit").filter(|commit| is_commit(commit));
             match (commit, header(&response, "location")) {
                 (Some(commit), _) => return Ok(commit.to_owned()),
@@ -65,52 +76,50 @@ impl<'a> HubClient<'a> {
     }
 
     /// Downloads into `partial`, resuming after whatever an earlier attempt left there.
-    pub(crate) fn fetch(&self, commit: &str, partial: &Path) -> Result<(), ErrorCause> {
-        with_retries(|| {
-            let offset = fs::metadata(partial).map_or(0, |file| file.len());
-            let get = || self.agent.get(self.url(commit));
-            let response = match offset {
-                0 => self.send(get()),
-                _ => match self.send(get().header("range", format!("bytes={offset}-"))) {
-                    Err(ErrorCause::Status(416)) => self.send(get()),
-                    rest => rest,
-                },
-            }?;
-            match response.status() {
-                StatusCode::OK => self.save(response.into_body(), partial, 0),
-                StatusCode::PARTIAL_CONTENT => self.save(response.into_body(), partial, offset),
-                status => Err(ErrorCause::Status(status.as_u16())),
-            }
-        })
-    }
-
-    fn save(&self, body: Body, partial: &Path, offset: u64) -> Result<(), ErrorCause> {
+    pub(crate) fn fetch(&mut self, partial: &Path) -> Result<(), ErrorCause> {
+        let (body, offset, total) = self.body_from(length(partial))?;
         let mut file = write_path(partial, |path| match offset {
             0 => File::create(path),
             _ => File::options().append(true).open(path),
         })?;
-        let job = format!("Downloading {}/{}", self.id, self.name);
-        let progress =
-            Progress::new(job, offset.saturating_add(body.content_length().unwrap_or(0)));
-        progress.advance(offset);
+        let bar = self.bar.insert(Progress::new(self.job.clone(), total));
+        bar.advance(offset);
         let disk = |error| ErrorCause::Disk(partial.to_owned(), error);
         let (mut body, mut buffer) = (body.into_reader(), vec![0; 1 << 17]);
-        loop {
-            // A body that ends short of its stated length is an error here.
-            match body.read(&mut buffer).map_err(ureq::Error::from)? {
-                0 => return file.sync_all().map_err(disk),
-                read => {
-                    file.write_all(&buffer[..read]).map_err(disk)?;
-                    progress.advance(read as u64);
-                }
-            }
+        while let read @ 1.. = body.read(&mut buffer).map_err(ureq::Error::from)? {
+            file.write_all(&buffer[..read]).map_err(disk)?;
+            bar.advance(read as u64);
+        }
+        // A server may send less of a range than it was asked for.
+        if length(partial) < total {
+            return Err(ureq::Error::Io(io::ErrorKind::UnexpectedEof.into()).into());
+        }
+        file.sync_all().map_err(disk)
+    }
+
+    /// A body, the offset at which it starts, and the file's size, or 0 if that is unknown.
+    fn body_from(&self, offset: u64) -> Result<(Body, u64, u64), ErrorCause> {
+        let mut request = self.agent.get(&self.url);
+        if offset > 0 {
+            request = request.header("range", format!("bytes={offset}-"));
+        }
+        let response = match self.send(request) {
+            Err(ErrorCause::Status(416)) if offset > 0 => return self.body_from(0),
+            response => response?,
+        };
+        let total = header(&response, "content-range")
+            .and_then(|range| range.strip_prefix(&format!("bytes {offset}-"))?.split_once('/'))
+            .and_then(|(_, total)| total.parse().ok());
+        let stated = response.body().content_length().unwrap_or(0);
+        match (response.status().as_u16(), total) {
+            (200, _) => Ok((response.into_body(), 0, stated)),
+            (206, Some(total)) => Ok((response.into_body(), offset, total)),
+            (206, None) if offset > 0 => self.body_from(0),
+            (status, _) => Err(ErrorCause::Status(status)),
         }
     }
 
-    fn send(
-        &self,
-        mut request: RequestBuilder<ureq::typestate::WithoutBody>,
-    ) -> Result<Response<Body>, ErrorCause> {
+    fn send(&self, mut request: RequestBuilder<WithoutBody>) -> Result<Response<Body>, ErrorCause> {
         if let Some(token) = &self.settings.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
@@ -123,25 +132,10 @@ impl<'a> HubClient<'a> {
             (status, _) => Err(ErrorCause::Status(status)),
         }
     }
-
-    fn url(&self, revision: &str) -> String {
-        let revision = revision.replace('/', "%2F");
-        format!("{}/{}/resolve/{revision}/{}", self.settings.endpoint, self.id, self.name)
-    }
 }
 
 fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-fn with_retries<T>(attempt: impl Fn() -> Result<T, ErrorCause>) -> Result<T, ErrorCause> {
-    for delay in RETRY_DELAYS {
-        match attempt() {
-            Err(cause) if cause.is_transient() => thread::sleep(delay),
-            outcome => return outcome,
-        }
-    }
-    attempt()
 }
 
 pub(crate) fn is_commit(text: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Writes to the cache.
+//! Files in the cache.
 
 use std::{fs, io, path::Path};
 
@@ -11,4 +11,9 @@ pub(crate) fn write_path<T>(
 ) -> Result<T, ErrorCause> {
     let made = path.parent().map_or(Ok(()), fs::create_dir_all);
     made.and_then(|()| write(path)).map_err(|error| ErrorCause::Disk(path.to_owned(), error))
+}
+
+/// The size of a file, or 0 if there is none.
+pub(crate) fn length(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |file| file.len())
 }

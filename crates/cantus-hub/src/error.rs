@@ -54,4 +54,8 @@ impl ErrorCause {
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Network(_) | Self::Status(408 | 429 | 500..))
     }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Denied(_) | Self::Status(400..)) && !self.is_transient()
+    }
 }

@@ -13,6 +13,7 @@
 //! | --- | --- |
 //! | `HF_ENDPOINT` | A mirror to use in place of huggingface.co |
 //! | `HF_TOKEN` | The token for gated and private models; by default the one saved at login |
+//! | `HF_TOKEN_PATH` | The file with the saved token; by default `token` under `HF_HOME` |
 //! | `HF_HOME`, `HF_HUB_CACHE` | Where the cache is; by default `~/.cache/huggingface/hub` |
 //! | `HF_HUB_OFFLINE` | Makes no request |
 //! | `HF_HUB_DISABLE_PROGRESS_BARS` | Writes nothing to stderr |
@@ -22,6 +23,7 @@ mod disk;
 mod error;
 mod progress;
 mod repo;
+mod retry;
 mod settings;
 
 use std::{fmt, path::PathBuf};
@@ -54,22 +56,24 @@ impl Source {
 
     /// The path of the file `name`, downloaded first if need be.
     pub fn file(&self, name: &str) -> Result<PathBuf, HubError> {
-        self.find(name).map_err(|cause| HubError::new(self, name, cause))
+        self.find(name, false).map_err(|cause| HubError::new(self, name, cause))
     }
 
-    /// Like [`file`](Self::file), but gives `None` where the model has no such file. Under
-    /// `HF_HUB_OFFLINE`, a model has only the files that are cached.
+    /// Like [`file`](Self::file), but gives `None` where the model has no such file.
+    ///
+    /// A model that is already cached gives the hub 3 seconds to say that it has the file, and does
+    /// without it on any failure. Under `HF_HUB_OFFLINE`, a model has only its cached files.
     pub fn optional_file(&self, name: &str) -> Result<Option<PathBuf>, HubError> {
-        match self.find(name) {
+        match self.find(name, true) {
             Ok(path) => Ok(Some(path)),
             Err(ErrorCause::NotFound | ErrorCause::Offline) => Ok(None),
             Err(cause) => Err(HubError::new(self, name, cause)),
         }
     }
 
-    fn find(&self, name: &str) -> Result<PathBuf, ErrorCause> {
+    fn find(&self, name: &str, optional: bool) -> Result<PathBuf, ErrorCause> {
         match &self.0 {
-            Location::Hub(id) => Repo::new(id, HubSettings::from_env())?.file(name),
+            Location::Hub(id) => Repo::new(id, HubSettings::from_env())?.file(name, optional),
             Location::Dir(dir) if !dir.is_dir() => Err(ErrorCause::NoFolder),
             Location::Dir(dir) => {
                 Some(dir.join(name)).filter(|p| p.is_file()).ok_or(ErrorCause::NotFound)

@@ -12,7 +12,8 @@ pub(crate) struct HubSettings {
 impl HubSettings {
     pub(crate) fn from_env() -> Self {
         let endpoint = text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        let saved_token = || fs::read_to_string(home().join("token")).ok().and_then(trimmed);
+        let token_path = path("HF_TOKEN_PATH").unwrap_or_else(|| home().join("token"));
+        let saved_token = || fs::read_to_string(token_path).ok().and_then(trimmed);
         Self {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             token: text("HF_TOKEN").or_else(saved_token),

@@ -1,6 +1,6 @@
-use std::{fs, sync::atomic::Ordering, thread};
+use std::{fs, thread};
 
-use crate::hub::{COMMIT, CONTENT, Hub};
+use crate::hub::{COMMIT, CONTENT, Fault, Hub};
 
 #[test]
 fn a_download_lands_in_the_shared_layout_and_is_never_asked_for_again() {
@@ -47,21 +47,39 @@ fn the_token_goes_to_the_hub_and_not_to_its_storage() {
 }
 
 #[test]
-fn a_partial_file_is_not_cached_and_the_next_try_goes_on_from_it() {
+fn the_saved_token_is_read_from_hf_token_path_or_else_from_hf_home() {
     let hub = Hub::start();
-    hub.state.cut.store(true, Ordering::SeqCst);
-    assert!(hub.get("acme/tiny", "weights", &[]).contains("the connection failed"));
-    assert!(hub.get("acme/tiny", "weights", &[("HF_HUB_OFFLINE", "1")]).contains("not cached"));
+    let elsewhere = hub.home.path().join("elsewhere");
+    fs::write(hub.home.path().join("token"), "hf_home").unwrap();
+    fs::write(&elsewhere, "hf_path\n").unwrap();
+    let path = ("HF_TOKEN_PATH", elsewhere.to_str().unwrap());
+    for (variables, token) in
+        [(&[][..], "hf_home"), (&[path], "hf_path"), (&[path, ("HF_TOKEN", "hf_set")], "hf_set")]
+    {
+        hub.get("acme/gated", "weights", variables);
+        assert!(hub.take_requests()[0].contains(&format!("bearer {token}")), "{token}");
+    }
+}
 
-    hub.state.cut.store(false, Ordering::SeqCst);
+#[test]
+fn a_token_that_fits_in_no_header_is_not_shown() {
+    let error = Hub::start().get("acme/tiny", "weights", &[("HF_TOKEN", "hf_secret\nmore")]);
+    assert!(error.starts_with("cannot get") && !error.contains("hf_secret"), "{error}");
+}
+
+#[test]
+fn later_files_come_from_the_commit_of_the_first() {
+    let hub = Hub::start();
+    hub.get("acme/tiny", "config", &[]);
+    hub.take_requests();
     assert_eq!(hub.get("acme/tiny", "weights", &[]), CONTENT);
-    assert!(hub.take_requests().last().unwrap().contains("range: bytes=8-"));
+    assert!(hub.take_requests()[0].contains(&format!("/resolve/{COMMIT}/weights")));
 }
 
 #[test]
 fn two_processes_share_one_download() {
     let hub = Hub::start();
-    hub.state.slow.store(true, Ordering::SeqCst);
+    hub.script("get /storage", [Fault::Slow]);
     thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| assert_eq!(hub.get("acme/tiny", "weights", &[]), CONTENT));

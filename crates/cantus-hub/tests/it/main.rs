@@ -1,7 +1,10 @@
 //! Downloads from a hub on loopback, by child processes with environments of their own.
 
+mod caches;
 mod downloads;
 mod hub;
+mod optional;
+mod trouble;
 
 use cantus_hub::Source;
 
