@@ -1,12 +1,14 @@
 //! Runs programs, and installs the ones that tests and benchmarks need.
 
+pub mod arm;
+pub mod llama_cpp;
 pub mod postgres;
 pub mod temporal;
 
 use std::{
     env, fs,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +25,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Runs a program to its end, and gives what it printed.
+pub fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
 /// Where installed programs are kept between runs: `CANTUS_TOOLS`, or `target/tools`.
 pub fn tools() -> PathBuf {
     env::var_os("CANTUS_TOOLS").map_or_else(|| root().join("target/tools"), PathBuf::from)
@@ -30,11 +40,15 @@ pub fn tools() -> PathBuf {
 
 /// The `bin` folder of the Python environment `name`, with `packages` from PyPI installed.
 pub fn pip_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    install(name, packages, |prefix| {
-        run(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
-        let mut pip = Command::new(prefix.join("bin/pip"));
-        run(pip.args(["install", "--quiet"]).args(packages).stdout(std::io::stderr()))
-    })
+    install(name, packages, |prefix| run(new_pip(prefix)?.args(packages)))
+}
+
+/// Makes a Python environment at `prefix`, and gives the command that installs into it.
+fn new_pip(prefix: &Path) -> Result<Command> {
+    run(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+    let mut pip = Command::new(prefix.join("bin/pip"));
+    pip.args(["install", "--quiet"]).stdout(std::io::stderr());
+    Ok(pip)
 }
 
 /// The `bin` folder of the environment `name`, with `packages` from conda-forge installed.

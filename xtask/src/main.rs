@@ -57,6 +57,8 @@ enum Task {
     Package,
     /// Checks the dependencies' licences, bans and sources with cargo-deny, which it installs.
     Deny,
+    /// Lints the kernels for 64-bit Arm and tests them under QEMU, with a toolchain that it installs.
+    Arm,
     /// Runs a benchmark, or with no name the quick ones.
     Bench(Bench),
 }
@@ -87,6 +89,7 @@ fn main() -> Result<()> {
         Task::Codegen { check } => codegen(check),
         Task::Package => package::check(),
         Task::Deny => deny(),
+        Task::Arm => xtask::arm::check(),
         Task::Bench(bench) => match &bench.name {
             Some(name) => bench.run(name, None),
             None => QUICK_BENCHES.iter().try_for_each(|(name, limit)| bench.run(name, *limit)),

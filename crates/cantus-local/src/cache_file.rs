@@ -14,7 +14,7 @@ use twox_hash::XxHash3_64;
 use crate::error::Error;
 
 /// Starts each file. A file of another version counts as damaged, and so is made again.
-const VERSION: &[u8] = b"cantus cache 3\n";
+const VERSION: &[u8] = b"cantus cache 4\n";
 /// Each section of a file starts on a CPU cache line.
 const ALIGNMENT: usize = 64;
 

@@ -37,6 +37,10 @@ impl Error {
         Self::Invalid(first_line(error))
     }
 
+    pub(crate) fn internal(error: impl Display) -> Self {
+        Self::Internal(first_line(error))
+    }
+
     pub(crate) fn into_model_error(self, model: &str) -> ModelError {
         let kind = match &self {
             Self::Hub(error) if error.is_denied() => ModelErrorKind::Authentication,

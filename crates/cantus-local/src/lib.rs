@@ -9,9 +9,9 @@
 //! # Ok::<(), cantus_core::RunError>(())
 //! ```
 //!
-//! From the top down: `model` queues requests, `chat` turns one into prompts and grammars,
-//! `inference` decodes tokens and caches prefixes, `network` is the forward pass, `weights` loads
-//! and packs the tensors, and `kernel` is the SIMD arithmetic.
+//! From the top down: `model` admits requests, `chat` turns one into prompts and grammars,
+//! `inference` decodes tokens, caches prefixes and batches requests, `network` is the forward pass,
+//! `weights` loads and packs the tensors, `template` runs Jinja, and `kernel` is the SIMD arithmetic.
 
 // A new variant of one of core's enums must fail the lint in every match that does not name it.
 #![warn(clippy::wildcard_enum_match_arm)]
@@ -23,10 +23,17 @@ mod inference;
 mod kernel;
 mod model;
 mod network;
-mod settings;
 #[cfg(test)]
-#[path = "../tests/it/tiny.rs"]
+#[path = "../tests/peers/mod.rs"]
+mod peers;
+mod settings;
+mod template;
+#[cfg(test)]
+#[path = "../tests/it/tiny/mod.rs"]
 mod tiny;
 mod weights;
 
-pub use self::{model::LocalModel, settings::Quantization};
+pub use self::{
+    model::LocalModel,
+    settings::{Prompting, Quantization},
+};

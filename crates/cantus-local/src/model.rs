@@ -1,33 +1,32 @@
 use std::{
     fmt,
-    panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    thread,
 };
 
 use cantus_core::{
     BoxFuture,
     model::{Deltas, Model, ModelError, Reply, Request},
 };
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     chat::{self, Chat},
     error::Error,
     inference::{InferenceSession, LoadedModel},
-    settings::{GenerationSettings, LoadSettings, ModelLocation, Quantization},
+    settings::{GenerationSettings, LoadSettings, ModelLocation, Prompting, Quantization},
 };
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
-/// A Llama, Mistral, Qwen2 or Qwen3 chat model that runs on this machine's CPU.
+/// A chat model that runs on this machine's CPU: SmolLM, Granite, Qwen, Gemma 3, Llama or Mistral.
 ///
 /// Making one does no I/O. The first request, or [`load`](Self::load), downloads and prepares the
 /// weights. All the work happens on the model's own threads, never on the async runtime's.
 ///
-/// Clones share the weights, and their requests are served one at a time. A setter marked "applies
-/// to loading" gives a separate model, which loads its own weights.
+/// Clones share the weights, and their requests share each pass over them. A setter marked
+/// "applies to loading" gives a separate model, which loads its own weights.
 #[derive(Clone)]
 pub struct LocalModel {
     shared: Arc<Shared>,
@@ -37,9 +36,11 @@ pub struct LocalModel {
 struct Shared {
     name: String,
     load_settings: LoadSettings,
-    pool: OnceLock<ThreadPool>,
-    context: OnceLock<usize>,
-    loaded: Arc<Mutex<Option<(LoadedModel, Chat)>>>,
+    /// One permit for each request that may be in progress.
+    turns: Arc<Semaphore>,
+    /// Held while loading, so that only one request does it.
+    loading: Mutex<()>,
+    loaded: OnceLock<(LoadedModel, Chat)>,
 }
 
 impl LocalModel {
@@ -62,10 +63,11 @@ impl LocalModel {
     fn of(load_settings: LoadSettings, generation: GenerationSettings) -> Self {
         let shared = Shared {
             name: format!("local:{}", load_settings.location),
+            turns: Semaphore::new(load_settings.concurrency.clamp(1, Semaphore::MAX_PERMITS))
+                .into(),
             load_settings,
-            pool: OnceLock::new(),
-            context: OnceLock::new(),
-            loaded: Arc::default(),
+            loading: Mutex::default(),
+            loaded: OnceLock::new(),
         };
         Self { shared: Arc::new(shared), generation }
     }
@@ -92,10 +94,26 @@ impl LocalModel {
         self
     }
 
-    /// The most tokens that are generated for one reply. The default is 1,024.
+    /// The most tokens that are generated for one reply, with its thoughts. The default is 1,024
+    /// more than the budget for [thinking](Self::with_thinking).
     #[must_use]
     pub fn with_max_tokens(mut self, tokens: usize) -> Self {
-        self.generation.max_tokens = tokens;
+        self.generation.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Lets a model that was trained to think do so before each reply, for at most `tokens` tokens.
+    /// Its thoughts are streamed as reasoning. The default, 0, turns thinking off.
+    #[must_use]
+    pub fn with_thinking(mut self, tokens: usize) -> Self {
+        self.generation.thinking = tokens;
+        self
+    }
+
+    /// How the model is told of skills.
+    #[must_use]
+    pub fn with_prompting(mut self, prompting: Prompting) -> Self {
+        self.generation.prompting = prompting;
         self
     }
 
@@ -108,7 +126,7 @@ impl LocalModel {
     }
 
     /// Adds to the log-odds that a request calls for a skill: above 0 the model calls more readily,
-    /// and below less. It has no effect on a model whose own template has tools, such as Qwen.
+    /// and below less. It applies only under [`Prompting::Guided`].
     #[must_use]
     pub fn with_call_bias(mut self, bias: f32) -> Self {
         self.generation.call_bias = bias;
@@ -125,6 +143,13 @@ impl LocalModel {
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         self.with_load_settings(|load_settings| load_settings.threads = threads)
+    }
+
+    /// How many requests are served at once, and at least one. Others wait their turn, in order.
+    /// The default is 4. Applies to loading.
+    #[must_use]
+    pub fn with_concurrency(self, requests: usize) -> Self {
+        self.with_load_settings(|load_settings| load_settings.concurrency = requests)
     }
 
     /// The most tokens in a prompt and its reply, up to the model's own limit. The default is
@@ -166,51 +191,38 @@ impl LocalModel {
         load.await.map_err(|error| error.into_model_error(self.name()))
     }
 
-    /// Runs `job` on the model's threads once earlier jobs are done. Its last argument tells
-    /// whether this future has been dropped.
+    /// Runs `job` on a thread of its own, once it has its turn. Its last argument tells whether this
+    /// future has been dropped.
     async fn run_queued<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut LoadedModel, &Chat, &dyn Fn() -> bool) -> Result<T, Error>
-        + Send
-        + 'static,
+        job: impl FnOnce(&LoadedModel, &Chat, &dyn Fn() -> bool) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let mut slot = self.shared.loaded.clone().lock_owned().await;
+        let turn = self.shared.turns.clone().acquire_owned().await.map_err(Error::internal)?;
         let (shared, span) = (self.shared.clone(), tracing::Span::current());
         let (sender, receiver) = oneshot::channel();
-        self.shared.pool()?.spawn(move || {
-            let work = AssertUnwindSafe(|| {
-                let mut loaded = slot.take().map_or_else(|| shared.load(), Ok)?;
-                let outcome = job(&mut loaded.0, &loaded.1, &|| sender.is_closed());
-                *slot = Some(loaded);
-                outcome
-            });
-            // A panic leaves the slot empty, so the next request starts afresh.
-            let outcome = span.in_scope(|| catch_unwind(work));
-            let _ =
-                sender.send(outcome.unwrap_or_else(|_| Err(Error::Internal("it panicked".into()))));
-        });
-        receiver.await.unwrap_or(Err(Error::Cancelled))
+        let work = move || {
+            let (_turn, _span) = (turn, span.enter());
+            let outcome =
+                shared.load().and_then(|(model, chat)| job(model, chat, &|| sender.is_closed()));
+            let _ = sender.send(outcome);
+        };
+        thread::Builder::new()
+            .name("cantus-local-request".into())
+            .spawn(work)
+            .map_err(Error::internal)?;
+        receiver.await.unwrap_or_else(|_| Err(Error::internal("it panicked")))
     }
 }
 
 impl Shared {
-    fn pool(&self) -> Result<&ThreadPool, Error> {
-        if let Some(pool) = self.pool.get() {
-            return Ok(pool);
+    fn load(&self) -> Result<&(LoadedModel, Chat), Error> {
+        let _loading = self.loading.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = self.loaded.get() {
+            return Ok(loaded);
         }
-        let pool = ThreadPoolBuilder::new()
-            .num_threads(self.load_settings.threads)
-            .thread_name(|index| format!("cantus-local-{index}"))
-            .build()
-            .map_err(|error| Error::Internal(error.to_string()))?;
-        Ok(self.pool.get_or_init(|| pool))
-    }
-
-    fn load(&self) -> Result<(LoadedModel, Chat), Error> {
         let model = LoadedModel::load(&self.load_settings)?;
         let chat = Chat::new(model.weights.chat(), model.vocabulary.clone())?;
-        self.context.get_or_init(|| model.context);
-        Ok((model, chat))
+        Ok(self.loaded.get_or_init(|| (model, chat)))
     }
 }
 
@@ -236,7 +248,7 @@ impl Model for LocalModel {
 
     /// Until the model is loaded, this is the size that was asked for.
     fn context_size(&self) -> Option<usize> {
-        Some(*self.shared.context.get().unwrap_or(&self.shared.load_settings.context))
+        Some(self.shared.loaded.get().map_or(self.shared.load_settings.context, |it| it.0.context))
     }
 
     fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {

@@ -33,6 +33,19 @@ pub enum Quantization {
     Q4,
 }
 
+/// How a model is told of skills, and who decides when it calls one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Prompting {
+    /// `Native` if the model has a format for calls that cantus knows, and otherwise `Guided`.
+    #[default]
+    Auto,
+    /// In the model's own format. A request with skills is refused if it has none.
+    Native,
+    /// With the prompt that SmolLM2 was trained on, and rules that correct a small model's calls.
+    Guided,
+}
+
 /// The settings that are fixed once a model is loaded.
 #[derive(Clone, Debug)]
 pub(crate) struct LoadSettings {
@@ -41,6 +54,7 @@ pub(crate) struct LoadSettings {
     /// Zero means one for each core.
     pub(crate) threads: usize,
     pub(crate) context: usize,
+    pub(crate) concurrency: usize,
     pub(crate) cache: Option<PathBuf>,
     pub(crate) saves_prompts: bool,
 }
@@ -52,6 +66,7 @@ impl LoadSettings {
             quantization: Quantization::default(),
             threads: 0,
             context: 8192,
+            concurrency: 4,
             cache: None,
             saves_prompts: true,
         }
@@ -64,7 +79,10 @@ pub(crate) struct GenerationSettings {
     pub(crate) temperature: f32,
     pub(crate) top_p: f32,
     pub(crate) seed: Option<u64>,
-    pub(crate) max_tokens: usize,
+    pub(crate) max_tokens: Option<usize>,
+    /// The budget of tokens for thinking, which is off at zero.
+    pub(crate) thinking: usize,
+    pub(crate) prompting: Prompting,
     pub(crate) draft_tokens: usize,
     pub(crate) call_bias: f32,
 }
@@ -75,7 +93,9 @@ impl Default for GenerationSettings {
             temperature: 0.0,
             top_p: 1.0,
             seed: None,
-            max_tokens: 1024,
+            max_tokens: None,
+            thinking: 0,
+            prompting: Prompting::default(),
             draft_tokens: 8,
             call_bias: 0.0,
         }
@@ -87,9 +107,14 @@ impl GenerationSettings {
     pub(crate) fn with(&self, sampling: Sampling) -> Self {
         Self {
             temperature: sampling.temperature.map_or(self.temperature, |it| it as f32),
-            max_tokens: sampling.max_tokens.unwrap_or(self.max_tokens),
+            max_tokens: sampling.max_tokens.or(self.max_tokens),
             ..*self
         }
+    }
+
+    /// The most tokens of a reply, with its thoughts.
+    pub(crate) fn token_limit(&self) -> usize {
+        self.max_tokens.unwrap_or(self.thinking.saturating_add(1024))
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -26,6 +26,7 @@ mod model;
 mod queue;
 mod rank;
 mod retriever;
+mod scan;
 mod short_term;
 mod simd;
 mod skills;

@@ -4,7 +4,7 @@
 //! AVX-512 a matrix product is twice as fast as with AVX2, and the baseline has no FMA at all.
 
 /// Arithmetic to be compiled for each instruction set.
-pub(crate) trait Kernel {
+pub(crate) trait Kernel: Sized {
     type Output;
 
     /// This, and all that it calls in a hot loop, must be `#[inline(always)]`.
@@ -12,6 +12,13 @@ pub(crate) trait Kernel {
     /// `WIDTH` floats fill a sixth of the registers that are free for sums, and `FMA` says whether
     /// `mul_add` is one instruction.
     fn run<const WIDTH: usize, const FMA: bool>(self) -> Self::Output;
+
+    /// What Arm runs. NEON is its baseline, so only a kernel with intrinsics need say more.
+    #[cfg(target_arch = "aarch64")]
+    #[inline(always)]
+    fn run_neon(self) -> Self::Output {
+        self.run::<16, true>()
+    }
 }
 
 /// Not `FnOnce`: most closures reach that through a shim, which is not inlined and so is compiled
@@ -48,5 +55,8 @@ pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
             return unsafe { avx2(kernel) };
         }
     }
-    if cfg!(target_arch = "aarch64") { kernel.run::<16, true>() } else { kernel.run::<8, false>() }
+    #[cfg(target_arch = "aarch64")]
+    return kernel.run_neon();
+    #[cfg(not(target_arch = "aarch64"))]
+    kernel.run::<8, false>()
 }

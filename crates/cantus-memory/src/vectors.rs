@@ -6,7 +6,7 @@
 
 use crate::{
     rank::{self, NO_HIT},
-    simd,
+    scan::{QUERY_LIMIT, dot, scan},
 };
 
 /// One coarse step, in fine steps.
@@ -72,19 +72,12 @@ impl Vectors {
         admits: impl Fn(usize) -> bool,
     ) -> Vec<f32> {
         // The query is quantised as finely as the `i32` dot product allows without overflow.
-        let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(i16::MAX.into());
+        let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(QUERY_LIMIT.into());
         let step = step(query, steps);
         let query: Vec<i16> = query.iter().map(|x| round(x / step) as i16).collect();
         let mut scores = vec![0.0; self.rows.len()];
-        simd::run(
-            #[inline(always)]
-            || {
-                let rows = self.coarse.chunks_exact(query.len()).zip(&self.rows);
-                for (score, (coarse, row)) in scores.iter_mut().zip(rows) {
-                    *score = dot(coarse, &query) as f32 * row.step;
-                }
-            },
-        );
+        scan(&self.coarse, &query, &mut scores);
+        scores.iter_mut().zip(&self.rows).for_each(|(score, row)| *score *= row.step);
 
         let contenders = limit.saturating_mul(2).saturating_add(32);
         for (index, _) in rank::top(&scores, contenders, |row| admits(self.rows[row].slot as usize))
@@ -104,15 +97,6 @@ impl Vectors {
     }
 }
 
-#[inline(always)]
-fn dot(vector: &[i8], query: &[i16]) -> i32 {
-    let mut sum = 0_i32;
-    for (&a, &b) in vector.iter().zip(query) {
-        sum = sum.wrapping_add(i32::from(a) * i32::from(b));
-    }
-    sum
-}
-
 /// `f32::round` is a call into libm on plain x86-64.
 fn round(x: f32) -> i32 {
     (x + 0.5_f32.copysign(x)) as i32
@@ -128,5 +112,32 @@ pub(crate) fn normalise(vector: &mut [f32]) {
     let length = vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
     if length > 0.0 {
         vector.iter_mut().for_each(|x| *x = (f64::from(*x) / length) as f32);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn similarities_are_cosines() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for dimension in [3, 384, 1000] {
+            let unit = |_| {
+                let mut vector: Vec<f32> = (0..dimension).map(|_| random.f32() - 0.5).collect();
+                normalise(&mut vector);
+                vector
+            };
+            let (units, mut vectors) = ((0..10).map(unit).collect::<Vec<_>>(), Vectors::default());
+            units.iter().enumerate().for_each(|(slot, unit)| vectors.push(slot, unit));
+            for query in &units {
+                for (found, unit) in
+                    vectors.similarities(query, 10, 10, |_| true).iter().zip(&units)
+                {
+                    let cosine: f32 = query.iter().zip(unit).map(|(a, b)| a * b).sum();
+                    assert!((found - cosine).abs() < 1e-4, "{found} is not {cosine}");
+                }
+            }
+        }
     }
 }

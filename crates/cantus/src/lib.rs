@@ -96,7 +96,7 @@ pub mod model {
         Sampling, Usage,
     };
     #[cfg(feature = "local")]
-    pub use cantus_local::{LocalModel, Quantization};
+    pub use cantus_local::{LocalModel, Prompting, Quantization};
     #[cfg(feature = "anthropic")]
     pub use cantus_providers::Anthropic;
     #[cfg(feature = "gemini")]

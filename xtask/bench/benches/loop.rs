@@ -12,8 +12,9 @@ use cantus::{
     model::{Deltas, Model, ModelError, Reply, Request},
     prelude::*,
 };
-use cantus_bench::{Options, Target, median, peak_memory_mb, stdout_of};
+use cantus_bench::{Options, Target, median, peak_memory_mb};
 use tokio::{runtime::Runtime, sync::Barrier};
+use xtask::stdout_of;
 
 /// The length of the runs that are compared with the peers'.
 const STEPS: usize = 10;

@@ -3,7 +3,7 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -31,7 +31,10 @@ impl Dialogue {
 
     /// Waits for the peer's next line.
     pub fn listen<T: DeserializeOwned>(&mut self) -> Result<T> {
-        Ok(serde_json::from_str(&self.lines.next().context("the peer ended early")??)?)
+        match self.lines.next() {
+            Some(line) => Ok(serde_json::from_str(&line?)?),
+            None => bail!("the peer ended early, with {}", self.child.wait()?),
+        }
     }
 }
 

@@ -1,12 +1,16 @@
 //! Turns a request into prompts and grammars, and the tokens that come back into a reply.
 
-mod arguments;
+mod call_reader;
 mod calls;
+mod format;
 mod guided;
 mod native;
+mod prompt;
 mod schema;
-mod template;
+#[cfg(test)]
+mod tests;
 mod text;
+mod thinking;
 
 use std::sync::Arc;
 
@@ -16,19 +20,21 @@ use cantus_core::{
 };
 use llguidance::{Matcher, ParserFactory, api::TopLevelGrammar, toktrie::TokEnv};
 
-use self::template::Template;
+use self::{format::CallFormat, thinking::ThoughtMarkers};
 use crate::{
     error::{Error, first_line},
     inference::{InferenceSession, Vocabulary},
-    weights::ChatSettings,
+    settings::Prompting,
+    template::{ChatSettings, Template},
 };
 
 pub(crate) struct Chat {
     vocabulary: Arc<Vocabulary>,
     template: Template,
     grammars: ParserFactory,
-    /// The token that opens a call, for a model that was trained to use tools in a conversation.
-    tool_call_token: Option<u32>,
+    /// For a model that was trained to use tools in a conversation.
+    format: Option<CallFormat>,
+    thought_markers: Option<ThoughtMarkers>,
 }
 
 impl Chat {
@@ -39,10 +45,10 @@ impl Chat {
         let mut grammars =
             ParserFactory::new(&tokens, Default::default(), &[]).map_err(Error::invalid)?;
         grammars.quiet();
-        let has_tools = ["tools", native::OPEN].iter().all(|word| settings.template.contains(word));
         Ok(Self {
-            tool_call_token: vocabulary.token(native::OPEN).filter(|_| has_tools),
-            template: Template::new(settings, vocabulary.clone())?,
+            format: CallFormat::detect(settings.template_for_tools(), &vocabulary),
+            thought_markers: ThoughtMarkers::detect(&settings.template, &vocabulary),
+            template: Template::new(settings)?,
             vocabulary,
             grammars,
         })
@@ -54,9 +60,21 @@ impl Chat {
         request: &Request,
         deltas: &Deltas,
     ) -> Result<Reply, Error> {
-        let mut reply = match self.tool_call_token {
-            Some(opener) => native::reply(self, session, request, opener, deltas)?,
-            None => guided::reply(self, session, request, deltas)?,
+        if session.settings.thinking > 0 && self.thought_markers.is_none() {
+            return Err(Error::Unsupported(
+                "a thinking budget, unless it was trained to think".into(),
+            ));
+        }
+        let mut reply = match (session.settings.prompting, &self.format) {
+            (Prompting::Auto | Prompting::Native, Some(format)) => {
+                native::reply(self, format, session, request, deltas)?
+            }
+            (Prompting::Native, None) if !request.skills.is_empty() => {
+                let what = "skills under `Prompting::Native`, unless its template has a known \
+                            format for calls";
+                return Err(Error::Unsupported(what.into()));
+            }
+            (Prompting::Guided, _) | (_, None) => guided::reply(self, session, request, deltas)?,
         };
         reply.usage = Some(session.usage());
         Ok(reply)

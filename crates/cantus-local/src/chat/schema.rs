@@ -1,10 +1,7 @@
 //! A skill's schema in two forms: for the prompt, and for the grammar.
 
-use std::io;
-
 use cantus_core::Spec;
-use serde::Serialize;
-use serde_json::{Map, Value, json, ser::Formatter};
+use serde_json::{Map, Value, json};
 
 /// How much of a schema a grammar enforces.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,37 +96,4 @@ fn move_first<'a>(map: &mut Map<String, Value>, keys: impl IntoIterator<Item = &
         keys.into_iter().filter_map(|key| map.shift_remove_entry(key)).collect();
     ordered.append(map);
     *map = ordered;
-}
-
-/// JSON with a space after each `,` and `:`, as Python writes it and as models saw it in training.
-pub(super) fn python_json(value: &impl Serialize) -> String {
-    let mut text = Vec::new();
-    // Only a map whose keys are no strings fails, and it gives the text so far.
-    let _ =
-        value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, PythonFormatter));
-    String::from_utf8_lossy(&text).into_owned()
-}
-
-struct PythonFormatter;
-
-impl Formatter for PythonFormatter {
-    fn begin_array_value<W: ?Sized + io::Write>(
-        &mut self,
-        out: &mut W,
-        first: bool,
-    ) -> io::Result<()> {
-        out.write_all(if first { b"" } else { b", " })
-    }
-
-    fn begin_object_key<W: ?Sized + io::Write>(
-        &mut self,
-        out: &mut W,
-        first: bool,
-    ) -> io::Result<()> {
-        self.begin_array_value(out, first)
-    }
-
-    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
-        out.write_all(b": ")
-    }
 }

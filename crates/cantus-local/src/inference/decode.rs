@@ -25,7 +25,7 @@ impl InferenceSession<'_> {
     ) -> Result<DecodeStep, Error> {
         let failed = |error| Error::Internal(format!("grammar: {}", first_line(error)));
         let room = self.model.context.saturating_sub(tokens.len());
-        let room = room.min(self.settings.max_tokens.saturating_sub(self.generated));
+        let room = room.min(self.settings.token_limit().saturating_sub(self.generated));
         let mut mask = None;
         if let Some(grammar) = &mut grammar {
             if let Some(error) = grammar.get_error() {

@@ -19,17 +19,12 @@ impl Sampler {
 
     /// Samples one of the `allowed` tokens, or returns `None` if there is none.
     pub(super) fn pick(&mut self, logits: &[f32], allowed: impl Fn(u32) -> bool) -> Option<u32> {
-        let mut best = (None, f32::NEG_INFINITY);
-        for (token, &logit) in (0..).zip(logits) {
-            if logit > best.1 && allowed(token) {
-                best = (Some(token), logit);
-            }
-        }
+        let best = likeliest(logits, &allowed)?;
         if self.temperature == 0.0 {
-            return best.0;
+            return Some(best);
         }
-        let weight =
-            |(token, logit): (u32, &f32)| (token, exp((logit - best.1) / self.temperature));
+        let top = logits[best as usize];
+        let weight = |(token, logit): (u32, &f32)| (token, exp((logit - top) / self.temperature));
         let candidates =
             (0..).zip(logits).map(weight).filter(|&(t, weight)| weight > 1e-7 && allowed(t));
         let mut candidates: Vec<_> = candidates.collect();
@@ -43,6 +38,16 @@ impl Sampler {
         let draw = self.rng.f32() * nucleus;
         candidates.iter().find(|(_, cumulative)| *cumulative >= draw).map(|&(token, _)| token)
     }
+}
+
+pub(super) fn likeliest(logits: &[f32], allowed: impl Fn(u32) -> bool) -> Option<u32> {
+    let mut best = (None, f32::NEG_INFINITY);
+    for (token, &logit) in (0..).zip(logits) {
+        if logit > best.1 && allowed(token) {
+            best = (Some(token), logit);
+        }
+    }
+    best.0
 }
 
 #[cfg(test)]

@@ -5,19 +5,19 @@
 
 use cantus_core::model::Usage;
 
-use super::{LoadedModel, prefix_cache, sampler::Sampler};
-use crate::{
-    error::Error,
-    kernel::BATCH,
-    network::{self, KvCache},
-    settings::GenerationSettings,
+use super::{
+    LoadedModel,
+    batcher::Seat,
+    sampler::{Sampler, likeliest},
 };
+use crate::{error::Error, kernel::BATCH, network::KvCache, settings::GenerationSettings};
 
 /// The longest n-gram that [`lookup_draft`] searches for earlier in the text.
 const MAX_NGRAM: usize = 4;
 
 pub(crate) struct InferenceSession<'a> {
-    pub(super) model: &'a mut LoadedModel,
+    pub(super) model: &'a LoadedModel,
+    seat: Seat,
     pub(crate) settings: &'a GenerationSettings,
     pub(super) sampler: Sampler,
     is_cancelled: &'a dyn Fn() -> bool,
@@ -32,12 +32,13 @@ pub(crate) struct InferenceSession<'a> {
 
 impl<'a> InferenceSession<'a> {
     pub(crate) fn new(
-        model: &'a mut LoadedModel,
+        model: &'a LoadedModel,
         settings: &'a GenerationSettings,
         is_cancelled: &'a dyn Fn() -> bool,
     ) -> Self {
         Self {
             model,
+            seat: model.batcher.seat(),
             settings,
             sampler: Sampler::new(settings),
             is_cancelled,
@@ -62,23 +63,25 @@ impl<'a> InferenceSession<'a> {
         if prompt.is_empty() {
             return Err(Error::Invalid("the chat template gives no text".into()));
         }
-        self.model.prefix_cache.insert(std::mem::take(&mut self.kv_cache));
-        self.kv_cache = self.model.prefix_cache.longest_prefix(prompt);
+        let model = self.model;
+        model.prefix_cache().insert(std::mem::take(&mut self.kv_cache));
+        self.kv_cache = model.prefix_cache().longest_prefix(prompt);
         self.logits.clear();
         let (fixed, mut unsaved) = (&prompt[..fixed], None);
-        if let Some(folder) = &self.model.prompt_cache_dir
-            && self.kv_cache.len() < fixed.len()
+        if let Some(saved) =
+            model.saved_prompts.as_ref().filter(|_| self.kv_cache.len() < fixed.len())
         {
-            match prefix_cache::restore(fixed, &self.model.weights, folder) {
+            match model.pool.install(|| saved.restore(fixed)) {
                 Some(kv_cache) => self.kv_cache = kv_cache,
-                None => unsaved = Some(folder.clone()),
+                None => unsaved = Some(saved),
             }
         }
         self.prefilled += prompt.len() - self.kv_cache.len();
         self.longest_prompt = self.longest_prompt.max(prompt.len());
-        if let Some(folder) = unsaved {
+        if let Some(saved) = unsaved {
             self.prefill(fixed, 0)?;
-            self.model.prefix_cache.save(&self.kv_cache, &self.model.weights, &folder);
+            let kv_cache = &self.kv_cache;
+            model.pool.install(|| saved.save(kv_cache));
         }
         Ok(())
     }
@@ -91,6 +94,11 @@ impl<'a> InferenceSession<'a> {
     /// The logits of the token after `tokens`.
     pub(crate) fn logits(&mut self, tokens: &[u32]) -> Result<&[f32], Error> {
         self.speculative_logits(tokens, 0)
+    }
+
+    /// The likeliest token after `tokens`.
+    pub(crate) fn likeliest(&mut self, tokens: &[u32]) -> Result<Option<u32>, Error> {
+        Ok(likeliest(self.logits(tokens)?, |_| true))
     }
 
     /// Like `logits`, but also runs up to `max_draft` draft tokens in the same pass. A pass is
@@ -134,12 +142,8 @@ impl<'a> InferenceSession<'a> {
         self.kv_cache.truncate(self.kv_cache.common_prefix_len(tokens).min(tokens.len() - wanted));
         while self.kv_cache.len() < tokens.len() {
             self.check_cancelled()?;
-            // Batches are of equal size, since a small last one would still read all the weights.
             let rest = &tokens[self.kv_cache.len()..];
-            let (batch, later) = rest.split_at(rest.len() / rest.len().div_ceil(BATCH));
-            let LoadedModel { cpu, weights, .. } = &*self.model;
-            let wanted = wanted.saturating_sub(later.len());
-            self.logits.extend(network::forward(*cpu, weights, &mut self.kv_cache, batch, wanted));
+            self.logits.extend(self.seat.advance(&mut self.kv_cache, rest, wanted)?);
         }
         Ok(())
     }
@@ -159,7 +163,7 @@ impl<'a> InferenceSession<'a> {
 impl Drop for InferenceSession<'_> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.model.prefix_cache.insert(std::mem::take(&mut self.kv_cache));
+            self.model.prefix_cache().insert(std::mem::take(&mut self.kv_cache));
         }
     }
 }

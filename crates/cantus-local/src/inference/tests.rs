@@ -3,7 +3,7 @@ use std::{cell::Cell, path::Path};
 use super::*;
 use crate::{
     kernel::BATCH,
-    network::{KvCache, forward},
+    network::{KvCache, Sequence, forward},
     settings::{GenerationSettings, ModelLocation},
     tiny::{END, Tiny},
 };
@@ -17,14 +17,17 @@ fn load(path: &Path) -> LoadedModel {
 /// The logits after `tokens`, run one at a time from an empty KV cache.
 fn unbatched_logits(model: &LoadedModel, tokens: &[u32]) -> Vec<f32> {
     let mut kv_cache = KvCache::default();
-    let read = |token: &u32| forward(model.cpu, &model.weights, &mut kv_cache, &[*token], 1);
-    tokens.iter().flat_map(read).collect::<Vec<_>>().pop().unwrap()
+    let read = |tokens| {
+        let sequence = Sequence { kv_cache: &mut kv_cache, tokens, wanted: 1 };
+        forward(Cpu::fastest(), &model.weights, &mut [sequence])
+    };
+    tokens.chunks(1).flat_map(read).collect::<Vec<_>>().pop().unwrap()
 }
 
 #[test]
 fn batches_drafts_and_reused_prefixes_give_the_logits_of_a_plain_pass() {
     let folder = tempfile::tempdir().unwrap();
-    let mut model = load(&Tiny::new("qwen3").save(folder.path()));
+    let model = load(&Tiny::new("qwen3").save(folder.path()));
     let (mut rng, settings) = (fastrand::Rng::with_seed(5), GenerationSettings::default());
     let (mut prompts, mut cached) = (vec![Vec::new()], 0);
     for _ in 0..12 {
@@ -33,7 +36,7 @@ fn batches_drafts_and_reused_prefixes_give_the_logits_of_a_plain_pass() {
         let mut prompt: Vec<u32> = rng.choice(&prompts).unwrap().clone();
         prompt.truncate(rng.usize(prompt.len() / 2..=prompt.len()));
         prompt.extend((0..rng.usize(1..90)).map(|_| rng.u32(97..99)));
-        let mut session = InferenceSession::new(&mut model, &settings, &|| false);
+        let mut session = InferenceSession::new(&model, &settings, &|| false);
         session.set_prompt(&prompt, 0).unwrap();
         for _ in 0..4 {
             session.speculative_logits(&prompt, 8).unwrap();
@@ -54,9 +57,9 @@ fn a_prompt_restored_from_disk_gives_the_logits_of_a_plain_pass() {
     let (path, settings) = (Tiny::new("llama").save(folder.path()), GenerationSettings::default());
     let prompt: Vec<u32> = (0..110).collect();
     for cached in [0, 100] {
-        let mut model = load(&path);
+        let model = load(&path);
         let expected = unbatched_logits(&model, &prompt);
-        let mut session = InferenceSession::new(&mut model, &settings, &|| false);
+        let mut session = InferenceSession::new(&model, &settings, &|| false);
         session.set_prompt(&prompt, 100).unwrap();
         assert_eq!(session.logits(&prompt).unwrap(), expected);
         assert_eq!(session.usage().cached, cached);
@@ -66,15 +69,15 @@ fn a_prompt_restored_from_disk_gives_the_logits_of_a_plain_pass() {
 #[test]
 fn cancelling_stops_a_long_prompt_within_a_batch_and_keeps_what_was_read() {
     let folder = tempfile::tempdir().unwrap();
-    let mut model = load(&Tiny::new("llama").save(folder.path()));
+    let model = load(&Tiny::new("llama").save(folder.path()));
     let (prompt, settings, batches) =
         ([97; 10 * BATCH], GenerationSettings::default(), Cell::new(0));
     let is_cancelled = || batches.replace(batches.get() + 1) == 2;
-    let mut session = InferenceSession::new(&mut model, &settings, &is_cancelled);
+    let mut session = InferenceSession::new(&model, &settings, &is_cancelled);
     session.set_prompt(&prompt, 0).unwrap();
     assert!(matches!(session.prefill(&prompt, 1), Err(Error::Cancelled)));
     drop(session);
-    assert_eq!(model.prefix_cache.longest_prefix(&prompt).len(), 2 * BATCH);
+    assert_eq!(model.prefix_cache().longest_prefix(&prompt).len(), 2 * BATCH);
 }
 
 #[test]

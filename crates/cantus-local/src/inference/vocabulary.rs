@@ -12,8 +12,8 @@ const BREAK: char = '\u{fdd0}';
 
 /// A model's files often name only one of its stop tokens. If another is missed, the model goes on
 /// to write the user's next turn.
-const END_OF_TURN_TOKENS: [&str; 5] =
-    ["<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
+const END_OF_TURN_TOKENS: [&str; 6] =
+    ["<end_of_turn>", "<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>"];
 
 pub(crate) struct Vocabulary {
     tokenizer: Tokenizer,
@@ -44,6 +44,12 @@ impl Vocabulary {
             return Err(invalid(&format!("{} tokens, for {size} embeddings", token_bytes.len())));
         }
         token_bytes.resize(size, Vec::new());
+        // Gemma's runs of spaces are added tokens, which llguidance leaves as SentencePiece spells them.
+        for (id, token) in tokenizer.get_added_tokens_decoder() {
+            if token.content.chars().all(|letter| letter == '▁') {
+                token_bytes[id as usize] = token.content.replace('▁', " ").into();
+            }
+        }
 
         let chat = weights.chat();
         let named = tokenizer.token_to_id(&chat.eos).into_iter().chain(chat.stops.iter().copied());
@@ -87,6 +93,11 @@ impl Vocabulary {
     /// What `token` adds to a text. Control tokens add nothing.
     pub(crate) fn bytes(&self, token: u32) -> &[u8] {
         if self.trie.is_special_token(token) { &[] } else { self.trie.token(token) }
+    }
+
+    pub(crate) fn is_space(&self, token: u32) -> bool {
+        let bytes = self.bytes(token);
+        !bytes.is_empty() && bytes.trim_ascii().is_empty()
     }
 
     pub(crate) fn decode(&self, tokens: &[u32]) -> String {

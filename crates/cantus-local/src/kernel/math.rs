@@ -68,6 +68,17 @@ pub(crate) fn swiglu(gate: &Block, up: &Block) -> Block {
     gated
 }
 
+/// GeGLU: `gelu(gate) * up`, with GELU in its form with `tanh`.
+#[inline(always)]
+pub(crate) fn geglu(gate: &Block, up: &Block) -> Block {
+    const SLOPE: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+    let mut gated = *up;
+    for (gated, &gate) in gated.iter_mut().zip(gate) {
+        *gated *= gate / (1.0 + exp(-SLOPE * gate * (1.0 + 0.044_715 * gate * gate)));
+    }
+    gated
+}
+
 /// The factor that brings the root mean square of `blocks` to 1.
 #[inline(always)]
 pub(crate) fn rms_factor<'a>(blocks: impl Iterator<Item = &'a Block>, epsilon: f32) -> f32 {

@@ -10,6 +10,8 @@ mod avx512;
 mod formats;
 pub(crate) mod math;
 mod matrix;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(test)]
 mod tests;
@@ -65,6 +67,12 @@ pub(crate) enum Cpu {
     Avx512(avx512::Avx512<false>),
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    I8mm(neon::Neon<true, true>),
+    #[cfg(target_arch = "aarch64")]
+    Dotprod(neon::Neon<true, false>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon<false, false>),
     Portable(portable::Portable),
 }
 
@@ -78,6 +86,12 @@ impl Cpu {
             avx512::Avx512::detect().map(Self::Avx512),
             #[cfg(target_arch = "x86_64")]
             avx2::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Self::I8mm),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Self::Dotprod),
+            #[cfg(target_arch = "aarch64")]
+            neon::Neon::detect().map(Self::Neon),
             Some(Self::Portable(portable::Portable)),
         ];
         detected.into_iter().flatten()
@@ -104,6 +118,12 @@ macro_rules! with_isa {
             $crate::kernel::Cpu::Avx512($isa) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::kernel::Cpu::Avx2($isa) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernel::Cpu::I8mm($isa) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernel::Cpu::Dotprod($isa) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::kernel::Cpu::Neon($isa) => $body,
             $crate::kernel::Cpu::Portable($isa) => $body,
         }
     };

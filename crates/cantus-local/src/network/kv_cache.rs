@@ -45,11 +45,39 @@ impl KvCache {
         self.pages.resize_with(self.len().div_ceil(PAGE_TOKENS), blank);
     }
 
-    /// Stores a token's key and value. `slot` is `layer * kv_heads + head`.
-    pub(super) fn write(&mut self, slot: usize, position: usize, key: &[f32], value: &[f32]) {
-        let size = key.len();
-        let page = Arc::make_mut(&mut self.pages[position / PAGE_TOKENS]);
-        let (keys, values) = page[slot * 2 * size..][..2 * size].split_at_mut(size);
+    /// For each head of `layer`, what writes its tokens from `start` on.
+    pub(super) fn writers(
+        &mut self,
+        layer: usize,
+        start: usize,
+        config: &ModelConfig,
+    ) -> Vec<HeadWriter<'_>> {
+        let (first_page, heads) = (start / PAGE_TOKENS, config.kv_heads);
+        let mut writers: Vec<_> =
+            (0..heads).map(|_| HeadWriter { first_page, pages: Vec::new() }).collect();
+        for page in &mut self.pages[first_page..] {
+            let slots = Arc::make_mut(page).chunks_mut(2 * config.head_size).skip(layer * heads);
+            writers.iter_mut().zip(slots).for_each(|(writer, slot)| writer.pages.push(slot));
+        }
+        writers
+    }
+
+    /// One page's keys and values for a head of `size` features. `slot` is `layer * kv_heads + head`.
+    #[inline(always)]
+    pub(super) fn head(&self, slot: usize, size: usize, page: usize) -> [&[HalfLanes]; 2] {
+        self.pages[page][slot * 2 * size..][..2 * size].split_at(size).into()
+    }
+}
+
+pub(super) struct HeadWriter<'a> {
+    first_page: usize,
+    pages: Vec<&'a mut [HalfLanes]>,
+}
+
+impl HeadWriter<'_> {
+    pub(super) fn write(&mut self, position: usize, key: &[f32], value: &[f32]) {
+        let page = &mut self.pages[position / PAGE_TOKENS - self.first_page];
+        let (keys, values) = page.split_at_mut(key.len());
         for (lanes, keys) in key.as_chunks().0.iter().zip(keys.chunks_mut(LANES)) {
             for (half, keys) in to_f16(lanes).into_iter().zip(keys) {
                 keys[position % PAGE_TOKENS] = half;
@@ -58,12 +86,6 @@ impl KvCache {
         for (lanes, values) in value.as_chunks().0.iter().zip(values.chunks_mut(PAGE_TOKENS)) {
             values[position % PAGE_TOKENS] = to_f16(lanes);
         }
-    }
-
-    /// One page's keys and values for the head `slot`, of `size` features.
-    #[inline(always)]
-    pub(super) fn head(&self, slot: usize, size: usize, page: usize) -> [&[HalfLanes]; 2] {
-        self.pages[page][slot * 2 * size..][..2 * size].split_at(size).into()
     }
 }
 

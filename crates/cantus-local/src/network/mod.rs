@@ -1,92 +1,86 @@
-//! The forward pass of Llama, Mistral, Qwen2 and Qwen3, which differ only in optional tensors.
+//! The forward pass, which takes tokens of several sequences through the weights together.
+//!
+//! No token's result depends on the others in its pass, to the last bit.
 
 mod attention;
-
 mod kv_cache;
+mod self_attention;
 #[cfg(test)]
 mod tests;
 
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use self::attention::AttentionHead;
 pub(crate) use self::kv_cache::{KvCache, KvPage, PAGE_TOKENS};
+use self::self_attention::Place;
 use crate::{
-    kernel::{BATCH, BLOCK, Block, Cpu, QuantizedBlock, math, with_isa},
-    weights::{Layer, ModelConfig, Projection, Vector, Weights},
+    kernel::{BLOCK, Block, Cpu, QuantizedBlock, math},
+    weights::{Activation, Layer, ModelConfig, Projection, Vector, Weights},
 };
 
-/// Appends `tokens` to `kv_cache`, and returns the logits after each of the last `wanted`.
-pub(crate) fn forward(
-    cpu: Cpu,
-    weights: &Weights,
-    kv_cache: &mut KvCache,
-    tokens: &[u32],
-    wanted: usize,
-) -> Vec<Vec<f32>> {
+/// One sequence's part in a pass.
+pub(crate) struct Sequence<'a> {
+    pub(crate) kv_cache: &'a mut KvCache,
+    pub(crate) tokens: &'a [u32],
+    /// How many of the last tokens get logits.
+    pub(crate) wanted: usize,
+}
+
+/// Appends each sequence's tokens to its KV cache, and returns all the wanted logits, in order.
+pub(crate) fn forward(cpu: Cpu, weights: &Weights, sequences: &mut [Sequence]) -> Vec<Vec<f32>> {
     let config = weights.config();
-    let sin_cos_at = |position: usize| {
-        config
-            .rope_frequencies
-            .iter()
-            .map(|frequency| (position as f32 * frequency).sin_cos())
-            .collect()
-    };
-    let rope = (kv_cache.len()..).take(tokens.len()).map(sin_cos_at).collect();
-    kv_cache.extend(tokens, config);
-    ForwardPass { cpu, weights, config, rope }.run(kv_cache, tokens, wanted)
+    let (mut tokens, mut places, mut is_wanted) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, sequence) in sequences.iter_mut().enumerate() {
+        let (start, count) = (sequence.kv_cache.len(), sequence.tokens.len());
+        places.extend((start..start + count).map(|position| Place::new(index, position, config)));
+        is_wanted.extend((0..count).map(|at| at + sequence.wanted >= count));
+        tokens.extend(sequence.tokens);
+        sequence.kv_cache.extend(sequence.tokens, config);
+    }
+    ForwardPass { cpu, weights, config, places }.run(sequences, &tokens, &is_wanted)
 }
 
 struct ForwardPass<'a> {
     cpu: Cpu,
     weights: &'a Weights,
     config: &'a ModelConfig,
-    /// For each token still in the pass, RoPE's sine and cosine for each pair of features.
-    rope: Vec<Vec<(f32, f32)>>,
+    /// One for each token that is still in the pass.
+    places: Vec<Place>,
 }
 
 impl ForwardPass<'_> {
-    fn run(mut self, kv_cache: &mut KvCache, tokens: &[u32], wanted: usize) -> Vec<Vec<f32>> {
-        let (weights, tensors) = (self.weights, self.weights.tensors());
-        let embedding = weights.matrix(&tensors.embedding);
-        let rows: Vec<_> = tokens.par_iter().map(|&token| embedding.row(token as usize)).collect();
-        let blocks = 0..self.config.width / BLOCK;
-        let mut hidden: Vec<_> =
-            blocks.flat_map(|at| rows.iter().map(move |row| row[at])).collect();
-
-        for (index, layer) in tensors.layers.iter().enumerate() {
-            let mut input = self.rms_norm(&hidden, &layer.attention_norm);
-            self.write_kv(index, layer, &input, kv_cache);
-            if index + 1 == tensors.layers.len() {
+    fn run(
+        mut self,
+        sequences: &mut [Sequence],
+        tokens: &[u32],
+        is_wanted: &[bool],
+    ) -> Vec<Vec<f32>> {
+        let layers = &self.weights.tensors().layers;
+        let mut hidden = self.embed(tokens);
+        for (index, layer) in layers.iter().enumerate() {
+            let mut input = self.normalized(&hidden, &layer.attention_norm, QuantizedBlock::new);
+            self.write_kv(index, &input, sequences);
+            if index + 1 == layers.len() {
                 // Nothing but logits depends on the rest of the last layer.
-                if wanted == 0 {
+                keep_tokens(&mut self.places, is_wanted);
+                keep_tokens(&mut hidden, is_wanted);
+                keep_tokens(&mut input, is_wanted);
+                if self.places.is_empty() {
                     return Vec::new();
                 }
-                hidden = last_tokens(&hidden, tokens.len(), wanted);
-                input = last_tokens(&input, tokens.len(), wanted);
-                self.rope.drain(..tokens.len() - wanted);
             }
-            let attended = self.attend(index, layer, &input, kv_cache);
-            self.add_product(&layer.output, &attended, &mut hidden);
-            let input = self.rms_norm(&hidden, &layer.feed_forward_norm);
-            self.add_product(&layer.down, &self.gate_up(layer, &input), &mut hidden);
+            let attended = self.attend(index, &input, sequences);
+            self.add_residual(&layer.output, layer.output_norm.as_ref(), &attended, &mut hidden);
+            let input = self.normalized(&hidden, &layer.feed_forward_norm, QuantizedBlock::new);
+            let gated = self.gate_up(layer, &input);
+            self.add_residual(&layer.down, layer.down_norm.as_ref(), &gated, &mut hidden);
         }
-
-        let head = weights.matrix(tensors.head.as_ref().unwrap_or(&tensors.embedding));
-        let mut logits = vec![[0.0; BLOCK]; head.tiles() * wanted];
-        head.add_product(self.cpu, &self.rms_norm(&hidden, &tensors.norm), wanted, &mut logits);
-        let of_token = |token| {
-            let mut logits =
-                self.token(&logits, token).copied().collect::<Vec<_>>().into_flattened();
-            logits.truncate(self.config.vocabulary);
-            logits
-        };
-        (0..wanted).map(of_token).collect()
+        self.logits(&hidden)
     }
 
     /// The number of tokens still in the pass.
     fn count(&self) -> usize {
-        self.rope.len()
+        self.places.len()
     }
 
     #[inline(always)]
@@ -98,19 +92,48 @@ impl ForwardPass<'_> {
         blocks[token..].iter().step_by(self.count())
     }
 
-    fn rms_norm(&self, hidden: &[Block], norm: &Vector) -> Vec<QuantizedBlock> {
+    fn embed(&self, tokens: &[u32]) -> Vec<Block> {
+        let embedding = self.weights.matrix(&self.weights.tensors().embedding);
+        let rows: Vec<_> = tokens.par_iter().map(|&token| embedding.row(token as usize)).collect();
+        let scale = self.config.scales.embedding;
+        let blocks = 0..self.config.width / BLOCK;
+        blocks.flat_map(|at| rows.iter().map(move |row| row[at].map(|x| x * scale))).collect()
+    }
+
+    fn logits(&self, hidden: &[Block]) -> Vec<Vec<f32>> {
+        let tensors = self.weights.tensors();
+        let head = self.weights.matrix(tensors.head.as_ref().unwrap_or(&tensors.embedding));
+        let input = self.normalized(hidden, &tensors.norm, QuantizedBlock::new);
+        let mut blocks = vec![[0.0; BLOCK]; head.tiles() * self.count()];
+        head.add_product(self.cpu, &input, self.count(), &mut blocks);
+        let scale = self.config.scales.logits;
+        let of_token = |token| {
+            let scaled = self.token(&blocks, token).map(|block| block.map(|logit| logit * scale));
+            let mut logits = scaled.collect::<Vec<_>>().into_flattened();
+            logits.truncate(self.config.vocabulary);
+            logits
+        };
+        (0..self.count()).into_par_iter().map(of_token).collect()
+    }
+
+    /// Each block of `hidden` after RMS normalisation, as `convert` makes it.
+    fn normalized<T>(
+        &self,
+        hidden: &[Block],
+        norm: &Vector,
+        convert: impl Fn(&Block) -> T,
+    ) -> Vec<T> {
         let (norm, count) = (self.weights.vector(norm), self.count());
-        let mut output = Vec::with_capacity(hidden.len());
+        let (mut factors, mut output) = (vec![0.0; count], Vec::with_capacity(hidden.len()));
         self.cpu.run(
             #[inline(always)]
             || {
-                let mut factors = [0.0; BATCH];
-                for (token, factor) in factors.iter_mut().enumerate().take(count) {
+                for (token, factor) in factors.iter_mut().enumerate() {
                     *factor = math::rms_factor(self.token(hidden, token), self.config.epsilon);
                 }
                 for (blocks, norm) in hidden.chunks(count).zip(norm) {
                     for (block, &factor) in blocks.iter().zip(&factors) {
-                        output.push(QuantizedBlock::new(&math::scaled(block, norm, factor)));
+                        output.push(convert(&math::scaled(block, norm, factor)));
                     }
                 }
             },
@@ -118,14 +141,26 @@ impl ForwardPass<'_> {
         output
     }
 
-    fn add_product(&self, projection: &Projection, input: &[QuantizedBlock], hidden: &mut [Block]) {
-        self.weights.matrix(&projection.matrix).add_product(self.cpu, input, self.count(), hidden);
-        if let Some(bias) = &projection.bias {
-            for (blocks, bias) in hidden.chunks_mut(self.count()).zip(self.weights.vector(bias)) {
-                let values = blocks.as_flattened_mut().iter_mut();
-                values.zip(bias.iter().cycle()).for_each(|(value, bias)| *value += bias);
-            }
-        }
+    /// Adds the output of a block's last projection to `hidden`.
+    fn add_residual(
+        &self,
+        projection: &Projection,
+        norm: Option<&Vector>,
+        input: &[QuantizedBlock],
+        hidden: &mut [Block],
+    ) {
+        let scale = self.config.scales.residual;
+        let add = |hidden: &mut [Block], update: &[Block]| {
+            let pairs = hidden.as_flattened_mut().iter_mut().zip(update.as_flattened());
+            pairs.for_each(|(value, update)| *value += update * scale);
+        };
+        let tiles = hidden.par_chunks_mut(self.count()).enumerate();
+        let Some(norm) = norm else {
+            return tiles
+                .for_each(|(tile, hidden)| add(hidden, &self.project(projection, tile, input)));
+        };
+        let update: Vec<_> = tiles.map(|(tile, _)| self.project(projection, tile, input)).collect();
+        add(hidden, &self.normalized(&update.concat(), norm, |block| *block));
     }
 
     /// One tile of a projection's output, for each token.
@@ -137,102 +172,12 @@ impl ForwardPass<'_> {
     ) -> Vec<Block> {
         let bias = projection.bias.as_ref().map(|bias| self.weights.vector(bias)[tile]);
         let mut output = vec![bias.unwrap_or_default(); self.count()];
-        self.weights.matrix(&projection.matrix).add_tile_product(
-            self.cpu,
-            tile,
-            input,
-            &mut output,
-        );
+        let matrix = self.weights.matrix(&projection.matrix);
+        matrix.add_tile_product(self.cpu, tile, input, &mut output);
         output
     }
 
-    /// One head of a projection's output, as `[token][feature]`.
-    fn project_head(
-        &self,
-        projection: &Projection,
-        head: usize,
-        input: &[QuantizedBlock],
-    ) -> Vec<f32> {
-        let tiles = self.config.head_size / BLOCK;
-        let mut features = vec![[0.0; BLOCK]; tiles * self.count()];
-        for tile in 0..tiles {
-            let blocks = self.project(projection, head * tiles + tile, input);
-            features[tile..].iter_mut().step_by(tiles).zip(blocks).for_each(|(to, x)| *to = x);
-        }
-        features.into_flattened()
-    }
-
-    /// Applies RoPE to each token's query or key, after Qwen3's QK norm.
-    fn apply_rope(&self, features: &mut [f32], norm: Option<&Vector>, scale: f32) {
-        let size = self.config.head_size;
-        let (stride, gap) = if self.config.rope_interleaved { (2, 1) } else { (1, size / 2) };
-        for (head, rope) in features.chunks_mut(size).zip(&self.rope) {
-            if let Some(norm) = norm {
-                let blocks = head.as_chunks_mut().0;
-                let factor = math::rms_factor(blocks.iter(), self.config.epsilon);
-                for (block, norm) in blocks.iter_mut().zip(self.weights.vector(norm)) {
-                    *block = math::scaled(block, norm, factor);
-                }
-            }
-            for (at, (sin, cos)) in (0..).step_by(stride).zip(rope) {
-                let (a, b) = (head[at] * scale, head[at + gap] * scale);
-                (head[at], head[at + gap]) = (a * cos - b * sin, a * sin + b * cos);
-            }
-        }
-    }
-
-    /// Stores the tokens' keys and values for the layer `index`.
-    fn write_kv(
-        &self,
-        index: usize,
-        layer: &Layer,
-        input: &[QuantizedBlock],
-        kv_cache: &mut KvCache,
-    ) {
-        let ModelConfig { kv_heads, head_size, .. } = *self.config;
-        let start = kv_cache.len() - self.count();
-        let kv_cache = std::sync::Mutex::new(kv_cache);
-        (0..kv_heads).into_par_iter().for_each(|head| {
-            let mut keys = self.project_head(&layer.key, head, input);
-            self.apply_rope(&mut keys, layer.key_norm.as_ref(), 1.0);
-            let values = self.project_head(&layer.value, head, input);
-            let pairs = keys.chunks(head_size).zip(values.chunks(head_size));
-            let mut kv_cache = kv_cache.lock().expect("a panic ends the whole pass");
-            for (position, (key, value)) in (start..).zip(pairs) {
-                kv_cache.write(index * kv_heads + head, position, key, value);
-            }
-        });
-    }
-
-    fn attend(
-        &self,
-        index: usize,
-        layer: &Layer,
-        input: &[QuantizedBlock],
-        kv_cache: &KvCache,
-    ) -> Vec<QuantizedBlock> {
-        let ModelConfig { heads, kv_heads, head_size: size, .. } = *self.config;
-        let (tiles, count) = (size / BLOCK, self.count());
-        let mut output = vec![QuantizedBlock::zeroed(); heads * tiles * count];
-        output.par_chunks_mut(tiles * count).enumerate().for_each(|(head, output)| {
-            let mut features = self.project_head(&layer.query, head, input);
-            self.apply_rope(&mut features, layer.query_norm.as_ref(), (size as f32).sqrt().recip());
-            let slot = index * kv_heads + head / (heads / kv_heads);
-            with_isa!(self.cpu, |isa| AttentionHead { kv_cache, slot, size }
-                .attend(isa, &mut features));
-            self.cpu.run(
-                #[inline(always)]
-                || {
-                    for (at, block) in features.as_chunks().0.iter().enumerate() {
-                        output[at % tiles * count + at / tiles] = QuantizedBlock::new(block);
-                    }
-                },
-            );
-        });
-        output
-    }
-
-    /// The feed-forward block's gate and up projections, through SwiGLU.
+    /// The feed-forward block's gate and up projections, through its activation.
     fn gate_up(&self, layer: &Layer, input: &[QuantizedBlock]) -> Vec<QuantizedBlock> {
         let mut output =
             vec![QuantizedBlock::zeroed(); self.config.feed_forward / BLOCK * self.count()];
@@ -242,7 +187,10 @@ impl ForwardPass<'_> {
                 #[inline(always)]
                 || {
                     for ((output, gate), up) in output.iter_mut().zip(&gate).zip(&up) {
-                        *output = QuantizedBlock::new(&math::swiglu(gate, up));
+                        *output = QuantizedBlock::new(&match self.config.activation {
+                            Activation::Silu => math::swiglu(gate, up),
+                            Activation::Gelu => math::geglu(gate, up),
+                        });
                     }
                 },
             );
@@ -251,7 +199,8 @@ impl ForwardPass<'_> {
     }
 }
 
-/// The activations of the last `kept` of `count` tokens.
-fn last_tokens<T: Copy>(activations: &[T], count: usize, kept: usize) -> Vec<T> {
-    activations.chunks(count).flat_map(|tokens| &tokens[count - kept..]).copied().collect()
+/// Drops the other tokens from `items`, which are laid out as `[block][token]`.
+fn keep_tokens<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+    let mut is_kept = is_kept.iter().cycle();
+    items.retain(|_| is_kept.next() == Some(&true));
 }

@@ -8,28 +8,18 @@ use std::{
 };
 
 use candle_core::quantized::GgmlDType;
-use serde::{Deserialize, Serialize};
 
-use super::config::ModelConfig;
-use crate::error::Error;
+use super::{architecture::Architecture, config::ModelConfig, tensor_names::FileFormat};
+use crate::{error::Error, template::ChatSettings};
 
 pub(super) struct Checkpoint {
+    pub(super) architecture: &'static Architecture,
+    pub(super) format: FileFormat,
     pub(super) config: ModelConfig,
     pub(super) chat: ChatSettings,
     /// The text of a `tokenizer.json`.
     pub(super) tokenizer: Vec<u8>,
-    /// By their names in Hugging Face's layout.
     pub(super) tensors: HashMap<String, TensorInfo>,
-}
-
-/// A model's chat template and special tokens.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct ChatSettings {
-    pub(crate) template: String,
-    pub(crate) bos: String,
-    pub(crate) eos: String,
-    /// Tokens besides `eos` that end a turn.
-    pub(crate) stops: Vec<u32>,
 }
 
 /// A tensor that is still in its file.
@@ -67,12 +57,4 @@ impl TensorInfo {
             .and_then(|tensor| tensor.dequantize(&cpu)?.to_vec1())
             .map_err(Error::invalid)
     }
-}
-
-pub(super) fn check_architecture(name: &str) -> Result<(), Error> {
-    const KNOWN: [&str; 4] = ["llama", "mistral", "qwen2", "qwen3"];
-    if KNOWN.contains(&name) {
-        return Ok(());
-    }
-    Err(Error::Unsupported(format!("the architecture {name:?}, only {}", KNOWN.join(", "))))
 }

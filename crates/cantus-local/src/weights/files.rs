@@ -12,7 +12,7 @@ use crate::{error::Error, settings::ModelLocation};
 
 pub(super) enum ModelFiles {
     Gguf(PathBuf),
-    Safetensors(SafetensorsFiles),
+    Safetensors(Box<SafetensorsFiles>),
 }
 
 impl ModelFiles {
@@ -33,11 +33,11 @@ impl ModelFiles {
                 Source::dir(path)
             }
             ModelLocation::Path(path) if has_extension(path, "safetensors") => {
-                return SafetensorsFiles::containing(path).map(Self::Safetensors);
+                return Ok(Self::Safetensors(SafetensorsFiles::containing(path)?.into()));
             }
             ModelLocation::Path(path) => return Ok(Self::Gguf(path.clone())),
         };
-        SafetensorsFiles::find(&source).map(Self::Safetensors)
+        Ok(Self::Safetensors(SafetensorsFiles::find(&source)?.into()))
     }
 
     /// The file whose path identifies the model in the cache.

@@ -1,24 +1,32 @@
 //! A model's weights: read from safetensors or GGUF once, packed for the kernels, and from then on
 //! mapped from the cache.
 
+mod architecture;
 mod checkpoint;
 mod config;
 mod files;
 mod gguf;
+mod hyperparameters;
 mod pack;
 mod safetensors;
+mod tekken;
+mod tensor_names;
+#[cfg(test)]
+mod tests;
+mod tokenizer_json;
 
 use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::config::{Activation, ModelConfig};
 use self::files::ModelFiles;
-pub(crate) use self::{checkpoint::ChatSettings, config::ModelConfig};
 use crate::{
     cache_file::{ByteRange, CacheFile, CacheWriter, checksum},
     error::Error,
     kernel::{Block, Matrix, QuantFormat},
     settings::{ModelLocation, Quantization},
+    template::ChatSettings,
 };
 
 pub(crate) struct Weights {
@@ -29,7 +37,6 @@ pub(crate) struct Weights {
 #[derive(Serialize, Deserialize)]
 struct WeightsIndex {
     /// Identifies the files that this was packed from.
-    #[serde(rename = "stamp")]
     fingerprint: String,
     config: ModelConfig,
     chat: ChatSettings,
@@ -55,10 +62,12 @@ pub(crate) struct Layer {
     pub(crate) query_norm: Option<Vector>,
     pub(crate) key_norm: Option<Vector>,
     pub(crate) output: Projection,
+    pub(crate) output_norm: Option<Vector>,
     pub(crate) feed_forward_norm: Vector,
     pub(crate) gate: Projection,
     pub(crate) up: Projection,
     pub(crate) down: Projection,
+    pub(crate) down_norm: Option<Vector>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,9 @@ use rayon::prelude::*;
 
 use super::{
     Layer, ModelConfig, Packed, Projection, Tensors, Vector, WeightsIndex,
+    architecture::Architecture,
     checkpoint::{Checkpoint, TensorInfo},
+    tensor_names::{self as names, FileFormat},
 };
 use crate::{
     cache_file::CacheWriter,
@@ -27,59 +29,99 @@ pub(super) fn pack(
     fingerprint: String,
     writer: &mut CacheWriter,
 ) -> Result<WeightsIndex, Error> {
-    let Checkpoint { config, chat, tokenizer, tensors } = checkpoint;
-    if chat.template.is_empty() {
-        return Err(Error::Unsupported("weights with no chat template: use a chat model".into()));
-    }
+    let Checkpoint { architecture, format, config, chat, tokenizer, mut tensors } = checkpoint;
     let tokenizer = writer.push(&tokenizer)?;
+    tensors.retain(|name, _| !names::is_ignored(name));
     let total = tensors.values().map(TensorInfo::size).fold(0, u64::saturating_add);
     let progress = Progress::new(format!("Preparing {location} for this machine"), total);
-    let mut packer = Packer { config: &config, tensors, quantization, writer, progress };
-    let shape = [config.vocabulary, config.width];
-    let tensors = Tensors {
-        embedding: packer.matrix("model.embed_tokens", shape, QuantFormat::Q6)?,
-        layers: (0..config.layers).map(|index| packer.layer(index)).collect::<Result<_, _>>()?,
-        norm: packer.vector("model.norm.weight", config.width)?,
-        head: match packer.tensors.contains_key("lm_head.weight") {
-            true => Some(packer.matrix("lm_head", shape, QuantFormat::Q6)?),
-            false => None,
-        },
-    };
+    let packer =
+        Packer { architecture, format, config: &config, tensors, quantization, writer, progress };
+    let tensors = packer.all()?;
     Ok(WeightsIndex { fingerprint, config, chat, tokenizer, tensors })
 }
 
 struct Packer<'a> {
+    architecture: &'a Architecture,
+    format: FileFormat,
     config: &'a ModelConfig,
+    /// Those that are yet to be read.
     tensors: HashMap<String, TensorInfo>,
     quantization: Quantization,
     writer: &'a mut CacheWriter,
     progress: Progress,
 }
 
+/// The order of a tensor's rows in its file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rows {
+    Plain,
+    /// In each head, the rows of its two halves alternate.
+    Interleaved,
+}
+
 impl Packer<'_> {
+    fn all(mut self) -> Result<Tensors, Error> {
+        let (config, format) = (self.config, self.format);
+        let (shape, head) = ([config.vocabulary, config.width], format.name(names::HEAD));
+        let tensors = Tensors {
+            embedding: self.matrix(
+                format.name(names::EMBEDDING),
+                shape,
+                QuantFormat::Q6,
+                Rows::Plain,
+            )?,
+            layers: (0..config.layers.len())
+                .map(|index| self.layer(index))
+                .collect::<Result<_, _>>()?,
+            norm: self.norm(format.name(names::NORM), config.width)?,
+            head: match self.tensors.contains_key(&format!("{head}.weight")) {
+                true => Some(self.matrix(head, shape, QuantFormat::Q6, Rows::Plain)?),
+                false => None,
+            },
+        };
+        // Without a part of itself, a model would still run, and answer wrongly.
+        match self.tensors.keys().min() {
+            Some(name) => Err(Error::Unsupported(format!(
+                "the tensor {name}, which has no place in its architecture"
+            ))),
+            None => Ok(tensors),
+        }
+    }
+
     fn layer(&mut self, index: usize) -> Result<Layer, Error> {
-        let ModelConfig { layers, width, feed_forward, heads, kv_heads, head_size, .. } =
-            *self.config;
-        let (queries, keys) = (heads * head_size, kv_heads * head_size);
-        let name = |part: &str| format!("model.layers.{index}.{part}");
+        let ModelConfig { width, feed_forward, heads, kv_heads, head_size, .. } = *self.config;
+        let Architecture { has_head_norms, has_output_norms, interleaves_heads, .. } =
+            *self.architecture;
+        let (queries, keys, format) = (heads * head_size, kv_heads * head_size, self.format);
+        let name = |names| format.name_in_layer(index, names);
         // The value and down projections are the most sensitive to quantisation, so in half of the
         // layers they get 6 bits, as in llama.cpp's Q4_K_M.
-        let eighth = layers / 8;
+        let (layers, eighth) = (self.config.layers.len(), self.config.layers.len() / 8);
         let is_sensitive = index < eighth || index >= layers - eighth || (index - eighth) % 3 == 2;
         let (usual, sensitive) =
             (QuantFormat::Q4, if is_sensitive { QuantFormat::Q6 } else { QuantFormat::Q4 });
+        let is_interleaved = interleaves_heads && format == FileFormat::Gguf;
+        let (plain, turned) =
+            (Rows::Plain, if is_interleaved { Rows::Interleaved } else { Rows::Plain });
+        let feed_forward_norm = if has_output_norms {
+            names::INNER_FEED_FORWARD_NORM
+        } else {
+            names::FEED_FORWARD_NORM
+        };
         Ok(Layer {
-            attention_norm: self.vector(&name("input_layernorm.weight"), width)?,
-            query: self.projection(&name("self_attn.q_proj"), [queries, width], usual)?,
-            key: self.projection(&name("self_attn.k_proj"), [keys, width], usual)?,
-            value: self.projection(&name("self_attn.v_proj"), [keys, width], sensitive)?,
-            query_norm: self.optional_vector(&name("self_attn.q_norm.weight"), head_size)?,
-            key_norm: self.optional_vector(&name("self_attn.k_norm.weight"), head_size)?,
-            output: self.projection(&name("self_attn.o_proj"), [width, queries], usual)?,
-            feed_forward_norm: self.vector(&name("post_attention_layernorm.weight"), width)?,
-            gate: self.projection(&name("mlp.gate_proj"), [feed_forward, width], usual)?,
-            up: self.projection(&name("mlp.up_proj"), [feed_forward, width], usual)?,
-            down: self.projection(&name("mlp.down_proj"), [width, feed_forward], sensitive)?,
+            attention_norm: self.norm(&name(names::ATTENTION_NORM), width)?,
+            query: self.projection(&name(names::QUERY), [queries, width], usual, turned)?,
+            key: self.projection(&name(names::KEY), [keys, width], usual, turned)?,
+            value: self.projection(&name(names::VALUE), [keys, width], sensitive, plain)?,
+            query_norm: self.norm_if(has_head_norms, &name(names::QUERY_NORM), head_size)?,
+            key_norm: self.norm_if(has_head_norms, &name(names::KEY_NORM), head_size)?,
+            output: self.projection(&name(names::OUTPUT), [width, queries], usual, plain)?,
+            output_norm: self.norm_if(has_output_norms, &name(names::OUTPUT_NORM), width)?,
+            feed_forward_norm: self.norm(&name(feed_forward_norm), width)?,
+            gate: self.projection(&name(names::GATE), [feed_forward, width], usual, plain)?,
+            up: self.projection(&name(names::UP), [feed_forward, width], usual, plain)?,
+            down: self.projection(&name(names::DOWN), [width, feed_forward], sensitive, plain)?,
+            down_norm: self.norm_if(has_output_norms, &name(names::DOWN_NORM), width)?,
         })
     }
 
@@ -88,9 +130,12 @@ impl Packer<'_> {
         name: &str,
         shape: [usize; 2],
         q4_format: QuantFormat,
+        order: Rows,
     ) -> Result<Projection, Error> {
-        let matrix = self.matrix(name, shape, q4_format)?;
-        Ok(Projection { matrix, bias: self.optional_vector(&format!("{name}.bias"), shape[0])? })
+        let (matrix, bias) = (self.matrix(name, shape, q4_format, order)?, format!("{name}.bias"));
+        let bias =
+            self.tensors.contains_key(&bias).then(|| self.vector(&bias, shape[0], order, 0.0));
+        Ok(Projection { matrix, bias: bias.transpose()? })
     }
 
     /// `q4_format` is the format to use under [`Quantization::Q4`].
@@ -99,6 +144,7 @@ impl Packer<'_> {
         name: &str,
         shape: [usize; 2],
         q4_format: QuantFormat,
+        order: Rows,
     ) -> Result<Packed, Error> {
         let tensor = self.take(&format!("{name}.weight"), &shape)?;
         let [rows, columns] = shape;
@@ -114,7 +160,7 @@ impl Packer<'_> {
         let (format, tile_size) =
             fits(wanted).or(fits(QuantFormat::Q8)).expect("sizes were checked");
 
-        let bytes = tensor.read()?;
+        let bytes = self.in_plain_order(tensor.read()?, rows, order);
         let mut packed = vec![0; rows.div_ceil(BLOCK) * tile_size];
         let row_size = bytes.len() / rows;
         let tiles = packed.par_chunks_mut(tile_size).zip(bytes.par_chunks(row_size * BLOCK));
@@ -128,14 +174,44 @@ impl Packer<'_> {
         Ok(Packed { format, columns, span: self.writer.push(&packed)? })
     }
 
-    fn vector(&mut self, name: &str, length: usize) -> Result<Vector, Error> {
+    fn norm(&mut self, name: &str, length: usize) -> Result<Vector, Error> {
+        let is_offset = self.architecture.offsets_norms && self.format == FileFormat::Safetensors;
+        self.vector(&format!("{name}.weight"), length, Rows::Plain, u8::from(is_offset).into())
+    }
+
+    fn norm_if(
+        &mut self,
+        exists: bool,
+        name: &str,
+        length: usize,
+    ) -> Result<Option<Vector>, Error> {
+        exists.then(|| self.norm(name, length)).transpose()
+    }
+
+    fn vector(
+        &mut self,
+        name: &str,
+        length: usize,
+        order: Rows,
+        offset: f32,
+    ) -> Result<Vector, Error> {
         let tensor = self.take(name, &[length])?;
-        let values = tensor.values(&tensor.read()?)?;
+        let mut values = self.in_plain_order(tensor.values(&tensor.read()?)?, length, order);
+        values.iter_mut().for_each(|value| *value += offset);
         self.writer.push(bytemuck::cast_slice(&values)).map(Vector)
     }
 
-    fn optional_vector(&mut self, name: &str, length: usize) -> Result<Option<Vector>, Error> {
-        self.tensors.contains_key(name).then(|| self.vector(name, length)).transpose()
+    fn in_plain_order<T: Copy>(&self, items: Vec<T>, rows: usize, order: Rows) -> Vec<T> {
+        if order == Rows::Plain {
+            return items;
+        }
+        let (row_size, mut plain) = (items.len() / rows, Vec::with_capacity(items.len()));
+        for head in items.chunks(row_size * self.config.head_size) {
+            for half in 0..2 {
+                head.chunks(row_size).skip(half).step_by(2).for_each(|row| plain.extend(row));
+            }
+        }
+        plain
     }
 
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<TensorInfo, Error> {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    f32::consts::TAU,
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
@@ -15,48 +14,69 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    checkpoint::{ChatSettings, Checkpoint, TensorInfo, check_architecture},
+    architecture::Architecture,
+    checkpoint::{Checkpoint, TensorInfo},
     config::ModelConfig,
+    hyperparameters::Hyperparameters,
+    tekken::{self, Tekken},
+    tensor_names::FileFormat,
 };
-use crate::error::Error;
+use crate::{error::Error, template::ChatSettings};
 
 /// The format's own limit on its header.
 const MAX_HEADER: u64 = 100_000_000;
+const TEKKEN: &str = "tekken.json";
 
 pub(super) struct SafetensorsFiles {
-    config: PathBuf,
+    architecture: &'static Architecture,
+    config: ModelConfig,
+    chat: ChatSettings,
+    is_tied: bool,
+    /// The files that the above were read from.
+    settings: Vec<PathBuf>,
     tokenizer: PathBuf,
-    tokenizer_config: PathBuf,
-    template: Option<PathBuf>,
     pub(super) shards: Vec<PathBuf>,
 }
 
 impl SafetensorsFiles {
+    /// The small files are read first, so that a model which cannot run costs no long download.
     pub(super) fn find(source: &Source) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct ShardIndex {
-            weight_map: BTreeMap<String, String>,
+        let path = source.file("config.json")?;
+        let json = text_model_settings(read_json(&path)?);
+        let architecture = Architecture::named(json["model_type"].as_str().unwrap_or_default())?;
+        if let Some(method) = json["quantization_config"]["quant_method"].as_str() {
+            return Err(Error::Unsupported(format!("weights quantised by {method}")));
         }
+        let hyperparameters =
+            Hyperparameters::new(architecture, &json).map_err(Error::reading(&path))?;
+        let config = hyperparameters.config()?;
 
-        // The small files come first, so that a model which cannot run costs no long download.
-        let config = source.file("config.json")?;
-        read_config(&config)?;
-        let tokenizer = source.file("tokenizer.json")?;
-        let tokenizer_config = source.file("tokenizer_config.json")?;
-        let has_template = !read_json::<Value>(&tokenizer_config)?["chat_template"].is_null();
-        let template =
-            if has_template { None } else { source.optional_file("chat_template.jinja")? };
-        let mut names = BTreeSet::new();
-        if source.optional_file("model.safetensors")?.is_none()
-            && let Some(index) = source.optional_file("model.safetensors.index.json")?
-        {
-            names.extend(read_json::<ShardIndex>(&index)?.weight_map.into_values());
+        let tokenizer = match source.optional_file("tokenizer.json")? {
+            Some(path) => path,
+            None => {
+                source.optional_file(TEKKEN)?.map_or_else(|| source.file("tokenizer.json"), Ok)?
+            }
+        };
+        let tokenizer_config = source.optional_file("tokenizer_config.json")?;
+        let template = source.optional_file("chat_template.jinja")?;
+        let mut chat = read_chat_settings(tokenizer_config.as_deref(), template.as_deref())?;
+        if tokenizer.ends_with(TEKKEN) {
+            (chat.bos, chat.eos) = (tekken::BOS.into(), tekken::EOS.into());
         }
-        if names.is_empty() {
-            names.insert("model.safetensors".into());
-        }
-        let shards = names.iter().map(|name| source.file(name)).collect::<Result<_, _>>()?;
-        Ok(Self { config, tokenizer, tokenizer_config, template, shards })
+        let ends = &json["eos_token_id"];
+        chat.stops =
+            Vec::deserialize(ends).unwrap_or_else(|_| Vec::from_iter(u32::deserialize(ends)));
+        chat.check()?;
+
+        Ok(Self {
+            architecture,
+            config,
+            chat,
+            is_tied: hyperparameters.tie_word_embeddings == Some(true),
+            settings: [Some(path), tokenizer_config, template].into_iter().flatten().collect(),
+            tokenizer,
+            shards: find_shards(source)?,
+        })
     }
 
     /// The model that the file `weights` is a part of. Its folder may hold other weights too.
@@ -71,117 +91,83 @@ impl SafetensorsFiles {
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &PathBuf> {
-        let small = [&self.config, &self.tokenizer, &self.tokenizer_config];
-        small.into_iter().chain(&self.template).chain(&self.shards)
+        self.settings.iter().chain([&self.tokenizer]).chain(&self.shards)
     }
 
     pub(super) fn open(self) -> Result<Checkpoint, Error> {
-        let (config, stops) = read_config(&self.config)?;
-        let settings: Value = read_json(&self.tokenizer_config)?;
-        let template = match (&self.template, &settings["chat_template"]) {
-            (Some(path), _) => read_text(path)?,
-            (_, Value::Array(named)) => {
-                let default = named.iter().find(|template| template["name"] == "default");
-                default.and_then(|named| named["template"].as_str()).unwrap_or_default().into()
-            }
-            (_, template) => template.as_str().unwrap_or_default().into(),
-        };
-        let token = |name: &str| {
-            let token = &settings[name];
-            token.as_str().or(token["content"].as_str()).unwrap_or_default().to_owned()
-        };
-        let chat =
-            ChatSettings { template, bos: token("bos_token"), eos: token("eos_token"), stops };
+        let Self { architecture, config, chat, .. } = self;
         let mut tensors = HashMap::new();
         for shard in &self.shards {
             list_tensors(shard, &mut tensors)?;
         }
         // Some tied models, such as Qwen3's small ones, come with a copy of their embedding.
-        if read_json::<Value>(&self.config)?["tie_word_embeddings"] == true {
+        if self.is_tied {
             tensors.remove("lm_head.weight");
         }
-        Ok(Checkpoint { config, chat, tokenizer: read_text(&self.tokenizer)?.into(), tensors })
-    }
-}
-
-#[derive(Deserialize)]
-struct HubConfig {
-    vocab_size: usize,
-    max_position_embeddings: usize,
-    num_hidden_layers: usize,
-    hidden_size: usize,
-    intermediate_size: usize,
-    num_attention_heads: usize,
-    num_key_value_heads: Option<usize>,
-    head_dim: Option<usize>,
-    rms_norm_eps: f32,
-    rope_theta: Option<f64>,
-    rope_scaling: Option<Value>,
-    /// Where transformers 5 keeps `rope_theta` and `rope_scaling`.
-    rope_parameters: Option<Value>,
-    sliding_window: Option<usize>,
-    use_sliding_window: Option<bool>,
-    #[serde(default)]
-    eos_token_id: Value,
-}
-
-/// The network's shape, and the tokens that end a turn.
-fn read_config(path: &Path) -> Result<(ModelConfig, Vec<u32>), Error> {
-    let json: Value = read_json(path)?;
-    check_architecture(json["model_type"].as_str().unwrap_or_default())?;
-    if let Some(method) = json["quantization_config"]["quant_method"].as_str() {
-        return Err(Error::Unsupported(format!("weights quantised by {method}")));
-    }
-    if let Some(activation) = json["hidden_act"].as_str().filter(|name| *name != "silu") {
-        return Err(Error::Unsupported(format!("the activation {activation:?}")));
-    }
-    let hub = HubConfig::deserialize(json).map_err(Error::reading(path))?;
-    let rope = hub.rope_parameters.or(hub.rope_scaling).unwrap_or_default();
-    // Sliding-window attention equals full attention within its window, so cap the context there.
-    let window = hub.sliding_window.filter(|_| hub.use_sliding_window != Some(false));
-    let config = ModelConfig {
-        vocabulary: hub.vocab_size,
-        context: hub.max_position_embeddings.min(window.unwrap_or(usize::MAX)),
-        layers: hub.num_hidden_layers,
-        width: hub.hidden_size,
-        feed_forward: hub.intermediate_size,
-        heads: hub.num_attention_heads,
-        kv_heads: hub.num_key_value_heads.unwrap_or(hub.num_attention_heads),
-        head_size: hub.head_dim.unwrap_or(hub.hidden_size / hub.num_attention_heads.max(1)),
-        epsilon: hub.rms_norm_eps,
-        rope_frequencies: Vec::new(),
-        rope_interleaved: false,
-    };
-    let theta = hub.rope_theta.or(rope["rope_theta"].as_f64()).unwrap_or(10_000.0);
-    let mut config = config.with_rope_base(theta)?;
-    apply_rope_scaling(&mut config.rope_frequencies, &rope)?;
-    let stops = Vec::deserialize(&hub.eos_token_id);
-    Ok((
-        config,
-        stops.unwrap_or_else(|_| u32::deserialize(&hub.eos_token_id).into_iter().collect()),
-    ))
-}
-
-fn apply_rope_scaling(frequencies: &mut [f32], rope: &Value) -> Result<(), Error> {
-    let number = |name: &str| {
-        let number = rope[name].as_f64().map(|number| number as f32);
-        number.ok_or_else(|| Error::Invalid(format!("the rope scaling has no {name}")))
-    };
-    for frequency in frequencies {
-        let kept = match rope["rope_type"].as_str().or(rope["type"].as_str()) {
-            None | Some("default") => continue,
-            Some("linear") => 0.0,
-            // Low frequencies are scaled, high ones are kept, and those between are interpolated.
-            Some("llama3") => {
-                let rotations = number("original_max_position_embeddings")? * *frequency / TAU;
-                let (low, high) = (number("low_freq_factor")?, number("high_freq_factor")?);
-                ((rotations - low) / (high - low)).clamp(0.0, 1.0)
-            }
-            Some(kind) => return Err(Error::Unsupported(format!("the rope scaling {kind:?}"))),
+        let tokenizer = match self.tokenizer.ends_with(TEKKEN) {
+            true => read_json::<Tekken>(&self.tokenizer)?.to_json()?,
+            false => read_text(&self.tokenizer)?.into(),
         };
-        *frequency *= kept + (1.0 - kept) / number("factor")?;
+        let format = FileFormat::Safetensors;
+        Ok(Checkpoint { architecture, format, config, chat, tokenizer, tensors })
     }
-    Ok(())
+}
+
+/// A model with a vision tower keeps the settings of its text model one level down.
+fn text_model_settings(mut json: Value) -> Value {
+    if let Some(settings) = json.as_object_mut()
+        && let Some(Value::Object(text)) = settings.remove("text_config")
+    {
+        settings.extend(text.into_iter().filter(|(key, _)| key != "eos_token_id"));
+    }
+    json
+}
+
+fn read_chat_settings(
+    config: Option<&Path>,
+    template: Option<&Path>,
+) -> Result<ChatSettings, Error> {
+    let settings: Value = config.map(read_json).transpose()?.unwrap_or_default();
+    let templates = &settings["chat_template"];
+    let named = |name: &str| {
+        let named = templates.as_array()?.iter().find(|template| template["name"] == name)?;
+        named["template"].as_str()
+    };
+    let (template, tool_template) = match template {
+        Some(path) => (read_text(path)?, None),
+        None => {
+            (templates.as_str().or(named("default")).unwrap_or_default().into(), named("tool_use"))
+        }
+    };
+    let token = |name: &str| {
+        let token = &settings[name];
+        token.as_str().or(token["content"].as_str()).unwrap_or_default().to_owned()
+    };
+    Ok(ChatSettings {
+        template,
+        tool_template: tool_template.map(String::from),
+        bos: token("bos_token"),
+        eos: token("eos_token"),
+        stops: Vec::new(),
+    })
+}
+
+fn find_shards(source: &Source) -> Result<Vec<PathBuf>, Error> {
+    #[derive(Deserialize)]
+    struct ShardIndex {
+        weight_map: BTreeMap<String, String>,
+    }
+
+    let mut names = BTreeSet::new();
+    if source.optional_file("model.safetensors")?.is_none()
+        && let Some(index) = source.optional_file("model.safetensors.index.json")?
+    {
+        names.extend(read_json::<ShardIndex>(&index)?.weight_map.into_values());
+    }
+    if names.is_empty() {
+        names.insert("model.safetensors".into());
+    }
+    Ok(names.iter().map(|name| source.file(name)).collect::<Result<_, _>>()?)
 }
 
 fn list_tensors(path: &Path, tensors: &mut HashMap<String, TensorInfo>) -> Result<(), Error> {
@@ -203,6 +189,8 @@ fn list_tensors(path: &Path, tensors: &mut HashMap<String, TensorInfo>) -> Resul
             other => return Err(Error::Unsupported(format!("{name} stored as {other}"))),
         };
         let offset = (info.data_offsets.0 as u64).saturating_add(8 + length);
+        // A text model that is saved with a vision tower has a prefix, in either of two places.
+        let name = name.replacen("language_model.", "", 1);
         tensors.insert(
             name,
             TensorInfo { file: path.into(), offset, dtype, shape: info.shape.clone() },

@@ -8,6 +8,7 @@ use cantus_core::{
     Message, Part,
     model::{Deltas, Finish, Model, ModelErrorKind, Request},
 };
+use serde_json::json;
 
 use crate::{
     answer, ask, open,
@@ -158,4 +159,55 @@ async fn other_weights_are_never_loaded_in_place_of_those_named() {
         assert!(error.message().contains("must be `model.safetensors`"), "{error}");
     }
     open(&usual).load().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_tensor_that_nothing_reads_is_named() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("llama"));
+    tiny.add("model.layers.1.self_attn.q_norm.weight", "blk.1.attn_q_norm.weight", &[64]);
+    for path in [tiny.save(folder.path()), tiny.save_gguf(folder.path(), GgmlDType::F32)] {
+        let error = open(&path).load().await.unwrap_err();
+        assert_eq!(error.kind(), ModelErrorKind::Unsupported);
+        assert!(error.message().contains("q_norm.weight"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_text_model_runs_without_its_vision_tower() {
+    let (folder, mut tiny) = (tempfile::tempdir().unwrap(), Tiny::new("gemma3_text"));
+    let expected = answer(&open(&tiny.save(folder.path())), "Hi").await;
+    tiny.add("model.layers.0.self_attn.rotary_emb.inv_freq", "", &[32]);
+    tiny.tensors =
+        tiny.tensors.drain().map(|(name, it)| (format!("language_model.{name}"), it)).collect();
+    tiny.add("vision_tower.vision_model.post_layernorm.weight", "", &[32]);
+    tiny.add("multi_modal_projector.mm_soft_emb_norm.weight", "", &[32]);
+    tiny.config =
+        json!({"model_type": "gemma3", "eos_token_id": [END], "text_config": tiny.config});
+    assert_eq!(answer(&open(&tiny.save(folder.path())), "Hi").await, expected);
+}
+
+#[tokio::test]
+async fn a_template_in_its_own_file_comes_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::new("llama").save(folder.path());
+    fs::write(path.join("chat_template.jinja"), "\u{feff}{{ messages[0].content }}\r\n!\r\n")
+        .unwrap();
+    assert_eq!(ask(&open(&path), "Hi").await.unwrap().usage.unwrap().input, 4);
+}
+
+#[tokio::test]
+async fn a_template_that_cannot_work_fails_before_the_weights_are_looked_for() {
+    for (template, cause) in [
+        ("", "no chat template"),
+        ("{% for m in messages %}", "syntax error"),
+        ("{{ messages | no_such_filter }}", "no_such_filter"),
+        ("{{ raise_exception('Only on Sundays') }}", "Only on Sundays"),
+        ("Hello", "leaves out the user's message"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = Tiny::new("llama").with_chat(template, ["<a>", "<b>"]).save(folder.path());
+        fs::remove_file(path.join("model.safetensors")).unwrap();
+        let error = open(&path).load().await.unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
 }

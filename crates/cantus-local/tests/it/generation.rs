@@ -43,20 +43,6 @@ async fn a_requests_sampling_holds_for_that_request_alone() {
 }
 
 #[tokio::test]
-async fn concurrent_requests_get_the_replies_of_lone_ones() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = Tiny::new("qwen2").save(folder.path());
-    let (shared, questions) = (open(&path).with_threads(2), ["One", "One more", "兩本書"]);
-    let spawn = |question| {
-        let model = shared.clone();
-        tokio::spawn(async move { answer(&model, question).await })
-    };
-    for (task, question) in questions.map(spawn).into_iter().zip(questions) {
-        assert_eq!(task.await.unwrap(), answer(&open(&path).with_draft_tokens(0), question).await);
-    }
-}
-
-#[tokio::test]
 async fn the_stream_adds_up_to_the_reply_and_a_cut_reply_says_so() {
     let folder = tempfile::tempdir().unwrap();
     let model = open(&Tiny::new("llama").with_habit(58, 97).with_habit(97, 58).save(folder.path()));

@@ -1,9 +1,12 @@
-//! The local model through its public API, on tiny random models and on SmolLM2.
+//! The local model through its public API, on tiny random models and on real ones.
 
 mod calls;
+mod concurrency;
 mod files;
+mod formats;
 mod generation;
-mod smollm2;
+mod real;
+mod thinking;
 mod tiny;
 
 use std::path::Path;

@@ -1,7 +1,6 @@
 //! A real server: llama.cpp's, with SmolLM2-135M.
 
 use std::{
-    fs,
     net::TcpListener,
     path::PathBuf,
     process::{Command, Stdio},
@@ -26,14 +25,13 @@ use super::contract;
 static WEIGHTS: LazyLock<PathBuf> = LazyLock::new(weights);
 
 fn weights() -> PathBuf {
-    let path = xtask::tools().join("smollm2-135m-q8_0.gguf");
+    let path = xtask::tools().join("smollm2-135m-bf16.gguf");
     if !path.exists() {
         let python = xtask::pip_install("gguf-converter", &["gguf", "numpy", "huggingface_hub"]);
-        let partial = path.with_extension("partial");
         let mut convert = Command::new(python.unwrap().join("python"));
         convert.arg(xtask::root().join("xtask/peers/to_gguf.py"));
-        xtask::run(convert.arg("HuggingFaceTB/SmolLM2-135M-Instruct").arg(&partial)).unwrap();
-        fs::rename(partial, &path).unwrap();
+        xtask::run(convert.args(["HuggingFaceTB/SmolLM2-135M-Instruct", "BF16"]).arg(&path))
+            .unwrap();
     }
     path
 }

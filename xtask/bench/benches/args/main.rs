@@ -9,9 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use cantus::{ParamPool, parse_param};
-use cantus_bench::{Options, Target, median, peak_memory_mb, stdout_of};
+use cantus_bench::{Options, Target, median, peak_memory_mb};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use xtask::stdout_of;
 
 use self::{
     pydantic::Pydantic,

@@ -20,7 +20,8 @@ use cantus::{
     model::{Deltas, Model, ModelError, Reply, Request, Usage},
     prelude::skill,
 };
-use cantus_bench::{Options, Target, median, peak_memory_mb, stdout_of};
+use cantus_bench::{Options, Target, median, peak_memory_mb};
+use xtask::stdout_of;
 
 /// `Asked`, `Replied`, `CallChecked`, `CallStarted` and `CallEnded`.
 const EVENTS_IN_A_STEP: usize = 5;

@@ -9,9 +9,10 @@ mod meaning;
 use std::{env, process::Command};
 
 use anyhow::{Result, bail};
-use cantus_bench::{Options, Target, stdout_of};
+use cantus_bench::{Options, Target};
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use xtask::stdout_of;
 
 /// Names the one case that this process is to measure, so that its peak memory is its own.
 const CASE: &str = "CANTUS_BENCH_CASE";

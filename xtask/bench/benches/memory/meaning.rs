@@ -9,9 +9,10 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use cantus::memory::{Embed, Embedder, EmbeddingMemory, Entry, MemoryExt, Purpose};
-use cantus_bench::{Options, Target, peak_memory_mb, stdout_of};
+use cantus_bench::{Options, Target, peak_memory_mb};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
+use xtask::stdout_of;
 
 use crate::generated::{Generated, median_ms, vector};
 

@@ -11,9 +11,10 @@ mod stopwatch;
 use std::{env, process::Command};
 
 use anyhow::{Result, bail};
-use cantus_bench::{Options, stdout_of};
+use cantus_bench::Options;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use xtask::stdout_of;
 
 /// Names the one case that this process is to measure, so that its peak memory is its own.
 const CASE: &str = "CANTUS_BENCH_CASE";

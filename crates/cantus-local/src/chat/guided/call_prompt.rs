@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use cantus_core::{Call, Spec};
+use cantus_core::{Call, Spec, model::Deltas};
 use serde_json::{Map, Value};
 
 use super::{evidence::Evidence, exchange::arguments, safe_guess::is_safe_guess};
 use crate::{
     chat::{
-        Chat, calls,
-        schema::{self, python_json},
-        template::message,
+        Chat,
+        calls::{self, CallGrammar},
+        format::CallSyntax,
+        prompt::Prompt,
+        schema,
     },
     error::Error,
     inference::{InferenceSession, log_prob},
     kernel::math::exp,
+    template::{message, python_json},
 };
 
 /// With [`FORMAT`], the layout that SmolLM2 was trained to call functions in.
@@ -89,7 +92,9 @@ impl<'a, 's> CallPrompt<'a, 's> {
             "" => request.to_owned(),
             _ => format!("Known so far:\n{notes}\nRequest: {request}"),
         };
-        self.chat.template.start_turn(self.session, &self.system, &[message("user", &text)], &[])
+        let turns = &[message("user", &text)];
+        self.chat
+            .start_turn(self.session, Prompt { preamble: &self.system, turns, ..Prompt::default() })
     }
 
     /// Scores the request alone: with results in its prompt, the model starts a call whatever is
@@ -139,7 +144,7 @@ impl<'a, 's> CallPrompt<'a, 's> {
         })
     }
 
-    /// The calls for `request`, laid out as [`Chat::generate_calls`] takes it.
+    /// The calls for `request`, in the given [`CallGrammar::layout`].
     pub(super) fn generate(
         &mut self,
         notes: &str,
@@ -148,7 +153,8 @@ impl<'a, 's> CallPrompt<'a, 's> {
     ) -> Result<Option<Vec<Call>>, Error> {
         let mut tokens = self.set_prompt(notes, request)?;
         tokens.extend(self.chat.vocabulary.encode_continuation(OPEN));
-        self.chat.generate_calls(self.session, &mut tokens, self.skills, layout, None)
+        let grammar = CallGrammar { skills: self.skills, syntax: CallSyntax::JSON, layout };
+        self.chat.generate_calls(self.session, &mut tokens, &grammar, &Deltas::default(), 0)
     }
 
     /// Removes the optional arguments that the model made up: those that `evidence` does not

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
 use serde_json::{Map, Value};
 
-use crate::chat::{recalled, schema::python_json};
+use crate::{chat::recalled, template::python_json};
 
 #[derive(Default)]
 pub(super) struct Exchange<'a> {

@@ -20,11 +20,8 @@ use cantus_core::{
 use serde_json::Value;
 
 use self::exchange::Exchange;
-use super::{Chat, build_reply, template::message};
-use crate::{
-    error::Error,
-    inference::{DecodeStep, InferenceSession},
-};
+use super::{Chat, build_reply, prompt::Prompt, text::Stop};
+use crate::{error::Error, inference::InferenceSession, template::message};
 
 const INSTRUCTION: &str = "Answer the user briefly from the results given, in the user's language. \
                            Name every item found, and copy names and numbers exactly.";
@@ -89,12 +86,14 @@ pub(super) fn reply(
         false if evidence::is_chinese(&current.question) => (CHINESE_EXAMPLES, CHINESE_PREFILL),
         false => (EXAMPLES, ""),
     };
+    let (preamble, thinks) = (&preamble(&request.system, examples), session.settings.thinking > 0);
     let mut tokens =
-        chat.template.start_turn(session, &preamble(&request.system, examples), &turns, &[])?;
+        chat.start_turn(session, Prompt { preamble, turns: &turns, tools: &[], thinks })?;
+    chat.think(session, &mut tokens, request.output.is_some(), deltas)?;
     tokens.extend(chat.vocabulary.encode_continuation(prefill));
     let (text, end) =
-        chat.generate_text(session, &mut tokens, request.output.as_deref(), None, deltas)?;
-    Ok(build_reply(vec![Part::Text(text)], end == DecodeStep::Finished))
+        chat.generate_answer(session, &mut tokens, request.output.as_deref(), None, deltas)?;
+    Ok(build_reply(vec![Part::Text(text)], end == Stop::Finished))
 }
 
 /// The messages that come before the conversation when the model is to answer.

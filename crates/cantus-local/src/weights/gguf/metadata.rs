@@ -38,6 +38,7 @@ fn number(value: &Value) -> Option<f64> {
         Value::F64(number) => Some(number),
         Value::I32(number) => Some(number.into()),
         Value::I64(number) => Some(number as f64),
+        Value::Bool(flag) => Some(u8::from(flag).into()),
         _ => value.to_u64().ok().map(|number| number as f64),
     }
 }

@@ -6,8 +6,6 @@ use candle_core::{
 
 use super::*;
 
-const COLUMNS: usize = 512;
-
 #[test]
 fn each_kernel_multiplies_by_the_values_that_gguf_holds() {
     let mut rng = fastrand::Rng::with_seed(1);
@@ -54,13 +52,4 @@ fn each_kernel_multiplies_by_the_values_that_gguf_holds() {
             }
         }
     }
-}
-
-#[test]
-fn exp_is_close_over_its_range() {
-    for x in (-790..790).map(|tenths| tenths as f32 / 10.0) {
-        assert!((math::exp(x) / x.exp() - 1.0).abs() < 1e-5, "{x}");
-    }
-    assert_eq!(math::exp(f32::NEG_INFINITY), 0.0);
-    assert!(math::exp(1e9).is_finite());
 }

@@ -1,9 +1,12 @@
 //! Real weights, through the agent's loop.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, sync::mpsc};
 
-use cantus_core::{Agent, Registry, Run, Skill, Spec};
-use cantus_local::LocalModel;
+use cantus_core::{
+    Agent, Message, Part, Registry, Run, Skill, Spec,
+    model::{Delta, Deltas, Model, Request},
+};
+use cantus_local::{LocalModel, Prompting};
 use serde_json::{Value, json};
 
 fn skill(name: &str, description: &str, parameter: &str, result: Value) -> Skill {
@@ -38,8 +41,9 @@ async fn the_135m_model_calls_a_skill_and_then_answers() {
     let run = agent.run("What is the weather in Paris?").await.unwrap();
     assert_eq!(calls(&run)[0], r#"get_weather {"city": "Paris"}"#);
     assert_eq!(run.conversation().messages()[2].results().next().unwrap().failure, None);
-    // A model this small keeps to the subject, but not to the result.
-    assert!(run.answer().unwrap().contains("Paris"), "{:?}", run.answer());
+    // A model this small keeps to the subject, but not to the result, and may ramble on.
+    let answer = run.conversation().messages()[3].text();
+    assert!(answer.contains("Paris"), "{answer}");
 }
 
 #[tokio::test]
@@ -80,4 +84,33 @@ async fn full_a_second_call_takes_its_value_from_the_result_or_the_request() {
     ] {
         assert_eq!(calls(&agent.run(request).await.unwrap()), expected, "{request}");
     }
+}
+
+#[tokio::test]
+#[ignore = "downloads two models"]
+async fn full_smollm3_and_granite_call_in_their_own_formats_and_answer_from_the_result() {
+    for id in ["HuggingFaceTB/SmolLM3-3B", "ibm-granite/granite-3.3-2b-instruct"] {
+        let gguf = xtask::llama_cpp::gguf(id, "Q8_0").unwrap();
+        for model in [LocalModel::from_hub(id), LocalModel::from_path(gguf)] {
+            let agent = agent(model.with_prompting(Prompting::Native), [weather()]);
+            let run = agent.run("What is the weather in Paris?").await.unwrap();
+            assert_eq!(calls(&run), [r#"get_weather {"city": "Paris"}"#], "{id}");
+            assert!(run.answer().unwrap().contains("23"), "{id}: {:?}", run.answer());
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "downloads SmolLM3"]
+async fn full_smollm3_thinks_within_its_budget_and_then_answers() {
+    let model = LocalModel::from_hub("HuggingFaceTB/SmolLM3-3B").with_thinking(24);
+    let (sender, receiver) = mpsc::channel();
+    let deltas = Deltas::new(move |delta| sender.send(delta).unwrap());
+    let mut request = Request::new([Message::user("What is 17 + 25?")]);
+    request.system = "Answer in one short sentence.".into();
+    let reply = model.with_max_tokens(120).reply(request, deltas).await.unwrap();
+    let thoughts = receiver.try_iter().filter(|delta| matches!(delta, Delta::Reasoning(_)));
+    assert!((10..=24).contains(&thoughts.count()));
+    let answer = Part::text_of(&reply.parts);
+    assert!(answer.contains("42") && !answer.contains("think>"), "{answer}");
 }

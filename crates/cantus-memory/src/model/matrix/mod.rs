@@ -3,6 +3,9 @@
 //! A general routine packs its right-hand side on every call. Weights never change, so they are
 //! packed once, and the product is only its inner loop.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
+
 use crate::simd::{self, Kernel};
 
 /// How many outputs one panel has.
@@ -54,10 +57,10 @@ impl Matrix {
     }
 }
 
-struct Product<'a> {
-    matrix: &'a Matrix,
-    input: (&'a [f32], usize),
-    output: (&'a mut [f32], usize),
+pub(super) struct Product<'a> {
+    pub(super) matrix: &'a Matrix,
+    pub(super) input: (&'a [f32], usize),
+    pub(super) output: (&'a mut [f32], usize),
 }
 
 impl Kernel for Product<'_> {
@@ -65,6 +68,28 @@ impl Kernel for Product<'_> {
 
     #[inline(always)]
     fn run<const WIDTH: usize, const FMA: bool>(self) {
+        #[expect(
+            clippy::redundant_closure,
+            reason = "a function is called through a shim, which may not be inlined"
+        )]
+        self.by_tiles(
+            #[inline(always)]
+            |rows, panel, part| tile::<WIDTH, FMA>(rows, panel, part),
+        );
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn run_neon(self) {
+        self.by_tiles(neon::tile);
+    }
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn by_tiles<const WIDTH: usize>(
+        self,
+        tile: impl Fn([&[f32]; ROWS], &[Strip], usize) -> [[f32; WIDTH]; ROWS],
+    ) {
         let Self { matrix, input: (input, input_stride), output: (output, output_stride) } = self;
         let count = input.len().div_ceil(input_stride);
         for column in (0..matrix.outputs).step_by(WIDTH) {
@@ -75,7 +100,7 @@ impl Kernel for Product<'_> {
                 let rows = std::array::from_fn(|row| {
                     &input[(first + row).min(count - 1) * input_stride..]
                 });
-                let sums = tile::<WIDTH, FMA>(rows, panel, column % PANEL / WIDTH);
+                let sums = tile(rows, panel, column % PANEL / WIDTH);
                 for (row, sums) in (first..count).zip(&sums) {
                     output[row * output_stride + column..][..width].copy_from_slice(&sums[..width]);
                 }
