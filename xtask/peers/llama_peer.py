@@ -4,7 +4,6 @@ import argparse
 import ctypes
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,23 +20,6 @@ from peak import peak_mb
 Json = dict[str, Any]
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 CONTEXT = 2048
-
-
-def quantise(model: str, out: Path) -> None:
-    """Make a Q4_K_M file with llama.cpp's own quantiser."""
-    from huggingface_hub import snapshot_download
-
-    import to_gguf
-
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        halves, small = Path(folder, "f16.gguf"), Path(folder, "q4.gguf")
-        to_gguf.convert(Path(snapshot_download(model, allow_patterns=to_gguf.FILES)), halves, "f16")
-        params = llama_cpp.llama_model_quantize_default_params()
-        params.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
-        if llama_cpp.llama_model_quantize(bytes(halves), bytes(small), ctypes.byref(params)):
-            raise SystemExit("llama.cpp could not quantise the model")
-        small.rename(out)
 
 
 def grammar_of(tools: list[Json]) -> str:
@@ -140,11 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gguf", type=Path)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--quantise", metavar="MODEL_ID", help="write the GGUF from this model")
     args = parser.parse_args()
-    if args.quantise:
-        quantise(args.quantise, args.gguf)
-        return
     peer = Peer(args.gguf, args.threads)
     print(json.dumps({"load_seconds": peer.load_seconds}), flush=True)
     for line in sys.stdin:

@@ -2,7 +2,6 @@
 
 use std::{
     path::{Path, PathBuf},
-    process::Command,
     sync::{Arc, Mutex},
 };
 
@@ -15,13 +14,11 @@ use cantus_bench::Dialogue;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-const MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
-const PACKAGES: [&str; 4] =
-    ["--no-binary=llama-cpp-python", "llama-cpp-python==0.3.38", "gguf", "huggingface_hub"];
+pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 /// The longest reply, for both sides.
 pub(crate) const MAX_TOKENS: usize = 200;
 
-fn threads() -> usize {
+pub(crate) fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
@@ -31,20 +28,8 @@ pub(crate) fn ours(with_peer: bool) -> Result<LocalModel> {
     Ok(model.with_threads(threads()).with_max_tokens(MAX_TOKENS))
 }
 
-/// Builds llama.cpp from source for this CPU, the first time.
-fn script() -> Result<Command> {
-    let mut python =
-        Command::new(xtask::pip_install("llama-cpp-python", &PACKAGES)?.join("python"));
-    python.arg("-B").arg(xtask::root().join("xtask/peers/llama_peer.py"));
-    Ok(python)
-}
-
 fn gguf() -> Result<PathBuf> {
-    let path = xtask::tools().join("gguf/SmolLM2-1.7B-Instruct-Q4_K_M.gguf");
-    if !path.exists() {
-        xtask::run(script()?.arg(&path).args(["--quantise", MODEL]))?;
-    }
-    Ok(path)
+    xtask::llama_cpp::gguf(MODEL, "Q4_K_M")
 }
 
 /// llama.cpp, in a child process.
@@ -59,7 +44,7 @@ pub(crate) struct Peer {
 impl Peer {
     /// A reply that is no call ends after `max_text_tokens`.
     pub(crate) fn start(max_tokens: usize, max_text_tokens: usize) -> Result<Arc<Self>> {
-        let mut script = script()?;
+        let mut script = xtask::llama_cpp::script("llama_peer.py")?;
         script.arg(gguf()?).arg(format!("--threads={}", threads()));
         let mut process = Dialogue::start(&mut script)?;
         let figures = Mutex::new(process.listen()?);
