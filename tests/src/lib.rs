@@ -26,4 +26,5 @@ pages! {
     skills = "docs/skills.md",
     streaming = "docs/streaming.md",
     teams = "docs/teams.md",
+    trust = "docs/trust.md",
 }

@@ -43,7 +43,7 @@ enum Task {
     },
     /// Runs the tests against real servers, peers' clients and a browser, which they install.
     E2e {
-        /// Adds every kill, the feature matrix and the 1.7B model.
+        /// Adds every kill, the feature matrix and the larger models.
         #[arg(long)]
         full: bool,
     },
@@ -73,6 +73,9 @@ struct Bench {
     /// Caps the number of cases, or the size of generated data.
     #[arg(long)]
     limit: Option<usize>,
+    /// The local model's id on the hub, for `tasks`.
+    #[arg(long)]
+    model: Option<String>,
     /// Installs the peers and measures them in the same run.
     #[arg(long)]
     peers: bool,
@@ -161,7 +164,7 @@ impl Bench {
         let mut bench = cargo("bench");
         bench.args(["--quiet", "-p", "cantus-bench", "--bench", name]);
         match name {
-            "librarian" | "local" | "calls" => bench.args(["--features", "local", "--"]),
+            "librarian" | "local" | "calls" | "tasks" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" => bench.args(["--features", "memory", "--"]),
             "scale" | "service" => bench.args(["--features", name, "--"]),
             "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
@@ -170,6 +173,7 @@ impl Bench {
         if let Some(data) = &self.data {
             bench.arg("--data").arg(std::path::absolute(data)?);
         }
+        bench.args(self.model.iter().flat_map(|model| ["--model", model]));
         if let Some(limit) = self.limit.or(default_limit) {
             bench.arg(format!("--limit={limit}"));
         }

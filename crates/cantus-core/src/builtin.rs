@@ -49,5 +49,5 @@ fn constant(
     let schema = json!({"type": "object", "properties": properties, "required": required});
     let run = move |_, _| ready(Ok::<_, Infallible>(result.clone()));
     let skill = Skill::from_schema(Spec::new(name, description, schema), run);
-    skill.expect("its schema is a constant").idempotent()
+    skill.expect("its schema is a constant").idempotent().read_only()
 }

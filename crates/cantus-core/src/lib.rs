@@ -35,6 +35,7 @@ mod selection;
 mod skill;
 mod spec;
 pub mod testing;
+mod trust;
 mod version;
 
 pub use self::message::{Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
@@ -55,7 +56,7 @@ pub use self::{
     journal::{Journal, JournalError, JournalErrorKind, JournalReader},
     partial::PartialJson,
     run::{Conversation, Fork, OutputError, Run},
-    spec::Spec,
+    spec::{Access, Spec},
 };
 
 /// The future that a method of a `dyn` trait returns: `Box::pin(async move { … })`.

@@ -239,13 +239,27 @@ pub struct CallResult {
     /// Set when the call failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Whether its text is [untrusted](crate::Skill::untrusted).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
 }
 
 impl CallResult {
     /// The result of a call that succeeded.
     pub fn ok(call: &Call, parts: impl IntoIterator<Item = Part>) -> Self {
         let parts = parts.into_iter().collect();
-        Self { id: call.id.clone(), name: call.name.clone(), parts, failure: None }
+        Self {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            parts,
+            failure: None,
+            untrusted: false,
+        }
+    }
+
+    /// Whether its text is the skill's, and not only the loop's word on why there is none.
+    pub(crate) fn is_from_skill(&self) -> bool {
+        self.failure.is_none_or(|failure| [Failure::Error, Failure::Panic].contains(&failure))
     }
 
     /// The result of a call that failed.

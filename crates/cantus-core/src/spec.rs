@@ -2,7 +2,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::args::schema::{Origin, publish, simplify};
+use crate::{
+    args::schema::{Origin, publish, simplify},
+    json::is_default,
+};
 
 /// What a model is told about a skill.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -14,6 +17,23 @@ pub struct Spec {
     pub description: String,
     /// The JSON Schema of the arguments object.
     pub args_schema: Value,
+    /// What the skill declares that it does. Hosted models are not told.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub access: Access,
+}
+
+/// Whether a skill changes anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Access {
+    /// It does not say.
+    #[default]
+    Undeclared,
+    /// It [only reads](crate::Skill::read_only).
+    ReadOnly,
+    /// It has an [effect](crate::Skill::effect).
+    Effect,
 }
 
 impl Spec {
@@ -23,11 +43,16 @@ impl Spec {
         description: impl Into<String>,
         args_schema: Value,
     ) -> Self {
-        Self { name: name.into(), description: description.into(), args_schema }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            args_schema,
+            access: Access::Undeclared,
+        }
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let Self { name, description, args_schema } = self;
+        let Self { name, description, args_schema, access: _ } = self;
         json!({ "args_schema": args_schema, "description": description, "name": name })
     }
 

@@ -2,7 +2,7 @@
 
 use cantus_core::{
     Call, Coercion, Message, Part, Role, Spec,
-    event::{Decision, Event, EventKind, Outcome, Setup, TurnSettings},
+    event::{Decision, Event, EventKind, Outcome, Setup, Source, TurnSettings},
     model::{Delta, Finish, Reply},
 };
 use serde::Serialize;
@@ -33,6 +33,7 @@ pub(crate) enum Label {
     Rewritten,
     Coerced,
     Received,
+    Source,
     Mode,
     Approval,
     Progress,
@@ -45,6 +46,7 @@ pub(crate) enum Label {
     Cut,
     Kept,
     Replaced,
+    Untrusted,
     Stop,
     Outcome,
 }
@@ -160,6 +162,8 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
             coercions,
             arguments,
             needs_approval,
+            after_untrusted,
+            sources,
             sequential,
             polling,
             ..
@@ -169,10 +173,14 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
             }));
             facts.extend(coercions.iter().map(coerced));
             facts.extend(arguments.as_ref().map(|arguments| Label::Received.json(arguments)));
+            facts.extend(sources.iter().map(|Source { path, value, origin, .. }| {
+                Label::Source.text(format!("{path} = {value}, from {origin}"))
+            }));
             facts.extend(sequential.then(|| Label::Mode.text("sequential")));
             facts.extend(polling.then(|| Label::Mode.text("polling")));
+            let needed = if *after_untrusted { "needed after untrusted text" } else { "needed" };
             facts.extend(
-                needs_approval.then(|| Label::Approval.text("needed").with_note(pending(id))),
+                needs_approval.then(|| Label::Approval.text(needed).with_note(pending(id))),
             );
         }
         EventKind::Decided { decision, .. } => facts.push(decided(Label::Decision, decision)),
@@ -190,6 +198,9 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
                 kept.as_ref().map(|text| Label::Kept.text(&**text).with_note(bytes(text.len()))),
             );
             facts.extend(replaced.then(|| Label::Replaced.text("by a hook or a fork")));
+            facts.extend(
+                result.untrusted.then(|| Label::Untrusted.text("others can write this text")),
+            );
             facts.extend(stop.as_ref().map(|reason| Label::Stop.text(reason)));
         }
         EventKind::AnswerChecked { coercions, error, .. } => {

@@ -242,6 +242,7 @@ impl Lines {
             | Label::Fork
             | Label::Received
             | Label::Recalled
+            | Label::Source
             | Label::Mode
             | Label::Progress => Style::Dim,
             _ => Style::Yellow,

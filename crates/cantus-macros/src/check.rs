@@ -10,6 +10,7 @@ use crate::{
 
 pub(crate) fn skill(skill: &Skill, errors: &mut Errors) {
     name(&skill.options, errors);
+    access(&skill.options, errors);
     signature(skill, errors);
     doc_entries(skill, errors);
     for (index, param) in skill.params.iter().enumerate() {
@@ -38,6 +39,12 @@ fn name(options: &Options, errors: &mut Errors) {
     let name = literal.value();
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
         errors.add(literal, "a name cannot be empty or hold white space");
+    }
+}
+
+fn access(options: &Options, errors: &mut Errors) {
+    if let (Some(_), Some(read_only)) = (options.get("effect"), options.get("read_only")) {
+        errors.add(&read_only.key, "a skill with an `effect` cannot be `read_only`");
     }
 }
 

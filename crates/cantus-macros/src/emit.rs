@@ -57,6 +57,7 @@ fn definition(skill: &Skill, share: Option<TokenStream>, facade: &Ident) -> Toke
     let slots = nested(params.iter().map(|param| slot(param, skill, facade)));
     let (method, function) = function(skill, facade);
     let settings = skill.options.iter().map(setting);
+    let free = params.iter().filter(|param| param.options.get("free").is_some()).map(|it| &it.name);
     let debug = skill.debug.as_ref().map(|_| quote!(.debug()));
     // The attribute is gone, and must not leave its import unused.
     let debug_import = skill.debug.as_ref().map(|path| quote!(use #path as _;));
@@ -67,6 +68,7 @@ fn definition(skill: &Skill, share: Option<TokenStream>, facade: &Ident) -> Toke
         ::#facade::__private::Definition::new(#name, #description, #slots)
             .#method(#function)
             #(#settings)*
+            #(.free(#free))*
             #debug
     }
 }

@@ -42,6 +42,9 @@ use self::{errors::Errors, parse::Parsed};
 /// | `strict` | Nothing is coerced |
 /// | `sequential` | A call waits for those before it in its turn, and later ones wait for it |
 /// | `polling` | The same call with the same result does not count as repeating |
+/// | `effect` | It changes something, so its arguments must come from the conversation |
+/// | `read_only` | It changes nothing, so it needs no approval after untrusted text |
+/// | `untrusted` | Others can write its results |
 ///
 /// | In `#[arg(…)]` | Meaning |
 /// | --- | --- |
@@ -52,6 +55,7 @@ use self::{errors::Errors, parse::Parsed};
 /// | `check = …` | A `fn(&T) -> Result<(), impl Display>`, run last |
 /// | `name = "…"` | The name that the model sees |
 /// | `field = …` | The field number in protobuf |
+/// | `free` | The model may word this argument of an `effect` itself |
 #[proc_macro_attribute]
 pub fn skill(
     options: proc_macro::TokenStream,

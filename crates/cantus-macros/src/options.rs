@@ -28,6 +28,9 @@ pub(crate) const SKILL: &[(&str, Takes)] = &[
     ("strict", Takes::Nothing),
     ("sequential", Takes::Nothing),
     ("polling", Takes::Nothing),
+    ("effect", Takes::Nothing),
+    ("read_only", Takes::Nothing),
+    ("untrusted", Takes::Nothing),
 ];
 
 pub(crate) const ARG: &[(&str, Takes)] = &[
@@ -40,6 +43,7 @@ pub(crate) const ARG: &[(&str, Takes)] = &[
     ("check", Takes::Value),
     ("name", Takes::Text),
     ("field", Takes::Value),
+    ("free", Takes::Nothing),
 ];
 
 pub(crate) struct Setting {

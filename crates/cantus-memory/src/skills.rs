@@ -33,7 +33,8 @@ pub fn skills(memory: impl Memory) -> Result<[Skill; 3], SkillError> {
             .build_fallible(move |context, query, limit| {
                 recall(for_recall.clone(), context, query, limit)
             })?
-            .idempotent(),
+            .idempotent()
+            .read_only(),
         Skill::builder("forget")
             .description("Delete one saved fact.")
             .param(Param::new("id").with_description("The fact's id, as recall gave it."))

@@ -44,11 +44,11 @@ pub use cantus_macros::{debug, skill};
 
 #[doc(hidden)]
 pub use cantus_core::__private;
-pub use cantus_core::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
 pub use cantus_core::{
-    CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
+    Access, CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
     RegistryError, Skill, SkillBuilder, SkillError, SkillFn, Spec, get_registry, register_skill,
 };
+pub use cantus_core::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
 
 /// What most programs need: `use cantus::prelude::*`.
 pub mod prelude {
@@ -73,7 +73,7 @@ pub mod blocking {
 /// What happens in a run. A run is its events: all else is worked out from them.
 pub mod event {
     pub use cantus_core::event::{
-        Event, EventKind, Limits, Observer, Recollection, Recovery, Setup,
+        Event, EventKind, Limits, Observer, Origin, Recollection, Recovery, Setup, Source,
     };
 }
 

@@ -21,6 +21,9 @@ pub struct Options {
     /// Caps the number of cases, or the size of generated data.
     #[arg(long)]
     pub limit: Option<usize>,
+    /// The local model's id on the hub, for `tasks`.
+    #[arg(long)]
+    pub model: Option<String>,
     /// Measures the peers too, in the same run.
     #[arg(long)]
     pub peers: bool,

@@ -6,6 +6,7 @@ mod desk;
 mod follow;
 mod library;
 mod page;
+mod trust;
 
 use std::{
     path::Path,

@@ -20,7 +20,7 @@ pub(crate) use self::{
     defaults::with_defaults,
     error::{cut, nearest},
     json::Json,
-    plan::Plan,
+    plan::{Node, NodeId, Plan},
     shape::{Shape, cut_reason, deserialize_clean},
 };
 pub use self::{

@@ -20,6 +20,7 @@ use crate::{
     model::Usage,
     scheduler::{Ending, NewRun, Overrides, RunInput},
     selection,
+    trust::Evidence,
 };
 
 /// How deep agents may call agents.
@@ -29,7 +30,7 @@ pub(crate) const MAX_DEPTH: usize = 8;
 const MAX_COERCED_BYTES: usize = 64 << 10;
 
 /// The result of a call that cannot run.
-type Refusal = Box<CallResult>;
+pub(super) type Refusal = Box<CallResult>;
 
 /// A hook's decision to stop the run before a call.
 struct Stop {
@@ -47,8 +48,9 @@ impl Performer {
         setup: &Setup,
         asked: &Call,
         approved: bool,
+        evidence: Evidence,
     ) -> EventKind {
-        let (result, stop) = match self.try_check_call(setup, asked, approved).await {
+        let (result, stop) = match self.try_check_call(setup, asked, approved, evidence).await {
             Ok(checked) => return checked,
             Err(refusal) => refusal,
         };
@@ -71,26 +73,36 @@ impl Performer {
         setup: &Setup,
         asked: &Call,
         approved: bool,
+        evidence: Evidence,
     ) -> Result<EventKind, (Refusal, Option<Stop>)> {
-        let is_indirect = setup.has_more_skills && asked.name == selection::CALL;
-        let rewritten = match is_indirect || self.hooks_before().next().is_some() {
-            true => Box::pin(self.rewrite(setup, asked, is_indirect)).await?,
-            false => None,
-        };
+        let mut direct = None;
+        if setup.has_more_skills && asked.name == selection::CALL {
+            let unusable = |fault| (refuse(asked, Failure::Arguments, fault), None);
+            direct = Some(Box::pin(selection::direct(asked.clone())).await.map_err(unusable)?);
+        }
+        let mut rewritten = direct.clone();
+        if self.hooks_before().next().is_some() {
+            let changed = Box::pin(self.rewrite(setup, direct.as_ref().unwrap_or(asked))).await?;
+            rewritten = changed.or(rewritten);
+        }
         let call = rewritten.as_ref().unwrap_or(asked);
         let is_short = call.arguments.len() <= MAX_COERCED_BYTES;
         // The machine gives the result of `read_result`, and needs its arguments for that.
         let is_read = call.name == builtin::READ_RESULT && builtin::is_in_use(setup, &call.name);
         let (id, recorded) = (asked.id.clone(), rewritten.clone());
         let read = move |checked: Checked<'_>| {
-            let (skill, needs_approval) = (checked.skill(), !approved && checked.needs_approval());
+            let skill = checked.skill();
+            let after_untrusted = !approved && evidence.distrusts(skill.spec());
+            let needs_approval = after_untrusted || !approved && checked.needs_approval();
             let is_shown = needs_approval || is_read || is_short && !checked.coercions().is_empty();
-            EventKind::CallChecked {
+            let event = EventKind::CallChecked {
                 id,
                 rewritten: recorded,
                 coercions: checked.coercions().to_vec(),
                 arguments: is_shown.then(|| checked.arguments()),
                 needs_approval,
+                after_untrusted,
+                sources: Vec::new(),
                 recovery: match SubAgent::behind(skill) {
                     Some(_) => Recovery::Resume,
                     None if skill.is_idempotent() => Recovery::Repeat,
@@ -98,27 +110,30 @@ impl Performer {
                 },
                 sequential: skill.is_sequential(),
                 polling: skill.is_polling(),
-            }
+            };
+            (event, (!approved && evidence.is_needed_for(skill.spec())).then_some(evidence))
         };
-        self.check(setup, call, read).await.map_err(|refusal| (refusal, None))
+        let refused = |refusal| (refusal, None);
+        let (mut event, evidence) = self.check(setup, call, read).await.map_err(refused)?;
+        if let (EventKind::CallChecked { sources, .. }, Some(evidence)) = (&mut event, evidence) {
+            let written = direct.as_ref().unwrap_or(asked);
+            let traced = Box::pin(self.trace_arguments(setup, [written, call], evidence));
+            *sources = traced.await.map_err(refused)?;
+        }
+        Ok(event)
     }
 
     pub(super) fn hooks_before(&self) -> impl Iterator<Item = &Hook<CheckedCall>> {
         self.agent().hooks.before.iter().chain(self.policies())
     }
 
-    /// What runs in place of `asked`, if it only names another skill or the hooks change it.
+    /// What runs in place of `asked`, if the hooks change it.
     async fn rewrite(
         &self,
         setup: &Setup,
         asked: &Call,
-        is_indirect: bool,
     ) -> Result<Option<Call>, (Refusal, Option<Stop>)> {
         let mut rewritten = None;
-        if is_indirect {
-            let unusable = |fault| (refuse(asked, Failure::Arguments, fault), None);
-            rewritten = Some(selection::direct(asked.clone()).await.map_err(unusable)?);
-        }
         for (index, hook) in Vec::from_iter(self.hooks_before().enumerate()) {
             let call = rewritten.as_ref().unwrap_or(asked);
             let arguments = self.arguments(setup, call).await.map_err(|refusal| (refusal, None))?;
@@ -141,7 +156,7 @@ impl Performer {
     }
 
     /// Checks the arguments of `call`, and gives what `read` makes of them.
-    async fn check<T: Send + 'static>(
+    pub(super) async fn check<T: Send + 'static>(
         &self,
         setup: &Setup,
         call: &Call,
@@ -312,6 +327,8 @@ impl Performer {
             true => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
             false => (false, None),
         };
+        let skill = self.registry(&setup.choices).get(&call.name);
+        result.untrusted = result.is_from_skill() && skill.is_some_and(|it| it.is_untrusted());
         let Fitted { parts, cut_from, kept } =
             result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
         EventKind::CallEnded {

@@ -16,6 +16,7 @@ mod recorder;
 mod replay;
 mod result_size;
 mod setup;
+mod sources;
 mod spans;
 mod steering;
 mod team;

@@ -184,8 +184,10 @@ impl Performer {
                     reply => Ok(EventKind::Replied(reply?)),
                 }
             }),
-            Action::Check { call, approved } => {
-                Box::pin(async move { Ok(self.check_call(&setup, &call, approved).await) })
+            Action::Check { call, approved, evidence } => {
+                Box::pin(
+                    async move { Ok(self.check_call(&setup, &call, approved, evidence).await) },
+                )
             }
             Action::Run { call, approved, .. } => Box::pin(async move {
                 let ended = self.run_call(host, &setup, call, approved, result_bytes).await;

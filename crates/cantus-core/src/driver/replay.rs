@@ -244,13 +244,27 @@ fn compare_setups(recorded: &Setup, today: &Setup) -> Result<(), Divergence> {
     let names = |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
     same("the list of skills", &names(recorded), &names(today))?;
     for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {
-        same(&format!("the spec of `{}`", today.name), recorded, today)?;
+        same(&format!("the spec of `{}`", today.name), &recorded.to_json(), &today.to_json())?;
     }
     Ok(())
 }
 
 /// `today`, with the record's own choice of what was small enough to store.
 fn as_it_was_stored(recorded: &EventKind, mut today: EventKind) -> EventKind {
+    // They only inform, and the rules that find them may have improved.
+    if let (
+        EventKind::CallChecked { sources: recorded, .. },
+        EventKind::CallChecked { sources, .. },
+    ) = (recorded, &mut today)
+    {
+        sources.clone_from(recorded);
+    }
+    // The machine marks a result for the agents that ran within its skill.
+    if let (EventKind::CallEnded { result: recorded, .. }, EventKind::CallEnded { result, .. }) =
+        (recorded, &mut today)
+    {
+        result.untrusted |= recorded.untrusted;
+    }
     match (recorded, &mut today) {
         (
             EventKind::CallChecked { arguments: recorded, .. },

@@ -29,7 +29,7 @@ impl Performer {
 
     /// What a recorded run would start from today.
     pub(crate) async fn renew(&self, old: &Setup) -> Result<Setup, Cause> {
-        let conversation = Conversation::of_setup(old, old.history.clone());
+        let conversation = Conversation::of_setup(old, old.history.clone(), old.untrusted.clone());
         let input = RunInput { conversation, ..RunInput::under(old, old.input.clone()) };
         Ok(Setup { call: old.call.clone(), ..self.setup_where_left(input).await? })
     }
@@ -146,6 +146,7 @@ impl Performer {
             model: self.model(picked).name().to_owned(),
             call: None,
             forked_from: None,
+            untrusted: conversation.untrusted().clone(),
             history: conversation.into_history(&system, &skills),
             system,
             skills,

@@ -2,6 +2,7 @@
 
 mod outcome;
 mod setup;
+mod source;
 mod turn_settings;
 mod version;
 
@@ -15,6 +16,7 @@ pub(crate) use self::setup::Handoffs;
 pub use self::{
     outcome::Outcome,
     setup::{Limits, Setup},
+    source::{Origin, Source},
     turn_settings::TurnSettings,
 };
 #[doc(hidden)]
@@ -162,6 +164,12 @@ pub enum EventKind {
         /// Whether the call waits for a `Decided`.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         needs_approval: bool,
+        /// Whether untrusted text in the conversation is a reason for that.
+        #[serde(default, skip_serializing_if = "is_default")]
+        after_untrusted: bool,
+        /// Where its values came from, if it has an effect or comes after untrusted text.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        sources: Vec<Source>,
         /// What becomes of the call if its end is never seen.
         recovery: Recovery,
         /// Whether it runs alone, in its place among the turn's calls.
@@ -358,6 +366,13 @@ pub struct CheckedCall {
     /// What its skill said as it [deferred](crate::Output::deferred) that result, or null.
     #[serde(default, skip_serializing_if = "is_default")]
     pub details: Value,
+    /// For a call that waits for approval, where its values came from, if it has an
+    /// [effect](crate::Skill::effect) or comes after untrusted text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// For such a call, the start of the latest [untrusted](crate::Skill::untrusted) results.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untrusted: Vec<CallResult>,
 }
 
 impl CheckedCall {
@@ -369,6 +384,8 @@ impl CheckedCall {
             arguments,
             needs_result: false,
             details: Value::Null,
+            sources: Vec::new(),
+            untrusted: Vec::new(),
         }
     }
 }

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,9 @@ pub struct Setup {
     /// What the application chose for this run alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) choices: Choices,
+    /// The skills whose untrusted text has reached the conversation, whether or not it is still there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) untrusted: BTreeSet<String>,
 }
 
 /// Which of the hooks outside a call an agent has.

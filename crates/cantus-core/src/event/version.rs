@@ -4,7 +4,7 @@
 //! whatever uses nothing new, and refuses the rest. A new event, part or field gets its version here.
 
 use super::{Event, EventKind, Setup};
-use crate::{Message, Part, json::is_default, version::Version};
+use crate::{CallResult, Message, Part, json::is_default, version::Version};
 
 /// The version of a journal, a `Run`, a `Conversation` or a payload on Temporal.
 pub type FormatVersion = Version<2>;
@@ -15,7 +15,8 @@ impl FormatVersion {
         events.into_iter().map(Self::of_event).max().unwrap_or_default()
     }
 
-    /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls and kept results.
+    /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls, kept results
+    /// and untrusted ones.
     pub fn second_if(is_needed: bool) -> Self {
         Self(1 + u32::from(is_needed))
     }
@@ -33,7 +34,7 @@ impl FormatVersion {
                 Self::second_if(*sequential || *polling)
             }
             EventKind::CallEnded { result, kept, stops_callers, .. } => {
-                Self::of_parts(&result.parts).max(Self::second_if(kept.is_some() || *stops_callers))
+                Self::of_result(result).max(Self::second_if(kept.is_some() || *stops_callers))
             }
             EventKind::Steered { .. }
             | EventKind::InputChecked { .. }
@@ -59,9 +60,12 @@ impl FormatVersion {
     }
 
     pub(crate) fn of_setup(setup: &Setup) -> Self {
-        let Setup { hooks, handoffs, keep_bytes, choices, history, input, .. } = setup;
-        let is_plain =
-            is_default(hooks) && is_default(handoffs) && *keep_bytes == 0 && is_default(choices);
+        let Setup { hooks, handoffs, keep_bytes, choices, untrusted, history, input, .. } = setup;
+        let is_plain = is_default(hooks)
+            && is_default(handoffs)
+            && *keep_bytes == 0
+            && is_default(choices)
+            && untrusted.is_empty();
         Self::second_if(!is_plain).max(Self::of_messages(history)).max(Self::of_parts(&input.parts))
     }
 
@@ -69,9 +73,13 @@ impl FormatVersion {
         messages.iter().map(|message| Self::of_parts(&message.parts)).max().unwrap_or_default()
     }
 
+    fn of_result(result: &CallResult) -> Self {
+        Self::of_parts(&result.parts).max(Self::second_if(result.untrusted))
+    }
+
     pub(crate) fn of_parts(parts: &[Part]) -> Self {
         let of_part = |part: &Part| match part {
-            Part::Result(result) => Self::of_parts(&result.parts),
+            Part::Result(result) => Self::of_result(result),
             Part::Text(_)
             | Part::Json(_)
             | Part::Image(_)

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Redact;
 use crate::{
     Coercion, Part, builtin,
-    event::{Decision, EventKind, Outcome},
+    event::{Decision, EventKind, Outcome, Source},
     json::json_text,
     machine::{drop_opaque, prompts},
     model::Finish,
@@ -82,7 +82,11 @@ impl Redactor<'_> {
                     self.texts([reason]);
                 }
             }
-            EventKind::CallChecked { rewritten, coercions, arguments, .. } => {
+            EventKind::CallChecked { rewritten, coercions, arguments, sources, .. } => {
+                for Source { path, value, .. } in sources {
+                    self.texts([path]);
+                    self.json(value);
+                }
                 rewritten.iter_mut().for_each(|call| self.text_or_json(&mut call.arguments));
                 self.coercions(coercions);
                 arguments.iter_mut().for_each(|arguments| self.json(arguments));

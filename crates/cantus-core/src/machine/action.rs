@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Call, Message, Part,
     event::{EventKind, Recovery},
+    json::is_default,
     model::Request,
+    trust::Evidence,
 };
 
 /// What a run wants of its driver.
@@ -75,6 +77,9 @@ pub enum Action {
         call: Arc<Call>,
         /// Whether a person wrote these arguments, so that nobody need be asked again.
         approved: bool,
+        /// What the model had been told, which the scheduler fills in.
+        #[serde(default, skip_serializing_if = "is_default")]
+        evidence: Evidence,
     },
     /// Run a skill.
     Run {

@@ -13,9 +13,10 @@ pub(crate) mod prompts;
 pub(crate) mod size;
 mod stored;
 mod tree;
+mod trust;
 mod turn;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::{action::Next, tree::Resolution};
 pub(crate) use self::{
@@ -31,7 +32,7 @@ use self::{
     turn::{Slot, Turn},
 };
 use crate::{
-    Call, Decision, Message, Role, builtin,
+    Call, CallResult, Decision, Message, Role, builtin,
     event::{Event, EventKind, HookPoints, Limits, Outcome, Setup, TurnSettings},
     model::{Finish, Reply, Usage},
 };
@@ -83,6 +84,7 @@ pub(crate) struct Machine {
     kept: Kept,
     /// What had been streamed of a reply that never ended.
     cut_short: Option<String>,
+    untrusted: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +146,7 @@ impl Machine {
             handoffs: 0,
             kept: Kept::default(),
             cut_short: None,
+            untrusted: setup.untrusted.clone(),
         }
     }
 
@@ -442,6 +445,7 @@ impl Machine {
     fn after_call_event(&mut self, kind: &EventKind) {
         if let EventKind::CallEnded { result, usage, kept, .. } = kind {
             self.usage += usage.unwrap_or_default();
+            self.untrusted.extend(result.untrusted.then(|| result.name.clone()));
             self.kept.0.extend(kept.clone().map(|whole| (result.id.clone(), whole)));
             if result.failure.is_none() && self.setup.handoffs.offers(&result.name) {
                 self.handoff.get_or_insert_with(|| result.name.clone());
@@ -460,9 +464,10 @@ impl Machine {
             && builtin::is_in_use(&self.setup, builtin::READ_RESULT)
         {
             let is_reading = |call: &Call| call.id == *id && call.name == builtin::READ_RESULT;
-            let max_bytes = self.limits.result_bytes;
+            let (max_bytes, untrusted) = (self.limits.result_bytes, !self.untrusted.is_empty());
             turn.settle(|call| {
-                is_reading(call).then(|| self.kept.read(call, arguments, max_bytes))
+                is_reading(call)
+                    .then(|| CallResult { untrusted, ..self.kept.read(call, arguments, max_bytes) })
             });
         }
         let is_polling = turn.is_polling();

@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::size;
 use crate::{
     Call, CallResult, Failure, Message, Part, Role, Spec,
+    args::cut,
     builtin::READ_RESULT,
-    event::{Outcome, Recollection},
+    event::{Outcome, Recollection, Source},
     json::json_text,
     model::Request,
 };
@@ -112,6 +113,26 @@ pub(crate) fn approval_outdated(call: &Call) -> CallResult {
     let message = "The call was not run: its skill has changed since it was approved, and would \
                    now get arguments that the approver did not see. Call it again.";
     CallResult::failed(call, Failure::NotRun, message)
+}
+
+pub(crate) fn made_up(sources: &[&Source]) -> String {
+    const MAX_NAMED: usize = 10;
+    let named = |it: &&Source| format!("{} = {}", cut(&it.path), cut(&json_text(&it.value)));
+    format!(
+        "The call was not run, because nothing in this conversation states {}. Look the value up \
+         with another skill, or ask the user for it. Do not guess.",
+        Vec::from_iter(sources.iter().take(MAX_NAMED).map(named)).join(", ")
+    )
+}
+
+pub(crate) fn too_many_values(limit: usize) -> String {
+    format!("The call was not run, because it has over {limit} values. Send fewer at a time.")
+}
+
+/// Stands for what an untrusted `skill` gave, where the result itself cannot be shown.
+pub(super) fn out_of_view(skill: &str) -> CallResult {
+    let text = Part::Text("(An earlier result, which is not shown here.)".into());
+    CallResult { untrusted: true, ..CallResult::ok(&Call::new("", skill, ""), [text]) }
 }
 
 pub(crate) fn with_output(system: &str, output: &Spec) -> String {

@@ -4,7 +4,10 @@
 //! and a migration from an older version belongs in the conversions here. Each of those names every
 //! field, so that a new one cannot be forgotten.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,7 +20,7 @@ use super::{
 };
 use crate::{
     Call, CallResult, Message, Part,
-    event::{FormatVersion, HookPoints, Limits, Outcome, Recovery, Setup, TurnSettings},
+    event::{FormatVersion, HookPoints, Limits, Outcome, Recovery, Setup, Source, TurnSettings},
     json::{is_default, json_text, json_value},
     model::Usage,
 };
@@ -72,6 +75,8 @@ struct StoredMachine {
     kept: BTreeMap<String, Arc<str>>,
     #[serde(default, skip_serializing_if = "is_default")]
     cut_short: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    untrusted: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,6 +116,8 @@ struct StoredSlot {
     is_sequential: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     is_polling: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    sources: Vec<Source>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -144,9 +151,9 @@ macro_rules! same_fields {
 same_fields!(Machine, StoredMachine: run, parent, setup, limits, history, phase, steps, usage,
     unreported, repeats, wrong_answers, elapsed, last_time, stopping, is_aborting, ended, hooks,
     is_correcting, inbox, is_answer_held, withheld, plan, planned_step, handoff, handoffs, kept,
-    cut_short);
+    cut_short, untrusted);
 same_fields!(Slot, StoredSlot: asked, call, state, recovery, has_started, edited, approved,
-    is_sequential, is_polling);
+    is_sequential, is_polling, sources);
 
 impl From<Tree> for StoredTree {
     fn from(Tree { mut root, sub_agents, version }: Tree) -> Self {

@@ -100,9 +100,10 @@ impl Tree {
     pub(crate) fn record(
         &mut self,
         run: &str,
-        kind: EventKind,
+        mut kind: EventKind,
         time: u64,
     ) -> Result<Event, OutOfOrder> {
+        self.mark_untrusted(run, &mut kind);
         let machine = self.get_mut(run).ok_or(OutOfOrder("it belongs to another run"))?;
         machine.record(kind, time).inspect(|event| self.take_note(event))
     }
@@ -153,7 +154,7 @@ impl Tree {
         self.lineage(run).any(Machine::is_within_a_skill)
     }
 
-    fn lineage(&self, run: &str) -> impl Iterator<Item = &Machine> {
+    pub(super) fn lineage(&self, run: &str) -> impl Iterator<Item = &Machine> {
         std::iter::successors(self.get(run), |machine| self.get(machine.parent()?))
     }
 
@@ -168,7 +169,8 @@ impl Tree {
         if !started.parent.as_ref().is_some_and(has_parent) {
             return Err(OutOfOrder("it belongs to another run"));
         }
-        self.sub_agents.insert(started.run.clone(), Machine::after(started)?);
+        let machine = self.inheriting(started, Machine::after(started)?);
+        self.sub_agents.insert(started.run.clone(), machine);
         Ok(())
     }
 
@@ -199,6 +201,9 @@ impl Tree {
         let mut pending = Vec::new();
         for machine in self.machines() {
             for mut call in machine.pending().map(|slot| slot.shown(with_arguments)) {
+                if with_arguments && !call.needs_result {
+                    call.untrusted = self.untrusted_results(machine);
+                }
                 if let Some(path) = path_from(self.root.id(), machine.id()) {
                     call.id = format!("{path}/{}", call.id);
                 }

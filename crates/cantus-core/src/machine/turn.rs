@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{Action, Next, OutOfOrder, prompts};
 use crate::{
     Call, CallResult, Decision, Failure, Message, Part, Role,
-    event::{CheckedCall, EventKind, Outcome, Recovery},
+    event::{CheckedCall, EventKind, Outcome, Recovery, Source},
     json::{json_text, json_value},
+    trust::Evidence,
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub(super) struct Slot {
     pub(super) approved: Option<Arc<str>>,
     pub(super) is_sequential: bool,
     pub(super) is_polling: bool,
+    /// Where its values came from, while it waits for approval.
+    pub(super) sources: Vec<Source>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +67,7 @@ impl Turn {
             approved: None,
             is_sequential: false,
             is_polling: false,
+            sources: Vec::new(),
         });
         Some(Self(slots.collect())).filter(|turn| !turn.0.is_empty())
     }
@@ -79,7 +83,8 @@ impl Turn {
                 }
                 State::Unchecked => {
                     let approved = slot.edited.is_some();
-                    return Next::Perform(Action::Check { call: slot.call.clone(), approved });
+                    let (call, evidence) = (slot.call.clone(), Evidence::default());
+                    return Next::Perform(Action::Check { call, approved, evidence });
                 }
                 State::Answered(parts) => {
                     let (call, parts) = (slot.call.clone(), parts.clone());
@@ -195,7 +200,7 @@ impl Slot {
             return shown;
         }
         if let State::NeedsApproval(arguments) = &self.state {
-            shown.arguments = json_value(arguments);
+            (shown.arguments, shown.sources) = (json_value(arguments), self.sources.clone());
         } else if let State::Deferred { arguments, details } = &self.state {
             (shown.arguments, shown.details) = (arguments.clone(), details.clone());
         }
@@ -217,6 +222,7 @@ impl Slot {
                     recovery,
                     sequential,
                     polling,
+                    sources,
                     ..
                 },
                 State::Unchecked,
@@ -226,6 +232,7 @@ impl Slot {
                 }
                 (self.recovery, self.is_sequential, self.is_polling) =
                     (*recovery, *sequential, *polling);
+                self.sources = if *needs_approval { sources.clone() } else { Vec::new() };
                 match needs_approval {
                     true => State::NeedsApproval(
                         serde_json::to_string(arguments).unwrap_or_default().into(),

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct Conversation {
     /// The handoffs that led to the agent which has the conversation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     route: Vec<String>,
+    /// The skills whose untrusted text has reached it. That outlasts the messages that held the text.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    untrusted: BTreeSet<String>,
 }
 
 impl Conversation {
@@ -38,13 +41,18 @@ impl Conversation {
     }
 
     /// `messages`, as they were made under `setup`.
-    pub(crate) fn of_setup(setup: &Setup, messages: Arc<Vec<Message>>) -> Self {
+    pub(crate) fn of_setup(
+        setup: &Setup,
+        messages: Arc<Vec<Message>>,
+        untrusted: BTreeSet<String>,
+    ) -> Self {
         let names = || setup.skills.iter().map(|spec| spec.name.clone()).collect();
         let route = setup.handoffs.route.clone();
         Self {
             version: FormatVersion::of_messages(&messages)
-                .max(FormatVersion::second_if(!route.is_empty())),
+                .max(FormatVersion::second_if(!route.is_empty() || !untrusted.is_empty())),
             route,
+            untrusted,
             skills: setup.has_more_skills.then(names),
             signed_under: has_opaque(&messages).then(|| signature(&setup.system, &setup.skills)),
             messages,
@@ -57,6 +65,10 @@ impl Conversation {
 
     pub(crate) fn route(&self) -> &[String] {
         &self.route
+    }
+
+    pub(crate) fn untrusted(&self) -> &BTreeSet<String> {
+        &self.untrusted
     }
 
     pub(crate) fn chosen_skills(&self) -> Option<&[String]> {
@@ -80,16 +92,22 @@ impl Conversation {
 /// turn before it, as providers demand.
 impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
-        let mut messages = paired(&Vec::from_iter(messages));
+        let messages = Vec::from_iter(messages);
+        let results = messages.iter().flat_map(Message::results);
+        let untrusted =
+            BTreeSet::from_iter(results.filter(|it| it.untrusted).map(|it| it.name.clone()));
+        let mut messages = paired(&messages);
         if messages.first().is_some_and(|first| first.role != Role::User) {
             messages.insert(0, prompts::opening());
         }
-        let version = FormatVersion::of_messages(&messages);
-        Self { version, messages: Arc::new(messages), ..Self::default() }
+        let version = FormatVersion::of_messages(&messages)
+            .max(FormatVersion::second_if(!untrusted.is_empty()));
+        Self { version, messages: Arc::new(messages), untrusted, ..Self::default() }
     }
 }
 
 fn signature(system: &str, skills: &[Arc<Spec>]) -> String {
+    let skills = Vec::from_iter(skills.iter().map(|spec| spec.to_json()));
     let prompt = json_text(&serde_json::json!([system, skills]));
     format!("{:016x}", fingerprint(prompt.bytes()))
 }

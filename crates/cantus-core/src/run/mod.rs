@@ -98,7 +98,8 @@ impl Run {
 
     /// The history with this run in it, for the [next run](crate::RunBuilder::conversation).
     pub fn conversation(&self) -> Conversation {
-        Conversation::of_setup(self.tree.root.setup(), self.tree.root.messages())
+        let root = &self.tree.root;
+        Conversation::of_setup(root.setup(), root.messages(), root.untrusted().clone())
     }
 
     /// A copy of this run as it stood just before the model's turn `step`, counted from 1.

@@ -174,8 +174,11 @@ impl Scheduler {
         })
     }
 
-    pub(crate) fn task_for(&self, run: &Arc<str>, action: Action) -> Result<Task, OutOfOrder> {
+    pub(crate) fn task_for(&self, run: &Arc<str>, mut action: Action) -> Result<Task, OutOfOrder> {
         let machine = self.tree.machine(run)?;
+        if let Action::Check { evidence, .. } = &mut action {
+            *evidence = self.tree.evidence(run);
+        }
         let tokens_left =
             matches!(action, Action::Run { .. }).then(|| self.tree.tokens_left(run)).flatten();
         let work = Work::Act { setup: machine.setup().clone(), limits: machine.limits(), action };

@@ -12,6 +12,7 @@ use crate::{
     machine::{Action, prompts},
     model::Usage,
     run::output::OutputType,
+    selection,
 };
 
 /// The names of the skills that lead from the root's agent to a sub-agent.
@@ -240,6 +241,15 @@ impl Work {
 
     /// Drops the large parts of the setup that performing this does not read.
     pub fn trim(&mut self) {
+        if let Self::Act { setup, action: Action::Check { call, evidence, .. }, .. } = self {
+            let spec = setup.skills.iter().find(|spec| spec.name == call.name);
+            let is_traced = match spec.filter(|_| call.name != selection::CALL) {
+                Some(spec) => evidence.is_needed_for(spec),
+                None => setup.has_more_skills,
+            };
+            evidence.transcripts.retain(|_| is_traced);
+            evidence.keep_text();
+        }
         let (setup, reads_input, reads_history) = match self {
             Self::Begin(_) | Self::Resume { .. } => return,
             Self::Act { setup, action: Action::Recall, .. } => (setup, true, true),
@@ -295,15 +305,18 @@ impl From<EventKind> for Performed {
 }
 
 impl Performed {
-    /// Drops what the run can go on without: a kept result, and nested events but for their tokens
-    /// and a policy's stop.
+    /// Drops what the run can go on without: a kept result, and nested events but for their tokens,
+    /// their untrusted text and a policy's stop.
     pub fn shed(&mut self) {
         let nested = std::mem::take(&mut self.nested);
-        let EventKind::CallEnded { usage, kept, stop, stops_callers, .. } = &mut self.kind else {
+        let EventKind::CallEnded { result, usage, kept, stop, stops_callers, .. } = &mut self.kind
+        else {
             return;
         };
         *kept = None;
         for Event { kind, .. } in nested {
+            result.untrusted |= matches!(&kind, EventKind::CallEnded { result, .. } if result.untrusted)
+                || matches!(&kind, EventKind::Started(setup) if !setup.untrusted.is_empty());
             if let Some(spent) = kind.own_usage() {
                 *usage.get_or_insert_default() += spent;
             } else if let EventKind::CallEnded { stop: reason, stops_callers: true, .. } = kind {

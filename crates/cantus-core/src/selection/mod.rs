@@ -94,7 +94,10 @@ impl Selector {
                 })
             }
         };
-        Ok(Skill::from_schema(spec, search).map_err(|error| error.to_string())?.idempotent())
+        Ok(Skill::from_schema(spec, search)
+            .map_err(|error| error.to_string())?
+            .idempotent()
+            .read_only())
     }
 
     async fn best(&self, registry: &Registry, query: String, limit: usize) -> Vec<Arc<Spec>> {

@@ -1,5 +1,6 @@
 //! Skills: functions that a model can call.
 
+mod access;
 mod binder;
 mod builder;
 mod checked;

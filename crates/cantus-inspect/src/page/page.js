@@ -44,6 +44,8 @@ const HEADINGS = {
   arguments: "Arguments as the model wrote them",
   received: "Arguments as the skill got them",
   rewritten: "Rewritten call",
+  source: "Where a value came from",
+  untrusted: "Untrusted result",
   system: "System prompt",
   history: "Earlier message",
   output: "Type of the answer",

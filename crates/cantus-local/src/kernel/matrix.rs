@@ -81,7 +81,8 @@ fn multiply<P: Panel>(isa: impl Isa, panels: &[P], input: &[QuantizedBlock], out
             let mut ahead = panels.as_ptr().cast::<u8>().wrapping_add(PREFETCH_BYTES);
             for (index, input) in input.chunks_exact(output.len()).enumerate() {
                 for line in 0..share.div_ceil(64) {
-                    isa.prefetch(ahead.wrapping_add(line * 64));
+                    let line = ahead.wrapping_add(line * 64);
+                    isa.prefetch(if P::BITS == 8 { line.map_addr(in_two_streams) } else { line });
                 }
                 ahead = ahead.wrapping_add(share);
                 let weights = panels[index / P::GROUPS].unpack(isa, index % P::GROUPS);
@@ -94,6 +95,16 @@ fn multiply<P: Panel>(isa: impl Isa, panels: &[P], input: &[QuantizedBlock], out
             output.copy_from_slice(sums);
         },
     );
+}
+
+/// Reorders the cache lines of each pair of pages, so that the two are fetched side by side. That
+/// draws a fifth more from memory, but costs the smaller formats more than it gains them.
+#[inline(always)]
+fn in_two_streams(address: usize) -> usize {
+    const PAGE: usize = 4096;
+    let address = address.wrapping_add(PAGE);
+    let line = address % (2 * PAGE) / 64;
+    address - address % (2 * PAGE) + line % 2 * PAGE + line / 2 * 64
 }
 
 fn read_row<P: Panel>(panels: &[P], row: usize) -> Vec<Block> {

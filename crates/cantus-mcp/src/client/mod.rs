@@ -25,6 +25,7 @@ pub struct Client {
     allowed: Option<BTreeSet<String>>,
     timeout: Duration,
     connect_timeout: Duration,
+    is_untrusted: bool,
 }
 
 impl Client {
@@ -48,6 +49,7 @@ impl Client {
             allowed: None,
             timeout: DEFAULT_TIMEOUT,
             connect_timeout: DEFAULT_TIMEOUT,
+            is_untrusted: false,
         }
     }
 
@@ -61,6 +63,12 @@ impl Client {
     #[must_use]
     pub fn with_allowed(self, tools: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { allowed: Some(tools.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Marks each of the server's tools as [untrusted](Skill::untrusted).
+    #[must_use]
+    pub fn untrusted(self) -> Self {
+        Self { is_untrusted: true, ..self }
     }
 
     /// How long a call may take before it is cancelled. The default is a minute.
@@ -152,6 +160,7 @@ impl Client {
             let (session, name) = (session.clone(), tool.name.clone());
             async move { result::parts(session.call(name, arguments).await?) }
         })?;
+        let skill = if self.is_untrusted { skill.untrusted() } else { skill };
         Ok(skill.forwarding().with_timeout(self.timeout))
     }
 }

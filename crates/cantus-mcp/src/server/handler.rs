@@ -2,7 +2,9 @@
 
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
-use cantus_core::{Call, CallError, Cancel, Checked, CheckedCall, Context, Decision, Part, Skill};
+use cantus_core::{
+    Access, Call, CallError, Cancel, Checked, CheckedCall, Context, Decision, Part, Skill,
+};
 use futures_util::{
     FutureExt,
     future::{Either, select},
@@ -111,7 +113,10 @@ fn tool(skill: &Skill) -> Tool {
     let spec = skill.spec();
     let schema = spec.args_schema.as_object().cloned().unwrap_or_default();
     let mut tool = Tool::new(spec.name.clone(), spec.description.clone(), schema);
-    tool.annotations = skill.is_idempotent().then(|| ToolAnnotations::new().idempotent(true));
+    let mut hints = ToolAnnotations::new();
+    hints.idempotent_hint = skill.is_idempotent().then_some(true);
+    hints.read_only_hint = (spec.access == Access::ReadOnly).then_some(true);
+    tool.annotations = (hints != ToolAnnotations::new()).then_some(hints);
     tool
 }
 

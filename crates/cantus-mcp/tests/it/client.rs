@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, env, fs, path::Path, time::Duration};
 
-use cantus_core::{Context, Registry, RegistryError};
+use cantus_core::{Agent, Context, Outcome, Registry, RegistryError, testing::ScriptedModel};
 use cantus_mcp::{Client, McpErrorKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -156,5 +156,20 @@ async fn a_server_that_cannot_be_reached_is_named_without_its_secrets() {
         let error = client.connect().await.unwrap_err();
         let told = format!("{error:?} {client:?}");
         assert!(error.kind() == kind && told.contains(part) && !told.contains("secret"), "{told}");
+    }
+}
+
+#[tokio::test]
+async fn after_a_result_of_an_untrusted_server_a_call_needs_approval() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let client = scripted(&BTreeMap::new(), log.path());
+    for (client, outcome) in
+        [(client.clone(), Outcome::Answered), (client.untrusted(), Outcome::Paused)]
+    {
+        let registry = Registry::new();
+        client.connect().await.unwrap().register(&registry).unwrap();
+        let model = ScriptedModel::new().call("read", r#"{"n":1}"#).call("read", r#"{"n":2}"#);
+        let agent = Agent::builder(model.say("Done.")).registry(registry).build();
+        assert_eq!(agent.run("Read").await.unwrap().outcome(), &outcome);
     }
 }

@@ -29,7 +29,7 @@ pub(crate) fn librarian(model: impl Model, catalogue: Catalogue) -> Result<Agent
 ///     topic: A subject, a title or an author.
 ///     n: How many books to return at most.
 ///     lang: Only books written in this language: "en" for English, "zh" for Chinese.
-#[skill]
+#[skill(read_only)]
 fn search_book(
     context: Context,
     topic: String,
@@ -49,7 +49,7 @@ fn search_book(
 ///
 /// Args:
 ///     title: The book's title.
-#[skill]
+#[skill(read_only)]
 fn find_copy(context: Context, title: String) -> Result<Value> {
     let book = context.get::<Catalogue>()?.by_title(&title)?;
     let copies = book.copies.load(Relaxed);
@@ -62,7 +62,7 @@ fn find_copy(context: Context, title: String) -> Result<Value> {
 /// Args:
 ///     days: How many days late.
 ///     books: How many books are late.
-#[skill]
+#[skill(read_only)]
 fn late_fee(days: u32, #[arg(default = 1)] books: u32) -> f64 {
     DAILY_FEE * f64::from(days) * f64::from(books)
 }
@@ -71,7 +71,7 @@ fn late_fee(days: u32, #[arg(default = 1)] books: u32) -> f64 {
 ///
 /// Args:
 ///     title: The book's title.
-#[skill(needs_approval)]
+#[skill(effect, needs_approval)]
 fn reserve(context: Context, title: String) -> Result<Value> {
     let book = context.get::<Catalogue>()?.by_title(&title)?;
     let taken = book.copies.try_update(Relaxed, Relaxed, |copies| copies.checked_sub(1));

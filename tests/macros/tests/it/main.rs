@@ -11,6 +11,7 @@ mod docs;
 mod global;
 mod methods;
 mod signatures;
+mod trust;
 mod ways_in;
 
 use framework::{CallError, Registry, Skill};

@@ -17,4 +17,7 @@ fn arg_options(#[arg(minimum = 1)] a: u32, #[arg] b: u32, #[arg(field = 0)] c: u
 #[skill]
 fn clashes(#[arg(field = 1)] a: u32, #[arg(name = "a", field = 1)] b: u32) {}
 
+#[skill(effect, read_only)]
+fn both() {}
+
 fn main() {}

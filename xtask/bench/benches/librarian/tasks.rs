@@ -54,7 +54,7 @@ impl Task {
             let quoted = self.answer.of.iter().filter(|text| answer.contains(&text.to_lowercase()));
             quoted.count() >= self.answer.at_least
                 && self.calls.iter().all(|name| calls.iter().any(|call| call.name == *name))
-                && self.calls.is_empty() == calls.is_empty()
+                && calls.iter().all(|call| self.calls.contains(&call.name))
         });
         let calls: String = calls.iter().map(|c| format!("{}{} ", c.name, c.arguments)).collect();
         let verdict = if is_solved { "solved" } else { "FAILED" };

@@ -4,6 +4,7 @@ mod approval;
 mod calls;
 mod conversation;
 mod deferred;
+mod effects;
 mod guards;
 mod handoffs;
 mod hooks;
@@ -25,6 +26,7 @@ mod stream;
 mod sub_agent;
 mod turns;
 mod typed;
+mod untrusted;
 mod versions;
 
 use std::{

@@ -113,7 +113,9 @@ impl<'a> Planner<'a, '_> {
 
         // A made-up argument may mean the wrong skill, or one that has to wait for another.
         let (threshold, asked) = (self.threshold(&written[0]), Evidence::new(question));
-        if threshold > THRESHOLD_GROUNDED {
+        let is_sure = self.call_prompt.required_values(&written[0]).is_empty()
+            && scores.probabilities[ranking[0]] > CONFIDENT_PROBABILITY;
+        if threshold > THRESHOLD_GROUNDED && !is_sure {
             let (skills, notes) = (self.call_prompt.skills, self.notes.clone());
             let guesses = ranking[1..].iter().filter(|&&skill| {
                 scores.probabilities[skill] > MIN_GUESS_PROBABILITY

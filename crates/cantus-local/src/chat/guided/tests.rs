@@ -1,4 +1,4 @@
-use cantus_core::{Call, CallResult, Failure, Message, Part, Role, Spec};
+use cantus_core::{Access, Call, CallResult, Failure, Message, Part, Role, Spec};
 use serde_json::json;
 
 use super::{
@@ -57,13 +57,16 @@ fn a_value_is_spelled_out_only_if_all_of_it_is_there() {
 
 #[test]
 fn a_skill_that_may_act_is_a_safe_guess_only_if_the_request_names_it() {
-    let is_safe = |name: &str, description: &str, request| {
-        is_safe_guess(&Spec::new(name, description, json!({})), &Evidence::new(request))
+    let is_safe = |name: &str, access, request| {
+        let mut spec = Spec::new(name, "", json!({}));
+        spec.access = access;
+        is_safe_guess(&spec, &Evidence::new(request))
     };
-    assert!(is_safe("getWeather", "", "Rain?") && is_safe("weather", "查詢天氣", "Rain?"));
-    assert!(is_safe("cancel_flight", "Cancel a flight.", "Please cancel BR12"));
-    assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does BR12 leave?"));
-    assert!(!is_safe("cancel_flight", "Cancel a flight.", "When does my flight leave?"));
+    assert!(is_safe("weather", Access::ReadOnly, "Rain?"));
+    assert!(!is_safe("checkout_cart", Access::Undeclared, "What is in my cart?"));
+    assert!(is_safe("cancel_flight", Access::Effect, "Please cancel BR12"));
+    assert!(!is_safe("cancel_flight", Access::Effect, "When does BR12 leave?"));
+    assert!(!is_safe("cancel_flight", Access::Effect, "When does my flight leave?"));
 }
 
 #[test]

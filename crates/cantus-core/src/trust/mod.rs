@@ -1,0 +1,202 @@
+//! Traces the values in a call's arguments to the texts that the model was given.
+
+mod claims;
+mod dates;
+mod numbers;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::claims::{Claim, MAX_CLAIMS, claims};
+use self::wording::{Detail, Wording};
+use crate::{
+    Access, Call, CallResult, Message, Part, Role, Spec,
+    event::{Origin, Source},
+    json::{is_default, plain_text},
+};
+
+/// All that a model had been told when it wrote a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// Its own, and then those of the agents that it works for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) transcripts: Vec<Transcript>,
+    /// The skills whose untrusted text has reached it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) untrusted: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Transcript {
+    pub(crate) system: Arc<str>,
+    pub(crate) messages: Arc<Vec<Message>>,
+    /// Whether a model wrote the user's part, which then vouches for nothing.
+    pub(crate) is_delegated: bool,
+}
+
+/// A text that may state a value.
+struct Witness {
+    rank: Rank,
+    origin: Origin,
+    text: String,
+    /// For a result, the arguments of its call. To repeat them is not to state them.
+    sent: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    User,
+    System,
+    Result,
+    Recalled,
+    Untrusted,
+    /// Last, so that a lookup does not hide that a value came from untrusted text.
+    Confirmed,
+}
+
+impl Evidence {
+    /// Whether the values in a call to this skill are traced.
+    pub(crate) fn is_needed_for(&self, skill: &Spec) -> bool {
+        skill.access == Access::Effect || self.distrusts(skill)
+    }
+
+    /// Whether untrusted text makes a call to this skill wait for approval.
+    pub(crate) fn distrusts(&self, skill: &Spec) -> bool {
+        !self.untrusted.is_empty() && skill.access != Access::ReadOnly
+    }
+
+    /// Where each of `claims` came from.
+    pub(crate) fn trace(&self, claims: Vec<Claim>) -> Vec<Source> {
+        let witnesses = self.witnesses();
+        let read = |text| LazyCell::new(move || Wording::new(text));
+        let wordings = Vec::from_iter(
+            witnesses.iter().map(|it| (read(it.text.as_str()), it.sent.as_deref().map(read))),
+        );
+        let days =
+            LazyCell::new(|| Vec::from_iter(wordings.iter().flat_map(|(text, _)| text.days())));
+        let first_to_state = |detail: &Detail| {
+            let days = if detail.is_date() { &days[..] } else { &[] };
+            let states = |wording: &Wording| wording.states(detail, days);
+            let found = wordings.iter().position(|(text, sent)| {
+                states(text) && !sent.as_ref().is_some_and(|sent| states(sent))
+            });
+            found.unwrap_or(usize::MAX)
+        };
+        let source = |Claim { path, value }| {
+            let weakest = Detail::of(&value).iter().map(first_to_state).max();
+            let origin = weakest.and_then(|at| witnesses.get(at)).map(|it| it.origin.clone());
+            Source { path, value, origin: origin.unwrap_or(Origin::Model) }
+        };
+        claims.into_iter().map(source).collect()
+    }
+
+    /// The most trusted come first, and among equals the latest.
+    fn witnesses(&self) -> Vec<Witness> {
+        let mut witnesses = Vec::new();
+        for Transcript { system, messages, is_delegated } in &self.transcripts {
+            witnesses.push(Witness::new(Rank::System, Origin::System, system.to_string()));
+            for (at, message) in messages.iter().enumerate().rev() {
+                if message.role == Role::User && !is_delegated {
+                    witnesses.push(Witness::new(Rank::User, Origin::User, text_of(&message.parts)));
+                }
+                witnesses.extend(self.recalled(message));
+                let calls = messages[..at].last().into_iter().flat_map(Message::calls);
+                let results = calls.zip(message.results());
+                witnesses.extend(results.flat_map(|(call, result)| of_result(call, result)));
+            }
+        }
+        witnesses.sort_by_key(|witness| witness.rank);
+        witnesses
+    }
+
+    fn recalled(&self, message: &Message) -> Option<Witness> {
+        let [Part::Recalled(block), rest @ ..] = &message.parts[..] else { return None };
+        let notes = block.lines().filter(|line| line.starts_with('"')).map(unescaped).collect();
+        // A summary is a message by itself, and may retell what was untrusted.
+        Some(match self.untrusted.first().filter(|_| rest.is_empty()) {
+            Some(skill) => Witness::new(Rank::Untrusted, Origin::Untrusted(skill.clone()), notes),
+            None => Witness::new(Rank::Recalled, Origin::Recalled, notes),
+        })
+    }
+
+    /// Drops the images and opaque parts, which state nothing that can be traced.
+    pub(crate) fn keep_text(&mut self) {
+        fn keep(parts: &mut Vec<Part>) {
+            parts.retain_mut(|part| {
+                if let Part::Result(result) = part {
+                    keep(&mut result.parts);
+                }
+                !matches!(part, Part::Image(_) | Part::Opaque(_))
+            });
+        }
+        for Transcript { messages, .. } in &mut self.transcripts {
+            Arc::make_mut(messages).iter_mut().for_each(|message| keep(&mut message.parts));
+        }
+    }
+}
+
+impl Witness {
+    fn new(rank: Rank, origin: Origin, text: String) -> Self {
+        Self { rank, origin, text, sent: None }
+    }
+}
+
+fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
+    let (rank, origin) = match result.untrusted {
+        true => (Rank::Untrusted, Origin::Untrusted(result.name.clone())),
+        false => (Rank::Result, Origin::Result(result.name.clone())),
+    };
+    // The loop's own words quote the model.
+    if !result.is_from_skill() {
+        return Vec::new();
+    }
+    let (text, sent) = (text_of(&result.parts), Some(unescaped(&call.arguments)));
+    let mut witnesses = vec![Witness { rank, origin: origin.clone(), text, sent }];
+    if result.failure.is_none() {
+        // A record that has what was asked for as a whole field confirms it. A sentence may deny it.
+        let asked = leaves(&serde_json::from_str(&call.arguments).unwrap_or_default());
+        let record = serde_json::from_str(&result.text()).unwrap_or(Value::Null);
+        let (asked, fields) = (HashSet::<_>::from_iter(asked), leaves(&record));
+        let confirmed = Vec::from_iter(fields.into_iter().filter(|field| asked.contains(field)));
+        witnesses.push(Witness::new(Rank::Confirmed, origin, confirmed.join(BETWEEN)));
+    }
+    witnesses
+}
+
+/// No phrase, number or date runs across this.
+const BETWEEN: &str = " | ";
+
+fn text_of(parts: &[Part]) -> String {
+    unescaped(&Part::text_of(parts))
+}
+
+/// The keys, strings and numbers in `text` if it is JSON, and otherwise all of it.
+fn unescaped(text: &str) -> String {
+    let values = serde_json::Deserializer::from_str(text).into_iter();
+    match values.collect::<Result<Vec<Value>, _>>() {
+        Ok(values) if text.contains('"') => leaves(&values.into()).join(BETWEEN) + BETWEEN,
+        Ok(_) | Err(_) => text.to_owned(),
+    }
+}
+
+fn leaves(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null | Value::Bool(_) => Vec::new(),
+        Value::Number(_) | Value::String(_) => vec![plain_text(value)],
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, field)| [key.clone()].into_iter().chain(leaves(field)))
+            .collect(),
+    }
+}
