@@ -53,8 +53,11 @@ struct Job {
     kv_cache: KvCache,
     tokens: Vec<u32>,
     wanted: usize,
-    reply: Sender<(KvCache, Vec<Vec<f32>>)>,
+    reply: Sender<Advanced>,
 }
+
+/// A job's KV cache after its pass, and its logits.
+type Advanced = (KvCache, Vec<Vec<f32>>);
 
 impl Batcher {
     pub(super) fn start(

@@ -25,6 +25,6 @@ async fn the_options_declare_what_the_methods_do() {
     registry.register(ticket::skill()).unwrap();
     let run = Agent::builder(model).registry(registry).build().run("Page storage").await.unwrap();
     let failures = run.calls().into_iter().filter_map(|(_, result)| Some(result?.failure));
-    assert_eq!(Vec::from_iter(failures), [None, Some(Failure::Arguments), None]);
+    assert_eq!(failures.collect::<Vec<_>>(), [None, Some(Failure::Arguments), None]);
     assert_eq!(run.outcome(), &Outcome::Paused);
 }

@@ -17,7 +17,7 @@ fn passes(
     passes.into_inner().unwrap()
 }
 
-fn job(seat: u64, length: usize, wanted: usize) -> (Job, Receiver<(KvCache, Vec<Vec<f32>>)>) {
+fn job(seat: u64, length: usize, wanted: usize) -> (Job, Receiver<Advanced>) {
     let (reply, outcome) = mpsc::channel();
     let tokens = vec![seat as u32; length];
     (Job { seat, kv_cache: KvCache::default(), tokens, wanted, reply }, outcome)
