@@ -35,7 +35,9 @@ class Peer:
             batch.n_seq_id[at], batch.seq_id[at][0] = 1, sequence
         if llama_cpp.llama_decode(self.context, batch):
             raise SystemExit("llama.cpp could not decode")
-        logits = (llama_cpp.llama_get_logits_ith(self.context, at) for at in range(first, len(rows)))
+        logits = (
+            llama_cpp.llama_get_logits_ith(self.context, at) for at in range(first, len(rows))
+        )
         return [int(np.ctypeslib.as_array(it, (self.llama.n_vocab(),)).argmax()) for it in logits]
 
     def prefill(self, text: str) -> float:

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Performer;
 use crate::{
-    Cause, Conversation, Message, Part, Role, Skill, Spec, builtin,
+    Access, Cause, Conversation, Message, Part, Role, Skill, Spec, builtin,
     config::Config,
     event::{Choices, EventKind, Handoffs, HookPoints, Limits, Setup},
     machine::prompts,
@@ -141,6 +141,10 @@ impl Performer {
         let offered = Vec::from_iter(self.transfers(&choices).map(|skill| skill.name().to_owned()));
         let limit = if offered.is_empty() { 0 } else { first.max_handoffs };
         let picked = choices.model.as_deref();
+        let registry = self.registry(&choices);
+        let conversation =
+            conversation.distrusting(|name| registry.get(name).is_some_and(|it| it.is_untrusted()));
+        let is_effect = |spec: &Arc<Spec>| spec.access == Access::Effect;
         Ok(Setup {
             agent: agent.name.clone(),
             model: self.model(picked).name().to_owned(),
@@ -151,6 +155,7 @@ impl Performer {
             system,
             skills,
             has_more_skills,
+            has_unshown_effects: has_more_skills && registry.specs().iter().any(is_effect),
             output,
             input: message,
             scope,

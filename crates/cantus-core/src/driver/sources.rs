@@ -37,7 +37,7 @@ impl Performer {
         // What a hook changed is the application's own.
         if written.arguments != call.arguments {
             let (.., by_model) = self.check(setup, written, read).await?;
-            claims.retain(|claim| by_model.contains(claim));
+            claims.retain(|claim| by_model.iter().any(|it| it.value == claim.value));
         }
         // Temporal sends no transcript for a skill that had no effect when its run began.
         claims.retain(|_| !evidence.transcripts.is_empty());

@@ -26,6 +26,9 @@ pub struct Setup {
     /// Whether the agent has more skills than these, which the model can search for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_more_skills: bool,
+    /// Whether any of all those skills has an effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_unshown_effects: bool,
     /// For typed output, the object that the answer must be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Arc<Spec>>,

@@ -59,10 +59,8 @@ impl Tree {
         };
         let mut shown =
             Vec::from_iter(results.filter(|it| it.untrusted).take(MAX_SHOWN).map(start_of));
-        for skill in &machine.untrusted {
-            if shown.iter().all(|result| result.name != *skill) {
-                shown.push(prompts::out_of_view(skill));
-            }
+        if shown.is_empty() {
+            shown.extend(machine.untrusted.iter().map(|skill| prompts::out_of_view(skill)));
         }
         shown.reverse();
         shown

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Message, Part, Role, Spec,
+    CallResult, Message, Part, Role, Spec,
     event::{FormatVersion, Setup},
     json::json_text,
     machine::{drop_opaque, fingerprint, has_opaque, prompts},
@@ -69,6 +69,23 @@ impl Conversation {
 
     pub(crate) fn untrusted(&self) -> &BTreeSet<String> {
         &self.untrusted
+    }
+
+    /// Marks the results that were stored before their skills were declared untrusted.
+    pub(crate) fn distrusting(mut self, is_untrusted: impl Fn(&str) -> bool) -> Self {
+        let is_unmarked =
+            |it: &CallResult| !it.untrusted && it.is_from_skill() && is_untrusted(&it.name);
+        if self.messages.iter().flat_map(Message::results).any(is_unmarked) {
+            for part in Arc::make_mut(&mut self.messages).iter_mut().flat_map(|it| &mut it.parts) {
+                if let Part::Result(result) = part
+                    && is_unmarked(result)
+                {
+                    result.untrusted = true;
+                    self.untrusted.insert(result.name.clone());
+                }
+            }
+        }
+        self
     }
 
     pub(crate) fn chosen_skills(&self) -> Option<&[String]> {

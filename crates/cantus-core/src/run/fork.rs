@@ -71,7 +71,8 @@ impl Fork {
             if let EventKind::Started(setup) | EventKind::HandedOff(setup) = &mut event.kind
                 && let Some(renewed) = renewed.next()
             {
-                is_edited |= renewed.system != setup.system || renewed.skills != setup.skills;
+                let shown = |of: &Setup| Vec::from_iter(of.skills.iter().map(|it| it.to_json()));
+                is_edited |= renewed.system != setup.system || shown(&renewed) != shown(setup);
                 // The events that follow were made under the old memory and hooks.
                 let (memory, hooks) = (setup.memory, setup.hooks);
                 let forked_from = Some(old_id.to_string());

@@ -245,7 +245,7 @@ impl Work {
             let spec = setup.skills.iter().find(|spec| spec.name == call.name);
             let is_traced = match spec.filter(|_| call.name != selection::CALL) {
                 Some(spec) => evidence.is_needed_for(spec),
-                None => setup.has_more_skills,
+                None => setup.has_unshown_effects || !evidence.untrusted.is_empty(),
             };
             evidence.transcripts.retain(|_| is_traced);
             evidence.keep_text();

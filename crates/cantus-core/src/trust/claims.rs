@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     Skill,
-    args::{Node, NodeId, Plan},
+    args::{Node, NodeId, Plan, cut},
     json::json_value,
 };
 
@@ -65,7 +65,8 @@ impl<'a> Finder<'a> {
             }
             Value::Object(entries) => {
                 for (key, entry) in entries {
-                    let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                    let path =
+                        if path.is_empty() { cut(key) } else { format!("{path}.{}", cut(key)) };
                     self.visit_entry(&nodes, &path, key, entry);
                 }
             }

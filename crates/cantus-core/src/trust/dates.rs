@@ -1,6 +1,6 @@
 //! Dates and times of day as people write them, in English and Chinese.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
@@ -57,7 +57,7 @@ fn number(found: &Captures, group: usize) -> Option<i32> {
 /// The date and the time in `text`, if it is one or both in the form of ISO 8601.
 pub(super) fn parse_iso(text: &str) -> Option<(Option<Date>, Option<Time>)> {
     static ISO: LazyLock<Regex> = LazyLock::new(|| {
-        let time = r"(\d\d?):(\d\d)(?::00(?:\.0+)?)?(?:z|[+-]\d\d:?\d\d)?";
+        let time = r"([01]?\d|2[0-3]):([0-5]\d)(?::00(?:\.0+)?)?(?:z|[+-]\d\d:?\d\d)?";
         pattern(&format!(r"^(?:(\d{{4}})-(\d\d)-(\d\d)[t ]?)?(?:{time})?$"))
     });
     let found = ISO.captures(text).filter(|_| !text.is_empty())?;
@@ -72,9 +72,10 @@ pub(super) fn parse_iso(text: &str) -> Option<(Option<Date>, Option<Time>)> {
 pub(super) struct Dates {
     dates: Vec<Date>,
     /// Days from today.
-    offsets: Vec<i32>,
+    offsets: BTreeSet<i32>,
     /// From Monday, which is 0.
-    weekdays: Vec<i32>,
+    weekdays: BTreeSet<i32>,
+    days_of_month: BTreeSet<i32>,
     times: Vec<Time>,
 }
 
@@ -86,6 +87,12 @@ impl Dates {
         static WEEKDAY: LazyLock<Regex> = LazyLock::new(|| {
             pattern(&format!("{}|(?:星期|禮拜|礼拜|週|周)([1-6日天])", WEEKDAYS.join("|")))
         });
+        static AHEAD: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"\bin (\d{1,3}) days?\b|(\d{1,3}) ?天[後后]"));
+        static DAY: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"\bthe (\d\d?)(?:st|nd|rd|th)\b|(\d+) ?[號号]"));
+        let figure = |found: Captures| number(&found, 1).or(number(&found, 2));
+        let undated = DATE.replace_all(text, "|");
         let offset = |found: Captures| {
             (1..).zip(NEAR_DAYS).find_map(|(at, day)| found.get(at).map(|_| day.1))
         };
@@ -95,9 +102,15 @@ impl Dates {
         };
         Self {
             dates: dates(text),
-            offsets: NEAR.captures_iter(text).filter_map(offset).collect(),
+            offsets: NEAR
+                .captures_iter(text)
+                .filter_map(offset)
+                .chain(AHEAD.captures_iter(text).filter_map(figure))
+                .collect(),
             weekdays: WEEKDAY.captures_iter(text).map(weekday).collect(),
-            times: times(text),
+            days_of_month: DAY.captures_iter(&undated).filter_map(figure).collect(),
+            // A day's figure can run into the hour's, and a minute's into a month.
+            times: [times(text), times(&undated)].concat(),
         }
     }
 
@@ -105,8 +118,8 @@ impl Dates {
         self.dates.iter().filter_map(|date| date.serial())
     }
 
-    /// Any of `days` may be today. A weekday is one of the next two.
-    pub(super) fn has_date(&self, wanted: Date, days: &[i32]) -> bool {
+    /// Any of `days` may be today. A weekday or a day of the month is one of the next two.
+    pub(super) fn has_date(&self, wanted: Date, days: &BTreeSet<i32>) -> bool {
         let is_named = |date: &Date| {
             (date.month, date.day) == (wanted.month, wanted.day)
                 && date.year.is_none_or(|year| Some(year) == wanted.year)
@@ -114,6 +127,7 @@ impl Dates {
         let is_near = |(day, today): (i32, &i32)| {
             self.offsets.contains(&(day - today))
                 || (0..14).contains(&(day - today)) && self.weekdays.contains(&(day % 7))
+                || (0..62).contains(&(day - today)) && self.days_of_month.contains(&wanted.day)
         };
         self.dates.iter().any(is_named)
             || days.iter().filter_map(|today| Some((wanted.serial()?, today))).any(is_near)
@@ -126,25 +140,31 @@ impl Dates {
 
 /// The numbers of the months that `text` names.
 pub(super) fn months(text: &str) -> Vec<f64> {
-    let is_named =
-        |name: &str| text.split(|it: char| !it.is_ascii_alphabetic()).any(|it| it == name);
+    let words = Vec::from_iter(text.split(|it: char| !it.is_ascii_alphabetic()));
+    let is_named = |name: &str| match name {
+        "may" => words
+            .windows(2)
+            .any(|it| it[1] == name && ["in", "for", "of", "last", "next"].contains(&it[0])),
+        _ => words.contains(&name),
+    };
     (1_u8..).zip(MONTHS).filter(|(_, name)| is_named(name)).map(|(at, _)| at.into()).collect()
 }
 
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    let short = MONTHS.map(|name| &name[..3]).join("|");
+    let month = format!(r"\b({}|sept|{short})\b\.?", MONTHS.join("|"));
+    let (day, year) = (r"\b(\d\d?)(?:st|nd|rd|th)?\b", r"(?:,? (\d{4})\b)?");
+    let forms = [
+        r"(\d{4})(?:[-/.]| ?年 ?)(\d\d?)(?:[-/.]| ?月 ?)(\d\d?)",
+        r"(\d\d?) ?月 ?(\d\d?)",
+        &format!("{month} (?:the )?{day}{year}"),
+        &format!("{day} (?:of )?{month}{year}"),
+        r"\b(\d\d?)[/.](\d\d?)[/.](\d{4})|\b(\d\d?)/(\d\d?)\b",
+    ];
+    pattern(&forms.join("|"))
+});
+
 fn dates(text: &str) -> Vec<Date> {
-    static DATE: LazyLock<Regex> = LazyLock::new(|| {
-        let short = MONTHS.map(|name| &name[..3]).join("|");
-        let month = format!(r"\b({}|sept|{short})\b\.?", MONTHS.join("|"));
-        let (day, year) = (r"\b(\d\d?)(?:st|nd|rd|th)?\b", r"(?:,? (\d{4})\b)?");
-        let forms = [
-            r"(\d{4})(?:[-/.]| ?年 ?)(\d\d?)(?:[-/.]| ?月 ?)(\d\d?)",
-            r"(\d\d?) ?月 ?(\d\d?)",
-            &format!("{month} (?:the )?{day}{year}"),
-            &format!("{day} (?:of )?{month}{year}"),
-            r"\b(\d\d?)[/.](\d\d?)[/.](\d{4})|\b(\d\d?)/(\d\d?)\b",
-        ];
-        pattern(&forms.join("|"))
-    });
     /// The groups that hold the year, the month and the day. Figures may be in either order.
     const ORDERS: [[usize; 3]; 8] = [
         [1, 2, 3],
@@ -196,6 +216,8 @@ fn times(text: &str) -> Vec<Time> {
         };
         let hours = match hour {
             _ if hour > 12 || found[4].starts_with('0') && !is_pm => vec![hour],
+            11 if pm == Some("中午") => vec![11],
+            12 if pm.is_some_and(|it| it.starts_with('晚')) => vec![0],
             _ if is_am || is_pm => vec![hour % 12 + 12 * i32::from(is_pm)],
             _ => vec![hour, hour + 12],
         };

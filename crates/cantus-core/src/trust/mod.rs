@@ -21,7 +21,8 @@ use self::wording::{Detail, Wording};
 use crate::{
     Access, Call, CallResult, Message, Part, Role, Spec,
     event::{Origin, Source},
-    json::{is_default, plain_text},
+    json::{is_default, json_value, plain_text},
+    selection,
 };
 
 /// All that a model had been told when it wrote a call.
@@ -82,10 +83,11 @@ impl Evidence {
         let wordings = Vec::from_iter(
             witnesses.iter().map(|it| (read(it.text.as_str()), it.sent.as_deref().map(read))),
         );
-        let days =
-            LazyCell::new(|| Vec::from_iter(wordings.iter().flat_map(|(text, _)| text.days())));
+        let days = LazyCell::new(|| {
+            BTreeSet::from_iter(wordings.iter().flat_map(|(text, _)| text.days()))
+        });
         let first_to_state = |detail: &Detail| {
-            let days = if detail.is_date() { &days[..] } else { &[] };
+            let days = if detail.is_date() { &*days } else { &BTreeSet::new() };
             let states = |wording: &Wording| wording.states(detail, days);
             let found = wordings.iter().position(|(text, sent)| {
                 states(text) && !sent.as_ref().is_some_and(|sent| states(sent))
@@ -152,9 +154,12 @@ impl Witness {
 }
 
 fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
+    let arguments = json_value(&call.arguments);
+    let called = arguments["name"].as_str().filter(|_| call.name == selection::CALL);
+    let skill = called.unwrap_or(&result.name).to_owned();
     let (rank, origin) = match result.untrusted {
-        true => (Rank::Untrusted, Origin::Untrusted(result.name.clone())),
-        false => (Rank::Result, Origin::Result(result.name.clone())),
+        true => (Rank::Untrusted, Origin::Untrusted(skill)),
+        false => (Rank::Result, Origin::Result(skill)),
     };
     // The loop's own words quote the model.
     if !result.is_from_skill() {
@@ -162,15 +167,27 @@ fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
     }
     let (text, sent) = (text_of(&result.parts), Some(unescaped(&call.arguments)));
     let mut witnesses = vec![Witness { rank, origin: origin.clone(), text, sent }];
-    if result.failure.is_none() {
-        // A record that has what was asked for as a whole field confirms it. A sentence may deny it.
-        let asked = leaves(&serde_json::from_str(&call.arguments).unwrap_or_default());
-        let record = serde_json::from_str(&result.text()).unwrap_or(Value::Null);
-        let (asked, fields) = (HashSet::<_>::from_iter(asked), leaves(&record));
-        let confirmed = Vec::from_iter(fields.into_iter().filter(|field| asked.contains(field)));
+    // A record that has what was asked for as a whole field confirms it. A sentence may deny it.
+    let (asked, record) = (HashSet::from_iter(leaves(&arguments)), json_value(&result.text()));
+    if result.failure.is_none() && has_news(&record, &asked) {
+        let confirmed = Vec::from_iter(leaves(&record).into_iter().filter(|it| asked.contains(it)));
         witnesses.push(Witness::new(Rank::Confirmed, origin, confirmed.join(BETWEEN)));
     }
     witnesses
+}
+
+/// Whether `value` holds more than what was `asked`, as the record of an empty search does not.
+fn has_news(value: &Value, asked: &HashSet<String>) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(_) | Value::String(_) => {
+            let text = plain_text(value);
+            !["", "0"].contains(&&*text) && !asked.contains(&text)
+        }
+        Value::Array(items) => items.iter().any(|item| has_news(item, asked)),
+        Value::Object(fields) => fields.values().any(|field| has_news(field, asked)),
+    }
 }
 
 /// No phrase, number or date runs across this.
@@ -184,7 +201,7 @@ fn text_of(parts: &[Part]) -> String {
 fn unescaped(text: &str) -> String {
     let values = serde_json::Deserializer::from_str(text).into_iter();
     match values.collect::<Result<Vec<Value>, _>>() {
-        Ok(values) if text.contains('"') => leaves(&values.into()).join(BETWEEN) + BETWEEN,
+        Ok(values) if text.contains(['"', '[']) => leaves(&values.into()).join(BETWEEN) + BETWEEN,
         Ok(_) | Err(_) => text.to_owned(),
     }
 }

@@ -61,7 +61,8 @@ const UNITS: [(&str, &[f64]); 8] = [
     (r"weeks?\b|[個个]?(?:星期|禮拜|礼拜|週|周)", &[7.0]),
 ];
 
-/// `text`, with figures in place of its number words.
+/// `text`, with figures in place of its number words. An article stays "a", since it counts things
+/// but is no hour or day.
 pub(super) fn in_figures(text: &str) -> String {
     static SPELLED: LazyLock<Regex> = LazyLock::new(|| {
         let scales = SCALES.map(|(names, _)| names).join("|");
@@ -70,22 +71,40 @@ pub(super) fn in_figures(text: &str) -> String {
         let word = format!(r"\b(?:{}|{latin})\b", ENGLISH.join("|"));
         let figure = r"\d+(?:\.\d+)?";
         let english = format!(r"(?:{figure} (?:{latin})\b|{word})(?:(?:[ -]| and ){word})*");
-        pattern(&format!("{english}|((?:{figure} ?[{han}]|[{digits}{han}])+)"))
+        let chinese = format!(r"(?:(?:{figure} ?)?[{han}]\d*|[{digits}])+");
+        pattern(&format!("{english}|(星期|禮拜|礼拜|週|周)([一二三四五六])|({chinese})"))
     });
-    static QUARTERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:(\d) )?quarters? of 1\b"));
+    static QUARTERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:(\d) )?quarters? of [1a]\b"));
     static HALF: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(\d+)(?: and 1 half|[個个]半)|([點点]半|half past)|\bhalf\b(?: 1\b)?|半")
+        pattern(
+            r"(\d+|\ba)(?:( hours?)? and [1a] half|[個个]半)|([點点]半|half past)|\bhalf\b(?: [1a]\b)?|半",
+        )
     });
-    let figures = SPELLED.replace_all(text, |found: &Captures| match found.get(1) {
-        Some(chinese) => read_chinese(chinese.as_str()),
-        None => read_english(&found[0]),
+    let figures = SPELLED.replace_all(text, |found: &Captures| {
+        // Figures must not run into their neighbours: 週五10點 has no 510.
+        let (start, end) = (found.get_match().start(), found.get_match().end());
+        let fence = |is_needed: bool| if is_needed { "|" } else { "" };
+        let before = fence(text[..start].ends_with(|it: char| it.is_ascii_digit()));
+        let after = fence(text[end..].starts_with(|it: char| it.is_ascii_digit()));
+        match (found.get(2), found.get(3)) {
+            (Some(weekday), _) => format!("{}{}|", &found[1], read_chinese(weekday.as_str())),
+            (_, Some(chinese)) => format!("{before}{}{after}", read_chinese(chinese.as_str())),
+            _ if ["a", "an"].contains(&&found[0]) => "a".to_owned(),
+            _ => read_english(&found[0]),
+        }
     });
     let figures = QUARTERS.replace_all(&figures, |found: &Captures| {
         (found.get(1).and_then(|it| it.as_str().parse().ok()).unwrap_or(1.0) / 4.0).to_string()
     });
     let halved =
-        HALF.replace_all(&figures, |found: &Captures| match (found.get(1), found.get(2)) {
-            (Some(whole), _) => format!("{}.5", whole.as_str()),
+        HALF.replace_all(&figures, |found: &Captures| match (found.get(1), found.get(3)) {
+            (Some(whole), _) => {
+                format!(
+                    "{}.5{}",
+                    whole.as_str().replace('a', "1"),
+                    found.get(2).map_or("", |it| it.as_str())
+                )
+            }
             (_, Some(time)) => time.as_str().to_owned(),
             _ => "0.5".to_owned(),
         });
@@ -166,7 +185,7 @@ pub(super) fn readings(text: &str) -> Vec<f64> {
         let units = UNITS.map(|(names, _)| format!("({names})")).join("|");
         let minus = r"(?:^|[^0-9a-z])-|minus |negative |負|负|0下";
         pattern(&format!(
-            r"({minus})?(100分之)?(\d+(?:[.,點点]\d+)*(?:e-?\d+)?)(?:[ -]?(?:{units}))?"
+            r"({minus})?(100分之)?(\ba\b|\d+(?:[.,點点]\d+)*(?:e-?\d+)?)(?:[ -]?(?:{units}))?"
         ))
     });
     let mut numbers = Vec::new();
@@ -187,6 +206,7 @@ fn read_figure(figure: &str) -> Vec<f64> {
     static THOUSANDS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^\d{1,3}(?:,\d{3})+(?:\.\d+)?$"));
     let forms = match figure {
+        "a" => return vec![1.0],
         _ if THOUSANDS.is_match(figure) => vec![figure.replace(',', "")],
         _ if figure.contains([',', '點', '点']) => {
             let decimal = figure.replace('.', "").replace([',', '點', '点'], ".");

@@ -1,6 +1,6 @@
 //! Tells whether a text states a value, however people write it.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
@@ -52,7 +52,7 @@ impl Wording {
     pub(super) fn new(text: &str) -> Self {
         static GROUPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\+?[0-9][0-9 ()-]{5,}[0-9]"));
         let text = normalized(text);
-        let figures = numbers::in_figures(&text);
+        let figures = numbers::in_figures(&text.replace("a.m.", "am"));
         let ungrouped =
             GROUPED.find_iter(&text).map(|it| it.as_str().replace([' ', '(', ')', '-'], "") + "|");
         Self {
@@ -68,7 +68,7 @@ impl Wording {
     }
 
     /// `days` are those of all the texts.
-    pub(super) fn states(&self, detail: &Detail, days: &[i32]) -> bool {
+    pub(super) fn states(&self, detail: &Detail, days: &BTreeSet<i32>) -> bool {
         let has_number = |wanted: f64| {
             let margin = if wanted.fract() == 0.0 { 1e-6 } else { wanted.abs() * 1e-12 };
             self.numbers.iter().any(|number| (number - wanted).abs() <= margin)

@@ -25,6 +25,8 @@ pub(super) struct CallFormat {
     /// Added to a system prompt, where the template says how to call only if there is none.
     instruction: Option<&'static str>,
     history: History,
+    /// Whether the template shows the system prompt only while the user has the last turn.
+    forgets_system: bool,
 }
 
 /// How one call is written around its arguments.
@@ -67,6 +69,7 @@ const HERMES: CallFormat = CallFormat {
     closer: Some("</tool_call>"),
     instruction: None,
     history: History::Any,
+    forgets_system: false,
 };
 
 const GRANITE: CallFormat = CallFormat {
@@ -127,6 +130,7 @@ impl CallFormat {
         if !template.contains("tool_calls") {
             format.history = History::CallsAsText;
         }
+        format.forgets_system = template.contains("loop.last and system_message");
         Some(format)
     }
 
@@ -145,6 +149,14 @@ impl CallFormat {
             && system["role"] == "system"
         {
             system["content"] = format!("{}\n{instruction}", content(system)).into();
+        }
+        if self.forgets_system
+            && let [system, turns @ ..] = &mut messages[..]
+            && system["role"] == "system"
+            && let Some(question) = turns.iter_mut().rfind(|turn| turn["role"] == "user")
+        {
+            *question = message("user", &format!("{}\n\n{}", content(system), content(question)));
+            messages.remove(0);
         }
         match self.history {
             History::Any => messages,
@@ -195,14 +207,17 @@ fn one_call_a_turn(messages: Vec<Value>) -> Vec<Value> {
     turns
 }
 
-/// Fills in the answer that is missing where a run was cut short.
+/// Fills in the answer that is missing where a run was cut short, and the question before a greeting.
 fn alternating(messages: Vec<Value>) -> Vec<Value> {
     let (mut turns, mut is_answer_due) = (Vec::new(), false);
     for turn in messages {
         if turn["role"] == "user" && std::mem::replace(&mut is_answer_due, true) {
             turns.push(message("assistant", "..."));
         }
-        is_answer_due &= turn["role"] != "assistant" || turn.get("tool_calls").is_some();
+        let is_answer = turn["role"] == "assistant" && turn.get("tool_calls").is_none();
+        if is_answer && !std::mem::take(&mut is_answer_due) {
+            turns.push(message("user", "..."));
+        }
         turns.push(turn);
     }
     turns

@@ -60,7 +60,9 @@ impl Chat {
         request: &Request,
         deltas: &Deltas,
     ) -> Result<Reply, Error> {
-        if session.settings.thinking > 0 && self.thought_markers.is_none() {
+        if session.settings.thinking > 0
+            && !self.thought_markers.is_some_and(|it| it.are_in_template)
+        {
             return Err(Error::Unsupported(
                 "a thinking budget, unless it was trained to think".into(),
             ));

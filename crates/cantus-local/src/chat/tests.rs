@@ -35,6 +35,7 @@ fn each_published_template_shows_its_tools_calls_and_results() {
         results.map(|(call, text)| Part::Result(CallResult::ok(call, [Part::Text(text.into())])));
     // The run was cut short before its answer.
     let turns = native::to_json(&[
+        Message::new(Role::Assistant, [Part::Text("Welcome.".into())]),
         Message::user("Is it warm?"),
         Message::new(Role::Assistant, calls.clone().map(Part::Call)),
         Message::new(Role::Skill, results),
@@ -56,18 +57,20 @@ fn each_published_template_shows_its_tools_calls_and_results() {
         assert_eq!(chat.format.map(|it| it.opener), habits.map(|_| markers[0]), "{name}");
         let Some((_, call)) = habits else { continue };
 
-        let prompt = Prompt { preamble: &preamble, turns: &turns, tools: &tools, thinks: false };
-        let text = chat.render(prompt).unwrap_or_else(|error| panic!("{name}: {error}"));
-        for part in [
-            "Be brief.",
-            "Tells the temperature.",
-            call,
-            "Oslo",
-            "28 degrees",
-            "3 degrees",
-            "Well?",
-        ] {
-            assert!(text.contains(part), "{name} leaves out {part}:\n{text}");
+        for turns in [&turns[..], &turns[..turns.len() - 1]] {
+            let prompt = Prompt { preamble: &preamble, turns, tools: &tools, thinks: false };
+            let text = chat.render(prompt).unwrap_or_else(|error| panic!("{name}: {error}"));
+            for part in [
+                "Be brief.",
+                "Tells the temperature.",
+                "Is it warm?",
+                call,
+                "Oslo",
+                "28 degrees",
+                "3 degrees",
+            ] {
+                assert!(text.contains(part), "{name} leaves out {part}:\n{text}");
+            }
         }
     }
 }

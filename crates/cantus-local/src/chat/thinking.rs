@@ -18,6 +18,8 @@ pub(super) struct ThoughtMarkers {
     pub(super) close: &'static str,
     /// Those that it puts around the answer that follows.
     pub(super) around_answer: &'static [&'static str],
+    /// Whether the template knows them. A model can have the tokens, and no training in their use.
+    pub(super) are_in_template: bool,
 }
 
 impl ThoughtMarkers {
@@ -28,7 +30,7 @@ impl ThoughtMarkers {
             .into_iter()
             .find(|(open, _)| template.contains(open) || vocabulary.token(open).is_some())?;
         let around_answer = if template.contains(RESPONSE[0]) { &RESPONSE[..] } else { &[] };
-        Some(Self { open, close, around_answer })
+        Some(Self { open, close, around_answer, are_in_template: template.contains(open) })
     }
 }
 
@@ -49,7 +51,8 @@ impl Chat {
             (0, false) => return Ok(()),
             // Thoughts that nobody asked for must not use up the room of a typed answer.
             (0, true) if !is_typed => usize::MAX,
-            (budget, _) => budget,
+            // The answer must fit too.
+            (budget, _) => session.settings.max_tokens.map_or(budget, |most| budget.min(most / 2)),
         };
         tokens.extend(open.into_iter().filter(|_| !is_open));
         self.finish_thought(session, tokens, markers, budget, deltas)

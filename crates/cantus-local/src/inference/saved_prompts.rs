@@ -7,6 +7,8 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use rayon::ThreadPool;
+
 use crate::{
     cache_file::{ByteRange, CacheFile, CacheWriter, checksum},
     error::Error,
@@ -32,11 +34,17 @@ impl SavedPrompts {
         Self { folder, weights_id, saved: Mutex::default() }
     }
 
-    /// Writes `kv_cache`, if that is worth it.
-    pub(super) fn save(&self, kv_cache: &KvCache) {
+    /// Writes `kv_cache` on `pool`, if that is worth it.
+    pub(super) fn save(&self, kv_cache: &KvCache, pool: &ThreadPool) {
+        // Held throughout: a worker that waits with the file's lock could take up a second save.
+        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
         let bytes = kv_cache.pages.iter().map(|page| size_of_val(&page[..]) as u64).sum::<u64>();
         let path = self.path(&kv_cache.tokens);
-        if kv_cache.len() < MIN_TOKENS || bytes > MAX_BYTES || !self.claim(&path) {
+        if kv_cache.len() < MIN_TOKENS
+            || bytes > MAX_BYTES
+            || saved.len() >= MAX_SAVES
+            || !saved.insert(path.clone())
+        {
             return;
         }
         let write = || -> Result<(), Error> {
@@ -50,15 +58,9 @@ impl SavedPrompts {
             let pages: Vec<ByteRange> = pages.collect::<Result<_, _>>()?;
             writer.finish(&(&kv_cache.tokens, pages), &path)
         };
-        if let Err(error) = write() {
+        if let Err(error) = pool.install(write) {
             tracing::warn!(%error, "the prompt was not saved, so the next process reads it again");
         }
-    }
-
-    /// Whether `path` is this request's to write. Several may have read the same prompt at once.
-    fn claim(&self, path: &Path) -> bool {
-        let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
-        saved.len() < MAX_SAVES && saved.insert(path.into())
     }
 
     /// The KV cache of exactly `tokens`, if a process saved it.

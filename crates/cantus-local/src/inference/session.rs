@@ -80,8 +80,7 @@ impl<'a> InferenceSession<'a> {
         self.longest_prompt = self.longest_prompt.max(prompt.len());
         if let Some(saved) = unsaved {
             self.prefill(fixed, 0)?;
-            let kv_cache = &self.kv_cache;
-            model.pool.install(|| saved.save(kv_cache));
+            saved.save(&self.kv_cache, &model.pool);
         }
         Ok(())
     }

@@ -40,13 +40,15 @@ impl Vocabulary {
         let (mut tokenizer, mut token_bytes) = (tokenizer?, token_bytes?);
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| invalid(&error))?;
         let size = weights.config().vocabulary;
-        if token_bytes.len() > size {
-            return Err(invalid(&format!("{} tokens, for {size} embeddings", token_bytes.len())));
+        // An added token may have no embedding, as the one for images in Gemma's text models has not.
+        let count = tokenizer.get_vocab_size(false);
+        if count > size {
+            return Err(invalid(&format!("{count} tokens, for {size} embeddings")));
         }
         token_bytes.resize(size, Vec::new());
         // Gemma's runs of spaces are added tokens, which llguidance leaves as SentencePiece spells them.
         for (id, token) in tokenizer.get_added_tokens_decoder() {
-            if token.content.chars().all(|letter| letter == '▁') {
+            if (id as usize) < size && token.content.chars().all(|letter| letter == '▁') {
                 token_bytes[id as usize] = token.content.replace('▁', " ").into();
             }
         }
@@ -80,7 +82,7 @@ impl Vocabulary {
         let mut tokens = Vec::new();
         for piece in text.split(BREAK) {
             let encoding = self.tokenizer.encode_fast(piece, false).map_err(Error::invalid)?;
-            tokens.extend(encoding.get_ids());
+            tokens.extend(encoding.get_ids().iter().filter(|&&id| self.has_embedding(id)));
         }
         Ok(tokens)
     }
@@ -106,7 +108,11 @@ impl Vocabulary {
     }
 
     pub(crate) fn token(&self, text: &str) -> Option<u32> {
-        self.tokenizer.token_to_id(text)
+        self.tokenizer.token_to_id(text).filter(|&id| self.has_embedding(id))
+    }
+
+    fn has_embedding(&self, token: u32) -> bool {
+        (token as usize) < self.trie.vocab_size()
     }
 
     pub(crate) fn ends_turn(&self, token: u32) -> bool {

@@ -57,7 +57,10 @@ impl SafetensorsFiles {
                 source.optional_file(TEKKEN)?.map_or_else(|| source.file("tokenizer.json"), Ok)?
             }
         };
-        let tokenizer_config = source.optional_file("tokenizer_config.json")?;
+        let tokenizer_config = match tokenizer.ends_with(TEKKEN) {
+            false => Some(source.file("tokenizer_config.json")?),
+            true => source.optional_file("tokenizer_config.json")?,
+        };
         let template = source.optional_file("chat_template.jinja")?;
         let mut chat = read_chat_settings(tokenizer_config.as_deref(), template.as_deref())?;
         if tokenizer.ends_with(TEKKEN) {
@@ -66,6 +69,13 @@ impl SafetensorsFiles {
         let ends = &json["eos_token_id"];
         chat.stops =
             Vec::deserialize(ends).unwrap_or_else(|_| Vec::from_iter(u32::deserialize(ends)));
+        // The template's file may only have been out of reach.
+        if chat.template.is_empty()
+            && let Err(error) = source.file("chat_template.jinja")
+            && error.may_pass()
+        {
+            return Err(error.into());
+        }
         chat.check()?;
 
         Ok(Self {

@@ -8,7 +8,7 @@ use cantus_core::{
     Message, Part,
     model::{Deltas, Finish, Model, ModelErrorKind, Request},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     answer, ask, open,
@@ -210,4 +210,18 @@ async fn a_template_that_cannot_work_fails_before_the_weights_are_looked_for() {
         let error = open(&path).load().await.unwrap_err();
         assert!(error.message().contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn an_added_token_may_have_no_embedding() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::new("llama").save(folder.path());
+    let expected = answer(&open(&path), "Hi <image>").await;
+    let mut tokenizer: Value =
+        serde_json::from_slice(&fs::read(path.join("tokenizer.json")).unwrap()).unwrap();
+    let added = tokenizer["added_tokens"].as_array_mut().unwrap();
+    added.push(added[0].clone());
+    (added[4]["id"], added[4]["content"]) = (260.into(), "<image>".into());
+    fs::write(path.join("tokenizer.json"), tokenizer.to_string()).unwrap();
+    assert_eq!(answer(&open(&path), "Hi <image>").await, expected);
 }

@@ -14,7 +14,8 @@ use crate::{
 
 /// A model that thinks "a" and then `next`, and answers "b". With no thought it answers "d".
 fn thinker(start: &str, next: usize) -> Tiny {
-    let template = format!("{{% for m in messages %}}{{{{ m.content }}}}{{% endfor %}}{start}");
+    let template =
+        format!("{{# <think> #}}{{% for m in messages %}}{{{{ m.content }}}}{{% endfor %}}{start}");
     let tiny = Tiny::new("llama").with_chat(&template, ["<think>", "</think>"]);
     let habits = [(OPEN, 97), (97, next), (CLOSE, 98), (98, END), (58, 100), (100, END)];
     habits.into_iter().fold(tiny, |tiny, (token, next)| tiny.with_habit(token, next))
@@ -49,7 +50,8 @@ async fn a_thought_is_ended_at_its_budget_and_the_answer_follows() {
     let folder = tempfile::tempdir().unwrap();
     let tiny = thinker(":", 99).with_habit(99, 101).with_habit(101, 102);
     let model = open(&tiny.save(folder.path())).with_thinking(3);
-    assert_eq!(reply(model, hello()).await, ["ace", "b"]);
+    assert_eq!(reply(model.clone(), hello()).await, ["ace", "b"]);
+    assert_eq!(reply(model.with_max_tokens(4), hello()).await, ["ac", "b"]);
 }
 
 #[tokio::test]
@@ -71,6 +73,7 @@ async fn a_typed_answer_follows_the_thought() {
 #[tokio::test]
 async fn a_budget_is_refused_by_a_model_that_cannot_think() {
     let folder = tempfile::tempdir().unwrap();
-    let model = open(&Tiny::new("llama").save(folder.path())).with_thinking(10);
+    let tiny = Tiny::new("llama").with_chat("{{ messages[0].content }}", ["<think>", "</think>"]);
+    let model = open(&tiny.save(folder.path())).with_thinking(10);
     assert_eq!(ask(&model, "Hi").await.unwrap_err().kind(), ModelErrorKind::Unsupported);
 }

@@ -9,7 +9,9 @@ from jinja2 import TemplateError
 from transformers.utils.chat_template_utils import render_jinja_template
 
 
-def render(template: str, messages: list[Any], tools: list[Any], thinks: bool) -> str | None:
+def render(
+    template: str, messages: list[Any], tools: list[Any], thinks: bool
+) -> str | None:
     try:
         texts, _ = render_jinja_template(
             [messages],
@@ -29,7 +31,11 @@ def render(template: str, messages: list[Any], tools: list[Any], thinks: bool) -
 def main() -> None:
     cases = json.loads(sys.argv[1])
     templates = [Path(path).read_text(encoding="utf-8") for path in sys.argv[2:]]
-    print(json.dumps([[render(template, *case) for case in cases] for template in templates]))
+    print(
+        json.dumps(
+            [[render(template, *case) for case in cases] for template in templates]
+        )
+    )
 
 
 if __name__ == "__main__":

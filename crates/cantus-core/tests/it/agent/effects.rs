@@ -95,6 +95,7 @@ async fn a_result_that_only_repeats_a_guess_does_not_state_it() {
     for (lookup, is_stated) in [
         (lookup(|it| Err(format!("no host {}", it["name"]))), false),
         (lookup(|it| Ok(json!(format!("Nothing matches {}.", it["name"])))), false),
+        (lookup(|it| Ok(json!({"query": it["name"], "hits": [], "count": 0}))), false),
         (lookup(|it| Ok(json!({"host": it["name"], "is_up": true}))), true),
     ] {
         let model = ScriptedModel::new().call("lookup", r#"{"name": "web-9"}"#);
@@ -127,6 +128,16 @@ async fn what_a_hook_writes_is_the_applications_and_the_rest_is_still_checked() 
         });
         assert_eq!(failures(&agent.build().run("Reboot web-1").await.unwrap()), [failure]);
     }
+}
+
+#[tokio::test]
+async fn a_value_that_a_hook_only_moves_is_still_the_models() {
+    let model = rebooting(r#"{"steps": [{"pool": "blue"}, {"pool": "green"}]}"#);
+    let agent = builder(&model, [reboot()]).before_call(async |mut call, _| {
+        call.arguments["steps"].as_array_mut().unwrap().remove(0);
+        Decision::Change(call.arguments)
+    });
+    assert_eq!(failures(&agent.build().run("blue").await.unwrap()), [Some(Failure::Arguments)]);
 }
 
 #[tokio::test]

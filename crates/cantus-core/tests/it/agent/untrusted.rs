@@ -137,3 +137,23 @@ async fn a_fork_keeps_it() {
     let run = agent.run("Anything new?").await.unwrap();
     assert_eq!(agent.resume(run.fork(2)).await.unwrap().outcome(), &Outcome::Paused);
 }
+
+#[tokio::test]
+async fn a_result_that_was_stored_before_its_skill_was_marked_counts() {
+    let unmarked = constant("mail", "Reads the mail.", json!(PLANTED));
+    let first = agent(&reads().say("You have mail."), [unmarked]).run("Any?").await.unwrap();
+    let agent = agent(&obeys(ScriptedModel::new()), [mail(), Ledger::default().pay()]);
+    let run = agent.run("Go on").conversation(first.conversation()).await.unwrap();
+    assert_eq!(run.pending()[0].untrusted[0].text(), PLANTED);
+}
+
+#[tokio::test]
+async fn a_skill_that_was_found_by_search_is_named_as_the_source() {
+    let model = ScriptedModel::new().call("call_skill", r#"{"name": "mail", "arguments": {}}"#);
+    let agent = builder(&obeys(model), [mail(), Ledger::default().pay()]).max_skills(1).build();
+    let call = agent.run("Anything new?").await.unwrap().pending().remove(0);
+    assert_eq!(
+        (call.untrusted.len(), &call.sources[0].origin),
+        (1, &Origin::Untrusted("mail".into()))
+    );
+}
