@@ -77,6 +77,7 @@ impl<const DOTPROD: bool, const I8MM: bool> Neon<DOTPROD, I8MM> {
 
     /// Without `dotprod`, products are summed in 16 bits for as many steps as cannot overflow.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "`part` picks weights as well as sums")]
     fn dots_by_widening<const BITS: u32>(self, strip: &Strip, x: &QuantizedBlock) -> Dots {
         let fours: [i32; 8] = cast(x.quants);
         // SAFETY: `self` proves the feature.
