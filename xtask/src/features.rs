@@ -20,10 +20,8 @@ pub(crate) fn check() -> Result<()> {
 /// Each dependency from outside the workspace, with its features.
 fn resolved(selection: &[&str]) -> Result<BTreeSet<String>> {
     let mut tree = cargo("tree");
-    let output = tree.args(selection).args(["--prefix=none", "--format={p} {f}"]).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let text = xtask::stdout_of(tree.args(selection).args(["--prefix=none", "--format={p} {f}"]))?;
     let is_foreign = |line: &&str| !["cantus", "xtask"].iter().any(|ours| line.starts_with(ours));
-    let text = String::from_utf8(output.stdout)?;
     let lines = text.lines().filter(|line| !line.is_empty()).filter(is_foreign);
     Ok(lines.map(|line| line.trim_end_matches(" (*)").to_owned()).collect())
 }

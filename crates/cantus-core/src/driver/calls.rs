@@ -8,6 +8,7 @@ use tracing::Instrument;
 use super::{
     Host, Performer,
     result_size::{self, Bounds, Fitted},
+    sources::Untraced,
     spans,
 };
 use crate::{
@@ -38,7 +39,7 @@ struct Stop {
     is_by_policy: bool,
 }
 
-fn refuse(call: &Call, failure: Failure, message: impl ToString) -> Refusal {
+pub(super) fn refuse(call: &Call, failure: Failure, message: impl ToString) -> Refusal {
     Box::new(CallResult::failed(call, failure, message.to_string()))
 }
 
@@ -111,13 +112,13 @@ impl Performer {
                 sequential: skill.is_sequential(),
                 polling: skill.is_polling(),
             };
-            (event, (!approved && evidence.is_needed_for(skill.spec())).then_some(evidence))
+            (event, if approved { None } else { Untraced::of(&checked, evidence) })
         };
         let refused = |refusal| (refusal, None);
-        let (mut event, evidence) = self.check(setup, call, read).await.map_err(refused)?;
-        if let (EventKind::CallChecked { sources, .. }, Some(evidence)) = (&mut event, evidence) {
+        let (mut event, untraced) = self.check(setup, call, read).await.map_err(refused)?;
+        if let (EventKind::CallChecked { sources, .. }, Some(untraced)) = (&mut event, untraced) {
             let written = direct.as_ref().unwrap_or(asked);
-            let traced = Box::pin(self.trace_arguments(setup, [written, call], evidence));
+            let traced = Box::pin(self.trace_arguments(setup, [written, call], untraced));
             *sources = traced.await.map_err(refused)?;
         }
         Ok(event)

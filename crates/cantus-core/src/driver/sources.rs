@@ -1,14 +1,36 @@
 //! The check that an effect's arguments were not made up.
 
-use super::{Performer, calls::Refusal};
+use super::{
+    Performer,
+    calls::{Refusal, refuse},
+};
 use crate::{
-    Call, CallResult, Checked, Failure,
+    Call, Checked, Failure,
     event::{Origin, Setup, Source},
     machine::prompts,
     offload::offload_if,
     spec::Access,
-    trust::{self, Evidence, MAX_CLAIMS},
+    trust::{self, Claim, Evidence, MAX_CLAIMS},
 };
+
+/// The values of a checked call, and what they are to be traced to.
+pub(super) struct Untraced {
+    claims: Vec<Claim>,
+    evidence: Evidence,
+    must_be_stated: bool,
+}
+
+impl Untraced {
+    /// `None` for a call whose values are not traced.
+    pub(super) fn of(checked: &Checked<'_>, evidence: Evidence) -> Option<Self> {
+        let spec = checked.skill().spec();
+        evidence.is_needed_for(spec).then(|| Self {
+            claims: trust::claims(checked),
+            evidence,
+            must_be_stated: spec.access == Access::Effect && !checked.needs_approval(),
+        })
+    }
+}
 
 impl Performer {
     /// Where the values in `call` came from. The model wrote it as `written`, before any hook.
@@ -16,38 +38,26 @@ impl Performer {
         &self,
         setup: &Setup,
         [written, call]: [&Call; 2],
-        evidence: Evidence,
+        Untraced { mut claims, evidence, must_be_stated }: Untraced,
     ) -> Result<Vec<Source>, Refusal> {
-        let read = |checked: Checked<'_>| {
-            let skill = checked.skill();
-            (
-                skill.spec().access,
-                checked.needs_approval(),
-                trust::claims(skill, checked.arguments()),
-            )
-        };
-        let (access, needs_approval, mut claims) = self.check(setup, call, read).await?;
-        let must_be_stated = access == Access::Effect && !needs_approval;
         if claims.len() > MAX_CLAIMS && must_be_stated {
-            let refusal =
-                CallResult::failed(call, Failure::Arguments, prompts::too_many_values(MAX_CLAIMS));
-            return Err(refusal.into());
+            return Err(refuse(call, Failure::Arguments, prompts::too_many_values(MAX_CLAIMS)));
         }
         claims.truncate(MAX_CLAIMS);
         // What a hook changed is the application's own.
         if written.arguments != call.arguments {
-            let (.., by_model) = self.check(setup, written, read).await?;
+            let by_model = self.check(setup, written, |checked| trust::claims(&checked)).await?;
             claims.retain(|claim| by_model.iter().any(|it| it.value == claim.value));
         }
         // Temporal sends no transcript for a skill that had no effect when its run began.
-        claims.retain(|_| !evidence.transcripts.is_empty());
-        let sources = offload_if(!claims.is_empty(), move || evidence.trace(claims)).await;
+        if claims.is_empty() || evidence.transcripts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sources = offload_if(true, move || evidence.trace(claims)).await;
         let made_up =
             Vec::from_iter(sources.iter().filter(|source| source.origin == Origin::Model));
         if must_be_stated && !made_up.is_empty() {
-            return Err(
-                CallResult::failed(call, Failure::Arguments, prompts::made_up(&made_up)).into()
-            );
+            return Err(refuse(call, Failure::Arguments, prompts::made_up(&made_up)));
         }
         Ok(sources)
     }

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use self::index::Index;
+pub(crate) use self::terms::is_unspaced;
 use crate::{
     Call, Registry, Skill, Spec,
     args::Shape,

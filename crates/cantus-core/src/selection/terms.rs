@@ -37,6 +37,6 @@ fn word_length(text: &str) -> usize {
     end.map_or(text.len(), |(_, (at, _))| at)
 }
 
-fn is_unspaced(character: char) -> bool {
+pub(crate) fn is_unspaced(character: char) -> bool {
     matches!(character, '\u{e00}'..='\u{17ff}' | '\u{2e80}'..)
 }

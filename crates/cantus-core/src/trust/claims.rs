@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    Skill,
+    Checked,
     args::{Node, NodeId, Plan, cut},
     json::json_value,
 };
@@ -11,15 +11,15 @@ use crate::{
 /// The most values that are traced in one call.
 pub(crate) const MAX_CLAIMS: usize = 1_000;
 
-#[derive(Debug, PartialEq)]
 pub(crate) struct Claim {
     pub(crate) path: String,
     pub(crate) value: Value,
 }
 
-/// The strings, numbers and maps' keys in checked `arguments`, but for enums, defaults and free
+/// The strings, numbers and maps' keys in a call's arguments, but for enums, defaults and free
 /// parameters. It stops at one more than [`MAX_CLAIMS`].
-pub(crate) fn claims(skill: &Skill, mut arguments: Value) -> Vec<Claim> {
+pub(crate) fn claims(checked: &Checked<'_>) -> Vec<Claim> {
+    let (skill, mut arguments) = (checked.skill(), checked.arguments());
     if let Some(arguments) = arguments.as_object_mut() {
         arguments.retain(|name, _| !skill.is_free(name));
     }

@@ -109,7 +109,11 @@ impl Evidence {
             witnesses.push(Witness::new(Rank::System, Origin::System, system.to_string()));
             for (at, message) in messages.iter().enumerate().rev() {
                 if message.role == Role::User && !is_delegated {
-                    witnesses.push(Witness::new(Rank::User, Origin::User, text_of(&message.parts)));
+                    witnesses.push(Witness::new(
+                        Rank::User,
+                        Origin::User,
+                        unescaped(&message.text()),
+                    ));
                 }
                 witnesses.extend(self.recalled(message));
                 let calls = messages[..at].last().into_iter().flat_map(Message::calls);
@@ -154,21 +158,21 @@ impl Witness {
 }
 
 fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
-    let arguments = json_value(&call.arguments);
+    // The loop's own words quote the model.
+    if !result.is_from_skill() {
+        return Vec::new();
+    }
+    let (arguments, given) = (json_value(&call.arguments), result.text());
     let called = arguments["name"].as_str().filter(|_| call.name == selection::CALL);
     let skill = called.unwrap_or(&result.name).to_owned();
     let (rank, origin) = match result.untrusted {
         true => (Rank::Untrusted, Origin::Untrusted(skill)),
         false => (Rank::Result, Origin::Result(skill)),
     };
-    // The loop's own words quote the model.
-    if !result.is_from_skill() {
-        return Vec::new();
-    }
-    let (text, sent) = (text_of(&result.parts), Some(unescaped(&call.arguments)));
+    let (text, sent) = (unescaped(&given), Some(unescaped(&call.arguments)));
     let mut witnesses = vec![Witness { rank, origin: origin.clone(), text, sent }];
     // A record that has what was asked for as a whole field confirms it. A sentence may deny it.
-    let (asked, record) = (HashSet::from_iter(leaves(&arguments)), json_value(&result.text()));
+    let (asked, record) = (HashSet::from_iter(leaves(&arguments)), json_value(&given));
     if result.failure.is_none() && has_news(&record, &asked) {
         let confirmed = Vec::from_iter(leaves(&record).into_iter().filter(|it| asked.contains(it)));
         witnesses.push(Witness::new(Rank::Confirmed, origin, confirmed.join(BETWEEN)));
@@ -192,10 +196,6 @@ fn has_news(value: &Value, asked: &HashSet<String>) -> bool {
 
 /// No phrase, number or date runs across this.
 const BETWEEN: &str = " | ";
-
-fn text_of(parts: &[Part]) -> String {
-    unescaped(&Part::text_of(parts))
-}
 
 /// The keys, strings and numbers in `text` if it is JSON, and otherwise all of it.
 fn unescaped(text: &str) -> String {

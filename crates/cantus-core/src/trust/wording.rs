@@ -9,6 +9,7 @@ use super::{
     dates::{self, Date, Dates, Time},
     numbers,
 };
+use crate::{json::plain_text, selection::is_unspaced};
 
 /// A thing that a text must state. Most values are one, and a date with a time is two.
 pub(super) enum Detail {
@@ -26,7 +27,7 @@ impl Detail {
         if let Some(number) = value.as_f64().filter(|number| number.abs() < EXACT) {
             return vec![Self::Number(number)];
         }
-        let text = normalized(&crate::json::plain_text(value));
+        let text = normalized(&plain_text(value));
         if let Some((date, time)) = dates::parse_iso(&text) {
             return date.map(Self::Date).into_iter().chain(time.map(Self::Time)).collect();
         }
@@ -120,7 +121,6 @@ fn normalized(text: &str) -> String {
 /// Each run of letters, run of digits or other character, between single spaces. Hyphens and
 /// underscores only part words.
 fn words(text: &str) -> String {
-    let is_unspaced = |letter| matches!(letter, '\u{e00}'..='\u{17ff}' | '\u{2e80}'..);
     let run = |letter: char| match letter {
         '0'..='9' => Some('0'),
         _ => (letter.is_alphabetic() && !is_unspaced(letter)).then_some('a'),
