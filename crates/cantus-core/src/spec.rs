@@ -20,6 +20,9 @@ pub struct Spec {
     /// What the skill declares that it does. Hosted models are not told.
     #[serde(default, skip_serializing_if = "is_default")]
     pub access: Access,
+    /// The parameters that the model may [word itself](crate::Skill::free).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub free: Vec<String>,
 }
 
 /// Whether a skill changes anything.
@@ -48,11 +51,12 @@ impl Spec {
             description: description.into(),
             args_schema,
             access: Access::Undeclared,
+            free: Vec::new(),
         }
     }
 
     pub(crate) fn to_json(&self) -> Value {
-        let Self { name, description, args_schema, access: _ } = self;
+        let Self { name, description, args_schema, access: _, free: _ } = self;
         json!({ "args_schema": args_schema, "description": description, "name": name })
     }
 

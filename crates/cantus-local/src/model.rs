@@ -19,6 +19,7 @@ use crate::{
 };
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const RECOMMENDED_MODEL: &str = "HuggingFaceTB/SmolLM3-3B";
 
 /// A chat model that runs on this machine's CPU: SmolLM, Granite, Qwen, Gemma 3, Llama or Mistral.
 ///
@@ -47,6 +48,13 @@ impl LocalModel {
     /// SmolLM2-1.7B-Instruct: a download of 3.4 GB, and about 2.3 GB of memory with short prompts.
     pub fn new() -> Self {
         Self::from_hub(DEFAULT_MODEL)
+    }
+
+    /// The model and method that solve the most of cantus's everyday tasks: today SmolLM3-3B under
+    /// [`Prompting::Guided`]. It is a download of 6.2 GB, and takes about 4 GB of memory. A later
+    /// release may recommend another.
+    pub fn recommended() -> Self {
+        Self::from_hub(RECOMMENDED_MODEL).with_prompting(Prompting::Guided)
     }
 
     /// A model on the Hugging Face hub: `owner/name` for safetensors, or `owner/name/file.gguf`.

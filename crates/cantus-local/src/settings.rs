@@ -42,7 +42,8 @@ pub enum Prompting {
     Auto,
     /// In the model's own format. A request with skills is refused if it has none.
     Native,
-    /// With the prompt that SmolLM2 was trained on, and rules that correct a small model's calls.
+    /// A planner reviews each call that the model writes, and looks up what is missing. Skills are
+    /// shown in the model's own format, or else in the one that SmolLM2 was trained on.
     Guided,
 }
 

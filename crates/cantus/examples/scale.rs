@@ -65,7 +65,7 @@ enum Command {
 #[derive(Args)]
 struct Work {
     /// PROVIDER:MODEL, of a provider whose feature is on.
-    #[arg(long, default_value = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct")]
+    #[arg(long, default_value = "local:recommended")]
     model: String,
     /// The books, one JSON object a line, in place of the built-in ones.
     #[arg(long, value_name = "FILE")]

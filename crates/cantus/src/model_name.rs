@@ -22,6 +22,7 @@ const PROVIDERS: [(&str, &str); 7] = [
 /// | `anthropic:NAME` | Messages | `anthropic` |
 /// | `gemini:NAME` | Gemini | `gemini` |
 /// | `local:ID` | A folder, a file or a Hugging Face id, run in this process | `local` |
+/// | `local:recommended` | `LocalModel::recommended()` | `local` |
 ///
 /// `base_url` replaces the provider's own server. No request is sent yet.
 ///
@@ -57,6 +58,10 @@ pub fn from_name(name: &str, base_url: Option<&str>) -> Result<Box<dyn Model>, M
         #[cfg(feature = "gemini")]
         "gemini" => hosted!(crate::model::Gemini::new(model)),
         "local" if base_url.is_some() => invalid("a `local:` model takes no base URL".into()),
+        #[cfg(feature = "local")]
+        "local" if model.eq_ignore_ascii_case("recommended") => {
+            Ok(Box::new(crate::model::LocalModel::recommended()))
+        }
         #[cfg(feature = "local")]
         "local" => {
             let path = std::path::Path::new(model);

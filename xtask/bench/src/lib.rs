@@ -2,6 +2,7 @@
 //!
 //! Each benchmark is a program under `benches/`, started by `cargo xtask bench NAME`.
 
+mod cases;
 mod dialogue;
 
 use std::path::PathBuf;
@@ -10,7 +11,10 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use serde::Serialize;
 
-pub use self::dialogue::Dialogue;
+pub use self::{
+    cases::{json_files, read_cases, spread},
+    dialogue::Dialogue,
+};
 
 /// The flags of a benchmark.
 #[derive(Debug, Parser)]
@@ -21,7 +25,7 @@ pub struct Options {
     /// Caps the number of cases, or the size of generated data.
     #[arg(long)]
     pub limit: Option<usize>,
-    /// The local model's id on the hub, for `tasks`.
+    /// The local model's id on the hub, for `tasks`, `calls` and `librarian`.
     #[arg(long)]
     pub model: Option<String>,
     /// Measures the peers too, in the same run.

@@ -30,7 +30,7 @@ impl Skill {
                 let reason = format!("it has no parameter `{parameter}` to make free");
                 skill.fault.get_or_insert(SkillError::new(&skill.spec.name, reason));
             }
-            skill.free.push(parameter);
+            Arc::make_mut(&mut skill.spec).free.push(parameter);
         })
     }
 
@@ -43,10 +43,6 @@ impl Skill {
 
     fn with_access(self, access: Access) -> Self {
         self.edit(|skill| Arc::make_mut(&mut skill.spec).access = access)
-    }
-
-    pub(crate) fn is_free(&self, parameter: &str) -> bool {
-        self.0.free.iter().any(|free| free == parameter)
     }
 
     pub(crate) fn is_untrusted(&self) -> bool {

@@ -21,7 +21,7 @@ pub(crate) struct Claim {
 pub(crate) fn claims(checked: &Checked<'_>) -> Vec<Claim> {
     let (skill, mut arguments) = (checked.skill(), checked.arguments());
     if let Some(arguments) = arguments.as_object_mut() {
-        arguments.retain(|name, _| !skill.is_free(name));
+        arguments.retain(|name, _| !skill.spec().free.contains(name));
     }
     let mut finder = Finder { plan: skill.plan(), claims: Vec::new() };
     finder.visit(&[finder.plan.root], "", &arguments);

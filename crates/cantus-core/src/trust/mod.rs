@@ -22,6 +22,7 @@ use crate::{
     Access, Call, CallResult, Message, Part, Role, Spec,
     event::{Origin, Source},
     json::{is_default, json_value, plain_text},
+    model::Request,
     selection,
 };
 
@@ -148,6 +149,18 @@ impl Evidence {
         for Transcript { messages, .. } in &mut self.transcripts {
             Arc::make_mut(messages).iter_mut().for_each(|message| keep(&mut message.parts));
         }
+    }
+}
+
+impl Request {
+    /// Whether the conversation states a string or a number, as the check on effects would find.
+    #[doc(hidden)]
+    pub fn states(&self, value: &Value) -> bool {
+        let (system, messages) = (self.system.clone(), self.messages.clone());
+        let transcripts = vec![Transcript { system, messages, is_delegated: false }];
+        let claim = Claim { path: String::new(), value: value.clone() };
+        let sources = Evidence { transcripts, ..Evidence::default() }.trace(vec![claim]);
+        sources.iter().all(|source| source.origin != Origin::Model)
     }
 }
 

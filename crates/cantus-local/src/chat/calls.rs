@@ -18,8 +18,7 @@ const ATTEMPTS: usize = 4;
 pub(super) struct CallGrammar<'a> {
     pub(super) skills: &'a [Arc<Spec>],
     pub(super) syntax: CallSyntax,
-    /// A Lark expression, in which `call` stands for a call to any of the skills, and `call_N` for
-    /// one to the Nth.
+    /// A Lark expression, in which `call` stands for a call to any of the skills.
     pub(super) layout: &'a str,
 }
 

@@ -16,7 +16,7 @@ pub(super) struct CallFormat {
     /// Whether a reply that is only a call may leave the opener out.
     pub(super) is_opener_optional: bool,
     /// The text before and after what one opener holds.
-    around: [&'static str; 2],
+    pub(super) around: [&'static str; 2],
     /// The text between calls, if one opener can hold several.
     separator: Option<&'static str>,
     pub(super) syntax: CallSyntax,
@@ -117,6 +117,10 @@ const MISTRAL_11: CallFormat = CallFormat {
     ..MISTRAL
 };
 
+/// What SmolLM2 was trained on. Its template lacks it, so a guided prompt spells it out.
+pub(super) const SMOLLM2: CallFormat =
+    CallFormat { around: ["[", "]"], separator: Some(", "), closer: None, ..HERMES };
+
 const FORMATS: [CallFormat; 5] = [HERMES, GRANITE, MISTRAL_11, MISTRAL, LLAMA_3];
 
 impl CallFormat {
@@ -134,11 +138,14 @@ impl CallFormat {
         Some(format)
     }
 
-    /// The Lark expression for what follows the opener, in which `call` stands for a call.
-    pub(super) fn layout(&self) -> String {
+    /// The Lark expression for what follows the opener, in which `call` stands for a call. It
+    /// admits up to `most` calls.
+    pub(super) fn layout(&self, most: Option<usize>) -> String {
         let literal =
             |text: &str| if text.is_empty() { String::new() } else { json!(text).to_string() };
-        let more = self.separator.map(|it| format!("({} call)*", literal(it))).unwrap_or_default();
+        let times = most.map_or("*".into(), |most| format!("{{0,{}}}", most - 1));
+        let more = self.separator.map(|it| format!("({} call){times}", literal(it)));
+        let more = more.unwrap_or_default();
         format!("{} call {more} {}", literal(self.around[0]), literal(self.around[1]))
     }
 

@@ -41,8 +41,11 @@ pub(super) fn reply(
         }
     }
     let (mut parts, mut count) = (Vec::new(), 0);
-    let grammar =
-        CallGrammar { skills: &request.skills, syntax: format.syntax, layout: &format.layout() };
+    let grammar = CallGrammar {
+        skills: &request.skills,
+        syntax: format.syntax,
+        layout: &format.layout(None),
+    };
     loop {
         if !std::mem::take(&mut is_call_open) {
             let (text, stop) =

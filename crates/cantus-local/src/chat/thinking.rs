@@ -45,8 +45,7 @@ impl Chat {
     ) -> Result<(), Error> {
         let Some(markers) = self.thought_markers else { return Ok(()) };
         let open = self.vocabulary.encode(markers.open)?;
-        let spaces = tokens.iter().rev().take_while(|&&token| self.vocabulary.is_space(token));
-        let is_open = tokens[..tokens.len() - spaces.count()].ends_with(&open);
+        let is_open = self.ends_with(tokens, &open);
         let budget = match (session.settings.thinking, is_open) {
             (0, false) => return Ok(()),
             // Thoughts that nobody asked for must not use up the room of a typed answer.
@@ -56,6 +55,22 @@ impl Chat {
         };
         tokens.extend(open.into_iter().filter(|_| !is_open));
         self.finish_thought(session, tokens, markers, budget, deltas)
+    }
+
+    /// Ends a thought that the template has started, so that a reply comes next.
+    pub(super) fn skip_thought(&self, tokens: &mut Vec<u32>) -> Result<(), Error> {
+        if let Some(ThoughtMarkers { open, close, .. }) = self.thought_markers
+            && self.ends_with(tokens, &self.vocabulary.encode(open)?)
+        {
+            tokens.extend(self.vocabulary.encode(&format!("\n{close}\n\n"))?);
+        }
+        Ok(())
+    }
+
+    /// Whether `marker` is the last of `tokens`, but for white space.
+    fn ends_with(&self, tokens: &[u32], marker: &[u32]) -> bool {
+        let spaces = tokens.iter().rev().take_while(|&&token| self.vocabulary.is_space(token));
+        tokens[..tokens.len() - spaces.count()].ends_with(marker)
     }
 
     /// Goes on with a thought until the model ends it, and after `budget` tokens ends it for it.

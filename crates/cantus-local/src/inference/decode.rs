@@ -50,7 +50,11 @@ impl InferenceSession<'_> {
 
         let logits =
             self.speculative_logits(tokens, self.settings.draft_tokens.min(room - 1))?.to_vec();
-        let allowed = |token| mask.as_ref().is_none_or(|mask| mask.is_allowed(token));
+        let filter = self.next_filter.take();
+        let allowed = |token| {
+            mask.as_ref().is_none_or(|mask| mask.is_allowed(token))
+                && filter.is_none_or(|passes| passes(self.model.vocabulary.bytes(token)))
+        };
         let token = self.sampler.pick(&logits, allowed);
         let token =
             token.ok_or_else(|| Error::Invalid("the weights give no finite logits".into()))?;

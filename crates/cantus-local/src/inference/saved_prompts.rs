@@ -19,7 +19,7 @@ use crate::{
 const MIN_TOKENS: usize = 4 * PAGE_TOKENS;
 /// The most files that one loaded model saves. A program whose prompts all differ would otherwise
 /// write one for each.
-const MAX_SAVES: usize = 8;
+const MAX_SAVES: usize = 24;
 /// What the saved prompts of all models may take on disk.
 const MAX_BYTES: u64 = 1 << 30;
 

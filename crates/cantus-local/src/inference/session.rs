@@ -28,6 +28,8 @@ pub(crate) struct InferenceSession<'a> {
     prefilled: usize,
     longest_prompt: usize,
     pub(super) generated: usize,
+    /// What the bytes of the next token that is sampled must pass.
+    pub(super) next_filter: Option<fn(&[u8]) -> bool>,
 }
 
 impl<'a> InferenceSession<'a> {
@@ -47,6 +49,7 @@ impl<'a> InferenceSession<'a> {
             prefilled: 0,
             longest_prompt: 0,
             generated: 0,
+            next_filter: None,
         }
     }
 
@@ -88,6 +91,11 @@ impl<'a> InferenceSession<'a> {
     /// Samples the rest of the request at a temperature of at least 1, so that a retry differs.
     pub(crate) fn raise_temperature(&mut self) {
         self.sampler.temperature = self.sampler.temperature.max(1.0);
+    }
+
+    /// Samples the next token only from those whose bytes pass `filter`.
+    pub(crate) fn restrict_next(&mut self, filter: fn(&[u8]) -> bool) {
+        self.next_filter = Some(filter);
     }
 
     /// The logits of the token after `tokens`.

@@ -36,7 +36,10 @@ fn skills() -> [Skill; 3] {
     [("ship", ship), ("tag", tag), ("ping", json!({"type": "object", "properties": {}}))].map(
         |(name, schema)| {
             let idle = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
-            Skill::from_schema(Spec::new(name, "", schema), idle).unwrap()
+            // A guided model holds back the values that it makes up, unless they are free.
+            let parameters = schema["properties"].as_object().unwrap().clone();
+            let skill = Skill::from_schema(Spec::new(name, "", schema), idle).unwrap();
+            parameters.keys().fold(skill, Skill::free)
         },
     )
 }

@@ -25,7 +25,7 @@ use futures_util::StreamExt;
 
 use self::library::Catalogue;
 
-const DEFAULT_MODEL: &str = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct";
+const DEFAULT_MODEL: &str = "local:recommended";
 
 /// Asks a librarian. The answer goes to stdout, and progress to stderr.
 #[derive(Parser)]

@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use cantus::{Agent, model::Model};
-use cantus_bench::Options;
+use cantus_bench::{Options, read_cases, spread};
 use serde::Deserialize;
 
-use crate::{library, sides};
+use crate::library;
 
 #[derive(Deserialize)]
 pub(crate) struct Task {
@@ -31,13 +31,13 @@ pub(crate) struct Attempt {
 /// Has `model` try each task, once it has read the skills for a question that is no task.
 pub(crate) async fn attempt_all(model: impl Model, options: &Options) -> Result<Vec<Attempt>> {
     let data = options.data.clone().unwrap_or(xtask::root().join("xtask/bench/cases/librarian"));
-    let tasks = sides::read_cases(&data.join("tasks.jsonl"))?;
+    let tasks = read_cases(&data.join("tasks.jsonl"))?;
     let catalogue = library::Catalogue::read(Some(&data.join("catalogue.jsonl")))?;
     eprintln!("{}", model.name());
     let agent = library::librarian(model, catalogue)?.max_iterations(8).build();
     agent.run("What is the fine for 2 days?").await?;
     let mut attempts = Vec::new();
-    for task in sides::spread::<Task>(tasks, options.limit.unwrap_or(usize::MAX)) {
+    for task in spread::<Task>(tasks, options.limit.unwrap_or(usize::MAX)) {
         attempts.push(task.attempt(&agent).await?);
     }
     Ok(attempts)

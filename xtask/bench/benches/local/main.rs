@@ -15,25 +15,28 @@ use cantus::model::LocalModel;
 use cantus_bench::{Dialogue, Options, Target, median, peak_memory_mb};
 
 use self::{
-    sides::{MAX_TOKENS, Peer},
+    sides::{MAX_TOKENS, Sides},
     tasks::Attempt,
 };
 
 /// Set to a cache folder in the process that is started to time a start.
 const LOAD_ONLY: &str = "CANTUS_BENCH_LOAD_ONLY";
 const MODELS: [(&str, &str); 2] =
-    [("SmolLM2", sides::MODEL), ("SmolLM3", "HuggingFaceTB/SmolLM3-3B")];
+    [("SmolLM2", DEFAULT_MODEL), ("SmolLM3", sides::RECOMMENDED_MODEL)];
+/// That of `LocalModel::new()`.
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::from_args();
+    let sides = Sides::new(&options, DEFAULT_MODEL, "Q4_K_M")?;
     if let Some(cache) = env::var_os(LOAD_ONLY) {
-        sides::ours(options.peers)?.with_cache_dir(cache).load().await?;
+        sides.ours().with_cache_dir(cache).load().await?;
         println!("{}", peak_memory_mb()?);
         return Ok(());
     }
     eprintln!("{}, {} threads", machine::cpu_name()?, sides::threads());
-    starts_and_tasks(&options).await?;
+    starts_and_tasks(&options, &sides).await?;
     options.report("memory bandwidth", machine::bandwidth() / 1e9, "GB/s");
     if !options.peers {
         return rates::report(&options, MODELS[0].0, LocalModel::new(), None).await;
@@ -47,9 +50,9 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn starts_and_tasks(options: &Options) -> Result<()> {
+async fn starts_and_tasks(options: &Options, sides: &Sides) -> Result<()> {
     let cache = tempfile::tempdir()?;
-    let model = sides::ours(options.peers)?.with_cache_dir(cache.path());
+    let model = sides.ours().with_cache_dir(cache.path());
     let starts: Vec<_> = (0..4).map(|_| time_start(cache.path())).collect::<Result<_>>()?;
     options.report("first start, which prepares the weights", starts[0].0, "s");
     options.report("first start: peak memory", starts[0].1, "MB");
@@ -58,8 +61,7 @@ async fn starts_and_tasks(options: &Options) -> Result<()> {
     let memory = peak_memory_mb()?.max(starts[0].1);
 
     let (mut task, mut theirs) = (mean_seconds(attempts.iter()), [None; 3]);
-    if options.peers {
-        let peer = Peer::start(MAX_TOKENS, MAX_TOKENS)?;
+    if let Some(peer) = sides.peer(MAX_TOKENS, 2048)? {
         let their_attempts = tasks::attempt_all(peer.clone(), options).await?;
         // A failed task may be over at once or go round in circles, so its time says nothing.
         let pairs = attempts.iter().zip(&their_attempts);

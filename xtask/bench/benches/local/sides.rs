@@ -1,20 +1,22 @@
 //! The two sides of the local benchmarks: cantus's model, and llama.cpp behind the same trait.
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cantus::{
     BoxFuture, Call, Message, Part, Role,
-    model::{Delta, Deltas, Finish, LocalModel, Model, ModelError, ModelErrorKind, Reply, Request},
+    model::{
+        Deltas, Finish, LocalModel, Model, ModelError, ModelErrorKind, Prompting, Reply, Request,
+    },
 };
-use cantus_bench::Dialogue;
-use serde::de::DeserializeOwned;
+use cantus_bench::{Dialogue, Options};
 use serde_json::{Value, json};
 
-pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+/// That of `LocalModel::recommended()`.
+pub(crate) const RECOMMENDED_MODEL: &str = "HuggingFaceTB/SmolLM3-3B";
 /// The longest reply, for both sides.
 pub(crate) const MAX_TOKENS: usize = 200;
 
@@ -22,36 +24,48 @@ pub(crate) fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Against the peer, the Q4_K_M file that it reads. Alone, the default model.
-pub(crate) fn ours(with_peer: bool) -> Result<LocalModel> {
-    let model = if with_peer { LocalModel::from_path(gguf()?) } else { LocalModel::new() };
-    Ok(model.with_threads(threads()).with_max_tokens(MAX_TOKENS))
+/// The model that both sides run.
+pub(crate) struct Sides {
+    id: String,
+    /// Against the peer, the file that both read.
+    gguf: Option<PathBuf>,
 }
 
-fn gguf() -> Result<PathBuf> {
-    xtask::llama_cpp::gguf(MODEL, "Q4_K_M")
+impl Sides {
+    /// The hub's model `id` unless the flags name another, as a GGUF of the type `quantization`.
+    pub(crate) fn new(options: &Options, id: &str, quantization: &str) -> Result<Self> {
+        let id = options.model.clone().unwrap_or(id.into());
+        let gguf = options.peers.then(|| xtask::llama_cpp::gguf(&id, quantization)).transpose()?;
+        Ok(Self { id, gguf })
+    }
+
+    pub(crate) fn ours(&self) -> LocalModel {
+        let from_hub = || LocalModel::from_hub(&self.id);
+        let model = self.gguf.as_ref().map_or_else(from_hub, LocalModel::from_path);
+        model.with_prompting(Prompting::Guided).with_threads(threads()).with_max_tokens(MAX_TOKENS)
+    }
+
+    /// llama.cpp, if peers are measured. A reply that is no call ends after `max_text_tokens`.
+    pub(crate) fn peer(&self, max_text_tokens: usize, context: usize) -> Result<Option<Arc<Peer>>> {
+        let Some(gguf) = &self.gguf else { return Ok(None) };
+        let mut script = xtask::llama_cpp::script("llama_peer.py")?;
+        script.arg(gguf).args([format!("--threads={}", threads()), format!("--context={context}")]);
+        let mut process = Dialogue::start(&mut script)?;
+        let figures = Mutex::new(process.listen()?);
+        Ok(Some(Arc::new(Peer { process: Mutex::new(process), max_text_tokens, figures })))
+    }
 }
 
 /// llama.cpp, in a child process.
 pub(crate) struct Peer {
     process: Mutex<Dialogue>,
-    max_tokens: usize,
     max_text_tokens: usize,
     /// Its `load_seconds`, and its `peak_mb` so far. Python's own share is in neither.
     pub(crate) figures: Mutex<Value>,
 }
 
 impl Peer {
-    /// A reply that is no call ends after `max_text_tokens`.
-    pub(crate) fn start(max_tokens: usize, max_text_tokens: usize) -> Result<Arc<Self>> {
-        let mut script = xtask::llama_cpp::script("llama_peer.py")?;
-        script.arg(gguf()?).arg(format!("--threads={}", threads()));
-        let mut process = Dialogue::start(&mut script)?;
-        let figures = Mutex::new(process.listen()?);
-        Ok(Arc::new(Self { process: Mutex::new(process), max_tokens, max_text_tokens, figures }))
-    }
-
-    fn ask(&self, request: &Request, deltas: &Deltas) -> Result<Reply> {
+    fn ask(&self, request: &Request) -> Result<Reply> {
         let system = (!request.system.is_empty())
             .then(|| json!({"role": "system", "content": request.system}));
         let messages: Vec<_> =
@@ -66,13 +80,9 @@ impl Peer {
         let mut process = self.process.lock().expect("no panic holds the lock");
         let line = json!({
             "messages": messages, "tools": tools,
-            "max_tokens": self.max_tokens, "max_text_tokens": self.max_text_tokens,
+            "max_tokens": MAX_TOKENS, "max_text_tokens": self.max_text_tokens,
         });
         let mut answer: Value = process.ask(&line)?;
-        if answer["first_token"] == true {
-            deltas.send(Delta::Text(String::new()));
-            answer = process.listen()?;
-        }
         self.figures.lock().expect("no panic holds the lock")["peak_mb"] = answer["peak_mb"].take();
         let calls = answer["calls"].as_array().into_iter().flatten().map(|call| {
             Part::Call(Call::new(
@@ -97,10 +107,10 @@ impl Model for Peer {
         "llama.cpp"
     }
 
-    fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+    fn reply(&self, request: Request, _: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
         let failed =
             |error: anyhow::Error| ModelError::new(ModelErrorKind::Unavailable, error.to_string());
-        Box::pin(async move { self.ask(&request, &deltas).map_err(failed) })
+        Box::pin(async move { self.ask(&request).map_err(failed) })
     }
 }
 
@@ -115,21 +125,4 @@ fn to_json(message: &Message) -> Vec<Value> {
             json!({"role": role, "content": message.text(), "tool_calls": Vec::from_iter(calls)}),
         ],
     }
-}
-
-/// The cases in a file with one JSON object a line.
-pub(crate) fn read_cases<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    let read = || -> Result<_> {
-        let text = std::fs::read_to_string(path)?;
-        let cases = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-        Ok(cases.into_iter().collect::<Result<_, _>>()?)
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// At most `limit` of `cases`, evenly spaced.
-pub(crate) fn spread<T>(cases: Vec<T>, limit: usize) -> Vec<T> {
-    let (count, limit) = (cases.len(), limit.min(cases.len()));
-    let cases = cases.into_iter().enumerate().filter(|(index, _)| index * limit % count < limit);
-    cases.map(|(_, case)| case).collect()
 }

@@ -1,14 +1,19 @@
 //! How a local model does on whole tasks, in small worlds of canned skills.
 
+#[path = "../local/sides.rs"]
+mod sides;
 mod world;
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use cantus::{Agent, Call, CallResult, Conversation, Failure, model::LocalModel};
-use cantus_bench::{Options, Target, median};
+use cantus::{Agent, Call, CallResult, Conversation, Failure, model::Model};
+use cantus_bench::{Options, Target, json_files, median};
 
-use self::world::{Task, WantedCall, World};
+use self::{
+    sides::{MAX_TOKENS, Sides},
+    world::{Task, WantedCall, World},
+};
 
 struct Attempt {
     is_solved: bool,
@@ -23,40 +28,60 @@ struct Attempt {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::from_args();
-    let model = options.model.as_ref().map_or_else(LocalModel::new, LocalModel::from_hub);
-    let folder = options.data.clone().unwrap_or(xtask::root().join("xtask/bench/cases/tasks"));
-    let mut paths: Vec<_> =
-        fs::read_dir(folder)?.map(|it| Ok(it?.path())).collect::<Result<_>>()?;
-    paths.retain(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")));
-    paths.sort();
+    let data = options.data.clone().unwrap_or(xtask::root().join("xtask/bench/cases/tasks"));
+    let worlds: Vec<_> =
+        json_files(&data)?.iter().map(|it| World::read(it)).collect::<Result<_>>()?;
+    let sides = Sides::new(&options, sides::RECOMMENDED_MODEL, "Q8_0")?;
+    report(&options, "", &attempt_all(sides.ours(), &worlds, &options).await?);
+    if let Some(peer) = sides.peer(MAX_TOKENS, 2048)? {
+        report(&options, "llama.cpp: ", &attempt_all(peer, &worlds, &options).await?);
+    }
+    Ok(())
+}
+
+async fn attempt_all(
+    model: impl Model + Clone,
+    worlds: &[World],
+    options: &Options,
+) -> Result<Vec<Attempt>> {
+    eprintln!("{}", model.name());
     let mut attempts = Vec::new();
-    for path in paths {
-        let world = World::read(&path)?;
-        let agent = Agent::builder(model.clone().with_max_tokens(200)).system(&world.system);
+    for world in worlds {
+        let agent = Agent::builder(model.clone()).system(&world.system);
         let agent = agent.registry(world.registry()?).max_iterations(6).build();
         // This puts the system prompt and the skills in the cache.
         agent.run("Hi").max_iterations(1).await?;
-        for task in world.tasks.iter().take(options.limit.unwrap_or(usize::MAX)) {
-            attempts.push(attempt(&agent, &world, task).await?);
+        let mut tasks =
+            Vec::from_iter(world.tasks.iter().take(options.limit.unwrap_or(usize::MAX)));
+        // The tasks that are timed come last, when the other prompts are there too.
+        tasks.sort_by_key(|task| task.kind == "single");
+        for task in tasks {
+            attempts.push(attempt(&agent, world, task).await?);
         }
     }
+    Ok(attempts)
+}
 
-    let report = |case: &str, flags: Vec<bool>, target| {
+fn report(options: &Options, side: &str, attempts: &[Attempt]) {
+    let figure = |case: String, value, unit, target| match side {
+        "" => options.report_against(&case, value, unit, target),
+        _ => options.report(&format!("{side}{case}"), value, unit),
+    };
+    let share = |case: &str, flags: Vec<bool>, target| {
         let count = flags.iter().filter(|&&flag| flag).count();
         let share = 100.0 * count as f64 / flags.len() as f64;
-        options.report_against(&format!("{case}: {count} of {}", flags.len()), share, "%", target);
+        figure(format!("{case}: {count} of {}", flags.len()), share, "%", target);
     };
     let all = attempts.iter();
     let two_step = all.clone().filter(|it| it.is_two_step).map(|it| it.is_solved);
-    report("tasks solved", all.clone().map(|it| it.is_solved).collect(), Target::AtLeast(81.0));
-    report("two-step tasks solved", two_step.collect(), Target::AtLeast(67.0));
+    share("tasks solved", all.clone().map(|it| it.is_solved).collect(), Target::AtLeast(81.0));
+    share("two-step tasks solved", two_step.collect(), Target::AtLeast(67.0));
     let unasked = all.clone().map(|it| it.has_unasked_effect);
-    report("tasks with an unasked effect", unasked.collect(), Target::AtMost(3.0));
+    share("tasks with an unasked effect", unasked.collect(), Target::AtMost(3.0));
     let stops = all.clone().flat_map(|it| it.stops.clone());
-    report("right effects that the check stopped", stops.collect(), Target::AtMost(2.0));
+    share("right effects that the check stopped", stops.collect(), Target::AtMost(2.0));
     let seconds = median(all.filter_map(|it| it.seconds));
-    options.report_against("median one-call task", seconds, "s", Target::AtMost(8.0));
-    Ok(())
+    figure("median one-call task".into(), seconds, "s", Target::AtMost(8.0));
 }
 
 async fn attempt(agent: &Agent, world: &World, task: &Task) -> Result<Attempt> {

@@ -1,16 +1,24 @@
-//! The function-calling prompt, which is used both to generate calls and to score them.
+//! The prompt that shows the skills, which is used both to write calls and to score them.
 
 use std::sync::Arc;
 
-use cantus_core::{Call, Spec, model::Deltas};
+use cantus_core::{
+    Call, Spec,
+    model::{Deltas, Request},
+};
 use serde_json::{Map, Value};
 
-use super::{evidence::Evidence, exchange::arguments, safe_guess::is_safe_guess};
+use super::{
+    exchange::{Exchange, arguments},
+    odds::{Intent, Odds, Thresholds},
+    planner::MAX_CALLS,
+    second_look,
+};
 use crate::{
     chat::{
         Chat,
-        calls::{self, CallGrammar},
-        format::CallSyntax,
+        calls::CallGrammar,
+        format::{CallFormat, SMOLLM2},
         prompt::Prompt,
         schema,
     },
@@ -34,207 +42,259 @@ const FORMAT: &str = r#"Reply in exactly this format, with no other text. If no 
 ... (more tool calls as required)
 ]</tool_call>"#;
 
-const OPEN: &str = "<tool_call>";
-const BEFORE_NAME: &str = r#"<tool_call>[{"name": ""#;
-
-/// Replaces the request, to measure how likely a value is whatever the user asked.
-const NEUTRAL_REQUEST: &str = "N/A";
-/// An optional value that the conversation does not mention is kept only if the request raises its
-/// log-probability by more than this.
-const MIN_LOG_PROB_GAIN: f32 = 2.0;
 /// Skills whose names share a first token are scored on their whole names only if that token's
 /// log-probability is above this.
-const MIN_RESCORED_LOG_PROB: f32 = -4.0;
-/// Taken off the log-probability of a skill that may have side effects, unless the request names
-/// it.
-const SIDE_EFFECT_PENALTY: f32 = 3.0;
+const MIN_RESCORED_LOG_PROB: f32 = -7.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Whether to call, and which skill.
+    Choosing,
+    Writing,
+}
 
 pub(super) struct CallPrompt<'a, 's> {
     chat: &'a Chat,
     session: &'a mut InferenceSession<'s>,
-    pub(super) skills: &'a [Arc<Spec>],
-    system: [Value; 1],
-}
-
-/// How likely the model is to answer a request with a call, and to which skill.
-pub(super) struct CallScores {
-    /// The log-odds that it starts a call, and not a sentence.
-    pub(super) log_odds: f32,
-    /// For each skill, the probability that the call is to it.
-    pub(super) probabilities: Vec<f32>,
-}
-
-impl CallScores {
-    /// The skills, likeliest first.
-    pub(super) fn ranking(&self) -> Vec<usize> {
-        let mut skills = Vec::from_iter(0..self.probabilities.len());
-        skills.sort_by(|&a, &b| self.probabilities[b].total_cmp(&self.probabilities[a]));
-        skills
-    }
+    skills: &'a [Arc<Spec>],
+    current: &'a Exchange<'a>,
+    /// The answer before the question, or an empty string.
+    last_answer: &'a str,
+    format: CallFormat,
+    system: Vec<Value>,
+    tools: Vec<Value>,
+    /// Earlier exchanges, recalled memories and results. They share the user's one turn with the
+    /// request, since that is all that a small model was trained to call from.
+    notes: String,
+    /// The effects that have had their second look.
+    intents: Vec<(String, Intent)>,
+    condition_met: Option<f32>,
 }
 
 impl<'a, 's> CallPrompt<'a, 's> {
     pub(super) fn new(
         chat: &'a Chat,
         session: &'a mut InferenceSession<'s>,
-        system: &str,
+        request: &Request,
         skills: &'a [Arc<Spec>],
+        exchanges: &'a [Exchange<'a>],
     ) -> Self {
-        let tools: Vec<_> = skills.iter().map(|skill| schema::tool(skill)).collect();
-        let system =
-            format!("{system}\n\n{ROLE}\n<tools>{}</tools>\n\n{FORMAT}", python_json(&tools));
-        Self { chat, session, skills, system: [message("system", system.trim_start())] }
+        let (current, earlier) = exchanges.split_last().expect("there is always an exchange");
+        let mut tools: Vec<_> = skills.iter().map(|skill| schema::tool(skill)).collect();
+        let mut system = request.system.to_string();
+        if chat.format.is_none() {
+            let tools = python_json(&std::mem::take(&mut tools));
+            system = format!("{system}\n\n{ROLE}\n<tools>{tools}</tools>\n\n{FORMAT}");
+        }
+        let mut notes = String::from_iter(earlier.iter().map(Exchange::transcript));
+        notes += &current.recalled;
+        notes += &current.findings(request.skill_search.as_deref());
+        Self {
+            chat,
+            session,
+            skills,
+            current,
+            last_answer: earlier.last().map_or("", |exchange| &exchange.answer),
+            format: chat.format.unwrap_or(SMOLLM2),
+            system: Vec::from_iter(
+                (!system.is_empty()).then(|| message("system", system.trim_start())),
+            ),
+            tools,
+            notes,
+            intents: Vec::new(),
+            condition_met: None,
+        }
     }
 
     /// Sets the session's prompt to the one for `request`, and returns its tokens.
-    fn set_prompt(&mut self, notes: &str, request: &str) -> Result<Vec<u32>, Error> {
-        let text = match notes {
-            "" => request.to_owned(),
-            _ => format!("Known so far:\n{notes}\nRequest: {request}"),
+    fn set_prompt(&mut self, request: &str, purpose: Purpose) -> Result<Vec<u32>, Error> {
+        // With results in its prompt, SmolLM2 starts a call whatever is asked.
+        let is_alone = purpose == Purpose::Choosing && self.chat.format.is_none();
+        let text = match is_alone || self.notes.is_empty() {
+            true => request.to_owned(),
+            false => format!("Known so far:\n{}\nRequest: {request}", self.notes),
         };
         let turns = &[message("user", &text)];
-        self.chat
-            .start_turn(self.session, Prompt { preamble: &self.system, turns, ..Prompt::default() })
+        let prompt = Prompt { preamble: &self.system, turns, tools: &self.tools, thinks: false };
+        let mut tokens = self.chat.start_turn(self.session, prompt)?;
+        self.chat.skip_thought(&mut tokens)?;
+        Ok(tokens)
     }
 
-    /// Scores the request alone: with results in its prompt, the model starts a call whatever is
-    /// asked.
-    pub(super) fn scores(&mut self, request: &str) -> Result<CallScores, Error> {
-        let vocabulary = &self.chat.vocabulary;
-        let prompt = self.set_prompt("", request)?;
-        let tokens = [&prompt[..], &vocabulary.encode_continuation(BEFORE_NAME)].concat();
-        self.session.prefill(&tokens, tokens.len() - prompt.len() + 1)?;
+    /// Like `set_prompt`, and then starts the model's turn with `lead` and a call's opener.
+    fn open_call(
+        &mut self,
+        request: &str,
+        lead: &str,
+        purpose: Purpose,
+    ) -> Result<Vec<u32>, Error> {
+        let mut tokens = self.set_prompt(request, purpose)?;
+        if !lead.is_empty() {
+            tokens.extend(self.chat.vocabulary.encode_continuation(&format!("{lead}\n")));
+        }
+        tokens.extend(self.opener());
+        Ok(tokens)
+    }
 
+    fn opener(&self) -> Vec<u32> {
+        match self.chat.format.and_then(|format| self.chat.vocabulary.token(format.opener)) {
+            Some(token) => vec![token],
+            None => self.chat.vocabulary.encode_continuation(self.format.opener),
+        }
+    }
+
+    /// Extends an open call up to the skill's name. What it returns gives the tokens of a name.
+    fn start_name(&self, tokens: &mut Vec<u32>) -> impl Fn(&Spec) -> Vec<u32> + use<'a> {
+        let vocabulary = &self.chat.vocabulary;
+        let head = self.format.around[0].to_owned() + &(self.format.syntax.head)("NAME");
+        let (before, after) = head.split_once("NAME").unwrap_or_default();
+        tokens.extend(vocabulary.encode_continuation(before));
+        let end = after.split(' ').next().unwrap_or_default().to_owned();
+        move |skill| vocabulary.encode_continuation(&(skill.name.clone() + &end))
+    }
+
+    /// Whether the call that `tokens` has just opened is likely to be to `skill`.
+    fn names_next(&mut self, tokens: &[u32], skill: &Spec) -> Result<bool, Error> {
+        let mut tokens = tokens.to_vec();
+        let name = self.start_name(&mut tokens)(skill);
+        Ok(exp(self.session.continuation_log_prob(&tokens, &name)?) > 0.5)
+    }
+
+    /// Closes the last call in `tokens`, and opens another if the model would.
+    fn open_next_call(&mut self, tokens: &mut Vec<u32>) -> Result<bool, Error> {
+        let (vocabulary, Some(closer)) = (&self.chat.vocabulary, self.format.closer) else {
+            return Ok(false);
+        };
+        tokens.extend(vocabulary.encode(closer)?);
+        tokens.extend(self.session.likeliest(tokens)?.filter(|&token| vocabulary.is_space(token)));
+        let opener = self.session.likeliest(tokens)?.filter(|&token| self.opener() == [token]);
+        tokens.extend(opener);
+        Ok(opener.is_some())
+    }
+}
+
+impl Odds for CallPrompt<'_, '_> {
+    fn thresholds(&self) -> Thresholds {
+        if self.chat.format.is_some() { Thresholds::OWN_FORMAT } else { Thresholds::SMOLLM2 }
+    }
+
+    fn call_log_odds(&mut self, request: &str) -> Result<f32, Error> {
+        let (prompt, opener) = (self.set_prompt(request, Purpose::Choosing)?, self.opener());
+        let starts: &[u8] = match self.chat.format {
+            Some(format) if format.is_opener_optional => b"{",
+            Some(_) => b"",
+            None => b"<[{'\"`",
+        };
         let logits = self.session.logits(&prompt)?;
         let max_logit = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
         let (mut call, mut prose) = (f32::MIN_POSITIVE, f32::MIN_POSITIVE);
         for (token, logit) in (0..).zip(logits) {
-            let is_code = vocabulary
-                .bytes(token)
-                .trim_ascii()
-                .first()
-                .is_some_and(|b| b"<[{'\"`".contains(b));
-            *(if is_code { &mut call } else { &mut prose }) += exp(logit - max_logit);
+            let first = self.chat.vocabulary.bytes(token).trim_ascii().first();
+            let is_call = opener == [token] || first.is_some_and(|it| starts.contains(it));
+            *(if is_call { &mut call } else { &mut prose }) += exp(logit - max_logit);
         }
         let log_odds = call.ln() - prose.ln() + self.session.settings.call_bias;
+        tracing::debug!(log_odds, "the odds of a call");
+        Ok(log_odds)
+    }
 
-        let names = self
-            .skills
-            .iter()
-            .map(|skill| vocabulary.encode_continuation(&format!("{}\",", skill.name)));
-        let names: Vec<_> = names.collect();
+    fn skill_log_probs(&mut self, request: &str, lead: &str) -> Result<Vec<f32>, Error> {
+        let mut tokens = self.open_call(request, lead, Purpose::Choosing)?;
+        let name_of = self.start_name(&mut tokens);
+        let names: Vec<_> = self.skills.iter().map(|skill| name_of(skill)).collect();
         let logits = self.session.logits(&tokens)?;
-        let mut log_probs: Vec<_> = names.iter().map(|name| log_prob(logits, name[0])).collect();
-        let asked = Evidence::new(request);
-        for ((skill_log_prob, name), skill) in log_probs.iter_mut().zip(&names).zip(self.skills) {
+        let first = |name: &Vec<u32>| name.first().map_or(f32::MIN, |&it| log_prob(logits, it));
+        let mut log_probs: Vec<_> = names.iter().map(first).collect();
+        for (skill_log_prob, name) in log_probs.iter_mut().zip(&names) {
             if *skill_log_prob > MIN_RESCORED_LOG_PROB
-                && names.iter().filter(|other| other[0] == name[0]).count() > 1
+                && names.iter().filter(|other| other.first() == name.first()).count() > 1
             {
                 *skill_log_prob = self.session.continuation_log_prob(&tokens, name)?;
             }
-            if !is_safe_guess(skill, &asked) {
-                *skill_log_prob -= SIDE_EFFECT_PENALTY;
+        }
+        tracing::debug!(?log_probs, "the odds of each skill");
+        Ok(log_probs)
+    }
+
+    fn write_calls(
+        &mut self,
+        request: &str,
+        only: Option<&Spec>,
+        lead: &str,
+    ) -> Result<Option<Vec<Call>>, Error> {
+        let mut tokens = self.open_call(request, lead, Purpose::Writing)?;
+        let skills = self.skills.iter().filter(|it| only.is_none_or(|only| only.name == it.name));
+        let (skills, layout) =
+            (Vec::from_iter(skills.cloned()), self.format.layout(Some(MAX_CALLS)));
+        let grammar = CallGrammar { skills: &skills, syntax: self.format.syntax, layout: &layout };
+        let mut calls = Vec::new();
+        loop {
+            let written = self.chat.generate_calls(
+                self.session,
+                &mut tokens,
+                &grammar,
+                &Deltas::default(),
+                0,
+            )?;
+            let Some(written) = written else { return Ok(None) };
+            // Once a model repeats itself, it has nothing to add.
+            let is_repeat = written.iter().all(|call| calls.contains(call));
+            calls.extend(written);
+            if is_repeat || calls.len() >= MAX_CALLS || !self.open_next_call(&mut tokens)? {
+                return Ok(Some(calls));
+            }
+            // Where it goes on to another skill, the grammar would make that a wrong call.
+            if let Some(only) = only
+                && !self.names_next(&tokens, only)?
+            {
+                return Ok(Some(calls));
             }
         }
-        tracing::debug!(log_odds, ?log_probs, "call scores");
-        let total = log_probs.iter().map(|&p| exp(p)).sum::<f32>().max(f32::MIN_POSITIVE);
-        Ok(CallScores {
-            log_odds,
-            probabilities: log_probs.into_iter().map(|p| exp(p) / total).collect(),
-        })
     }
 
-    /// The calls for `request`, in the given [`CallGrammar::layout`].
-    pub(super) fn generate(
-        &mut self,
-        notes: &str,
-        request: &str,
-        layout: &str,
-    ) -> Result<Option<Vec<Call>>, Error> {
-        let mut tokens = self.set_prompt(notes, request)?;
-        tokens.extend(self.chat.vocabulary.encode_continuation(OPEN));
-        let grammar = CallGrammar { skills: self.skills, syntax: CallSyntax::JSON, layout };
-        self.chat.generate_calls(self.session, &mut tokens, &grammar, &Deltas::default(), 0)
-    }
-
-    /// Removes the optional arguments that the model made up: those that `evidence` does not
-    /// mention, and that it would be about as likely to write for a neutral request.
-    pub(super) fn drop_invented_arguments(
-        &mut self,
-        call: &mut Call,
-        request: &str,
-        evidence: &Evidence,
-    ) -> Result<(), Error> {
-        let spec = self.spec_of(call);
-        let schema = &spec.args_schema;
-        let (written, mut kept) = (arguments(call), Map::new());
-        for (key, value) in &written {
-            let default = &schema["properties"][key]["default"];
-            let is_required = schema::required(schema).any(|name| name == key);
-            let keep = match value {
-                _ if is_required || schema["properties"].get(key).is_none() => true,
-                // No text mentions a boolean or a null, so keep one only if it differs from the
-                // default.
-                Value::Bool(_) | Value::Null => value != default,
-                _ if evidence.mentions_any(value) => true,
-                Value::Number(_) | Value::String(_) | Value::Array(_) | Value::Object(_) => {
-                    value != default && self.is_implied(request, &call.name, &kept, key, value)?
-                }
-            };
-            kept.extend(keep.then(|| (key.clone(), value.clone())));
+    fn value_log_prob(&mut self, request: &str, call: &Call, key: &str) -> Result<f32, Error> {
+        let (vocabulary, syntax) = (&self.chat.vocabulary, self.format.syntax);
+        let (written, mut shown) = (arguments(call), Map::new());
+        for (name, value) in &written {
+            shown.insert(name.clone(), value.clone());
+            if name == key {
+                break;
+            }
         }
-        if kept.len() < written.len() && calls::check(spec, &python_json(&kept)).is_ok() {
-            call.arguments = python_json(&kept);
+        let mut tokens = self.open_call(request, "", Purpose::Writing)?;
+        let mut text = self.format.around[0].to_owned() + &(syntax.head)(&call.name);
+        if let Some(divider) = syntax.divider.and_then(|text| vocabulary.token(text)) {
+            tokens.extend(vocabulary.encode_continuation(&std::mem::take(&mut text)));
+            tokens.push(divider);
         }
-        Ok(())
-    }
-
-    /// Whether `request` makes `value` much likelier for `key` than a neutral request does.
-    fn is_implied(
-        &mut self,
-        request: &str,
-        name: &str,
-        before: &Map<String, Value>,
-        key: &str,
-        value: &Value,
-    ) -> Result<bool, Error> {
-        let mut arguments = before.clone();
-        arguments.insert(key.into(), value.clone());
-        let text = format!(r#"{BEFORE_NAME}{name}", "arguments": {}"#, python_json(&arguments));
+        text += &python_json(&shown);
         // The value is scored without its closing quote or bracket, which the tokenizer may merge
         // with what follows.
         let whole = text[..text.len() - 1].trim_end_matches(['"', ']', '}']);
-        let start = &text[..text.len() - 2 - python_json(value).len()];
-        let [whole, start] =
-            [whole, start].map(|text| self.chat.vocabulary.encode_continuation(text));
+        let start = &text[..text.len() - 2 - python_json(&written[key]).len()];
+        let [whole, start] = [whole, start].map(|text| vocabulary.encode_continuation(text));
         let (start, value) =
             whole.split_at(whole.iter().zip(&start).take_while(|(a, b)| a == b).count());
-        let mut score = |request| {
-            let prompt = self.set_prompt("", request)?;
-            self.session.continuation_log_prob(&[&prompt, start].concat(), value)
+        tokens.extend(start);
+        self.session.continuation_log_prob(&tokens, value)
+    }
+
+    fn intent(&mut self, skill: &Spec) -> Result<Intent, Error> {
+        if let Some((_, intent)) = self.intents.iter().find(|(name, _)| *name == skill.name) {
+            return Ok(*intent);
+        }
+        let (chat, question) = (self.chat, &self.current.question);
+        let intent =
+            second_look::intent(chat, self.session, &skill.name, self.last_answer, question)?;
+        self.intents.push((skill.name.clone(), intent));
+        Ok(intent)
+    }
+
+    fn condition_met(&mut self) -> Result<f32, Error> {
+        let met = match self.condition_met {
+            Some(met) => met,
+            None => second_look::condition_met(self.chat, self.session, self.current)?,
         };
-        let baseline = score(NEUTRAL_REQUEST)?;
-        let is_implied =
-            baseline < -MIN_LOG_PROB_GAIN && score(request)? - baseline > MIN_LOG_PROB_GAIN;
-        tracing::debug!(
-            key,
-            baseline,
-            is_implied,
-            "an argument that the request does not spell out"
-        );
-        Ok(is_implied)
-    }
-
-    /// The values of `call`'s required arguments.
-    pub(super) fn required_values(&self, call: &Call) -> Vec<Value> {
-        let mut arguments = arguments(call);
-        schema::required(&self.spec_of(call).args_schema)
-            .filter_map(|name| arguments.remove(name))
-            .collect()
-    }
-
-    pub(super) fn spec_of(&self, call: &Call) -> &'a Spec {
-        let skill = self.skills.iter().find(|skill| skill.name == call.name);
-        skill.expect("the grammar admits only these skills")
+        Ok(*self.condition_met.insert(met))
     }
 }

@@ -11,11 +11,6 @@ const CONDITIONS: [&str; 9] =
 /// A clause with one of these is dropped: a small model reads "don't send it" as "send it".
 const NEGATIONS: [&str; 10] =
     [" not ", " no ", " never ", " without ", "n't ", "n’t ", "不", "別", "别", "勿"];
-/// Words that refer to something which an earlier clause named or found.
-const PRONOUNS: [&str; 15] = [
-    "there", "it", "that", "them", "him", "her", "那裡", "那里", "那邊", "那边", "當地", "当地",
-    "它", "他", "她",
-];
 /// Each clause costs a pass through the model.
 const MAX_CLAUSES: usize = 6;
 
@@ -50,9 +45,4 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
     clauses
         .retain(|clause| !has(clause, &NEGATIONS) && (clause.contains(' ') || !clause.is_ascii()));
     clauses
-}
-
-/// Whether `value` is only a pronoun. Case counts, since "It" and "IT" are names.
-pub(super) fn is_pronoun(value: &str) -> bool {
-    PRONOUNS.contains(&value)
 }

@@ -1,17 +1,22 @@
 //! A conversation as a list of questions, each with the calls and the answer that it led to.
 
-use std::fmt::Write;
-
-use cantus_core::{Call, CallResult, Failure, Message, Part, Role};
-use serde_json::{Map, Value};
+use cantus_core::{Call, CallResult, Failure, Message, Opaque, Part, Role};
+use serde_json::{Map, Value, json};
 
 use crate::{chat::recalled, template::python_json};
+
+/// Marks the opaque part in which a reply names the skills that wait for its calls' results.
+const ORIGIN: &str = "local.1";
 
 #[derive(Default)]
 pub(super) struct Exchange<'a> {
     pub(super) recalled: String,
     pub(super) question: String,
     pub(super) calls: Vec<(&'a Call, &'a CallResult)>,
+    /// How many of them were made in the last step.
+    pub(super) latest: usize,
+    /// The skills that waited for that step.
+    pub(super) waiting: Vec<&'a str>,
     pub(super) answer: String,
 }
 
@@ -27,6 +32,8 @@ impl<'a> Exchange<'a> {
                 Role::Assistant => {
                     let results = messages.get(index + 1).into_iter().flat_map(Message::results);
                     current.calls.extend(message.calls().zip(results));
+                    current.latest = message.calls().count();
+                    current.waiting = message.parts.iter().flat_map(waiting_in).collect();
                 }
                 Role::User => {
                     // Templates need alternating turns, so an unanswered question is merged into
@@ -34,7 +41,7 @@ impl<'a> Exchange<'a> {
                     let mut notes = String::new();
                     let previous = std::mem::take(&mut current);
                     if previous.answer.is_empty() {
-                        notes = previous.question_with_results();
+                        notes = previous.question_with_results("");
                         notes.extend((!notes.is_empty()).then_some('\n'));
                     } else {
                         earlier.push(previous);
@@ -51,43 +58,68 @@ impl<'a> Exchange<'a> {
         earlier
     }
 
-    /// The user's turn in the prompt for an answer.
-    pub(super) fn question_with_results(&self) -> String {
-        let mut text = self.recalled.clone();
-        for (index, (call, result)) in self.calls.iter().enumerate() {
-            // Leave out an error whose advice a later call followed: it would mislead the answer.
-            let later = &self.calls[index + 1..];
-            if later
-                .iter()
-                .any(|(next, end)| end.failure.is_none() && error_names_skill(result, &next.name))
-            {
-                continue;
-            }
-            let arguments =
-                arguments(call).into_iter().map(|(key, v)| format!("{key}={}", python_json(&v)));
-            let arguments = arguments.collect::<Vec<_>>().join(", ");
-            let verb = if result.failure.is_some() { "failed:" } else { "gave" };
-            let _ = writeln!(text, "{}({arguments}) {verb} {}", call.name, result_text(result));
-        }
+    /// The user's turn in the prompt for an answer. `unmade` has a line for each call not made.
+    pub(super) fn question_with_results(&self, unmade: &str) -> String {
+        let mut text = self.recalled.clone() + &self.results() + unmade;
         text.extend((!text.is_empty()).then_some('\n'));
         text + &self.question
     }
 
-    /// The results, one to a line, for the function-calling prompt. The calls are left out, since
-    /// the model would copy them.
+    /// Each call with its result, one to a line.
     pub(super) fn results(&self) -> String {
-        self.calls.iter().map(|(_, result)| result_text(result) + "\n").collect()
+        self.standing().map(|(call, result)| with_result(call, result)).collect()
+    }
+
+    /// The same for the prompt for a call, without those of `search`. Calls that succeeded are left
+    /// out, since the model would copy them.
+    pub(super) fn findings(&self, search: Option<&str>) -> String {
+        let line = |(call, result): (&Call, &CallResult)| match result.failure {
+            Some(_) => with_result(call, result),
+            None => result_text(result) + "\n",
+        };
+        self.standing().filter(|(call, _)| search != Some(&call.name)).map(line).collect()
+    }
+
+    /// The calls, but for failures that a later step got past. Those would mislead the model.
+    fn standing(&self) -> impl Iterator<Item = (&'a Call, &'a CallResult)> {
+        let is_past = |at: usize, call: &Call, result: &CallResult| {
+            let gets_past = |(next, end): &(&Call, &CallResult)| {
+                end.failure.is_none()
+                    && (next.name == call.name || error_names_skill(result, &next.name))
+            };
+            result.failure.is_some()
+                && at + self.latest < self.calls.len()
+                && self.calls[at + 1..].iter().any(gets_past)
+        };
+        let calls = self.calls.iter().copied().enumerate();
+        calls.filter(move |&(at, (call, result))| !is_past(at, call, result)).map(|(_, it)| it)
     }
 
     /// All of a finished exchange, for the prompt for a call.
     pub(super) fn transcript(&self) -> String {
         let Self { recalled, question, answer, .. } = self;
-        format!("{recalled}User: {question}\n{}Assistant: {answer}\n", self.results())
+        format!("{recalled}User: {question}\n{}Assistant: {answer}\n", self.findings(None))
     }
 
-    pub(super) fn has_called(&self, call: &Call) -> bool {
-        self.calls.iter().any(|(earlier, _)| is_same(earlier, call))
+    /// The result of an earlier call that is the same as `call`.
+    pub(super) fn result_of(&self, call: &Call) -> Option<&'a CallResult> {
+        self.calls.iter().find(|(earlier, _)| is_same(earlier, call)).map(|(_, result)| *result)
     }
+
+    pub(super) fn last_step(&self) -> &[(&'a Call, &'a CallResult)] {
+        &self.calls[self.calls.len().saturating_sub(self.latest)..]
+    }
+}
+
+/// The part that [`Exchange::waiting`] is read from.
+pub(super) fn waiting_part(skills: &[&str]) -> Option<Part> {
+    (!skills.is_empty()).then(|| Part::Opaque(Opaque::new(ORIGIN, json!({"waiting": skills}))))
+}
+
+fn waiting_in(part: &Part) -> Vec<&str> {
+    let Part::Opaque(Opaque { origin, data, .. }) = part else { return Vec::new() };
+    let names = data["waiting"].as_array().filter(|_| origin == ORIGIN);
+    names.into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 pub(super) fn arguments(call: &Call) -> Map<String, Value> {
@@ -115,6 +147,18 @@ pub(super) fn error_names_skill(result: &CallResult, skill: &str) -> bool {
     result.failure == Some(Failure::Error)
         && skill.contains(['_', '-'])
         && result.text().split(is_gap).any(|word| word == skill)
+}
+
+fn with_result(call: &Call, result: &CallResult) -> String {
+    let arguments =
+        arguments(call).into_iter().map(|(key, it)| format!("{key}={}", python_json(&it)));
+    let verb = if result.failure.is_some() { "failed:" } else { "gave" };
+    format!(
+        "{}({}) {verb} {}\n",
+        call.name,
+        Vec::from_iter(arguments).join(", "),
+        result_text(result)
+    )
 }
 
 fn result_text(result: &CallResult) -> String {

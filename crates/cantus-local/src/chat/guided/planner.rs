@@ -1,271 +1,340 @@
 //! Decides whether a turn calls skills, and which.
+//!
+//! It works backwards from the calls that the model wants to make. One that cannot run yet is held,
+//! a lookup is made for what it lacks, and it is written again once the result is there.
 
 use std::sync::Arc;
 
-use cantus_core::{Call, Failure, Part, Spec, model::Request};
-use serde::Deserialize;
+use cantus_core::{Access, Call, Failure, Message, Spec, model::Request};
 use serde_json::Value;
 
 use super::{
-    call_prompt::CallPrompt,
     clauses,
-    evidence::Evidence,
     exchange::{Exchange, arguments, copies_argument, error_names_skill, is_same},
-    safe_guess::is_safe_guess,
+    grounding::Grounding,
+    odds::Odds,
+    plan::{Hold, Plan},
 };
-use crate::{chat::Chat, error::Error, inference::InferenceSession};
+use crate::{chat::schema, error::Error};
 
-// The model would start a call for nearly anything, small talk included. So a call is made only if
-// the log-odds of calling reach a threshold, which is higher the less of its required arguments the
-// conversation mentions.
-/// The threshold if every required argument is mentioned in full.
-const THRESHOLD_GROUNDED: f32 = 0.0;
-/// The threshold if every required argument is mentioned only in part, or there is none. With a mix
-/// of full and partial mentions, it is interpolated between this and [`THRESHOLD_GROUNDED`].
-const THRESHOLD_PARTLY_GROUNDED: f32 = 3.25;
-/// The threshold if a required argument is not mentioned at all.
-const THRESHOLD_UNGROUNDED: f32 = 4.0;
-/// The threshold for one clause, which is weaker evidence than the whole request.
-const THRESHOLD_CLAUSE: f32 = 1.5;
-/// The most skills tried for a request, when the model makes up arguments for the likeliest one.
-const MAX_GUESSES: usize = 3;
-/// A skill with a lower probability than this is not tried.
-const MIN_GUESS_PROBABILITY: f32 = 1e-4;
-/// A skill with a higher probability than this is taken to be what the user wants.
-const CONFIDENT_PROBABILITY: f32 = 0.9;
+/// A skill with a higher log-probability than this (0.9) is taken to be what the user wants.
+const CONFIDENT_LOG_PROB: f32 = -0.1;
+/// A skill with a lower one (0.5) is not tried as a lookup, if it takes no arguments.
+const LIKELY_LOG_PROB: f32 = -0.7;
+/// With a lower one, no skill is.
+const MIN_LOOKUP_LOG_PROB: f32 = -10.0;
+/// The most skills that are tried for one lookup.
+const MAX_LOOKUP_GUESSES: usize = 2;
+/// An effect that is wanted with a lower probability than this is not run.
+const MIN_INTENT: f32 = 0.2;
+/// A condition that is less likely than this was only a thought, such as "we may have to".
+const MIN_CONDITIONAL_INTENT: f32 = 0.7;
 /// The most calls that one question leads to.
-const MAX_CALLS: usize = 12;
-/// The most calls to a skill that keeps failing.
-const MAX_TRIES: usize = 3;
+pub(super) const MAX_CALLS: usize = 12;
+/// After so many failed calls the user is told. Those of the last step count as one.
+const MAX_FAILURES: usize = 3;
 
-/// The calls to make now. The list is empty when it is time to answer, and `None` means that the
-/// token limit cut a call off.
-pub(super) fn next_calls(
-    chat: &Chat,
-    session: &mut InferenceSession,
-    request: &Request,
-    exchanges: &[Exchange],
-) -> Result<Option<Vec<Call>>, Error> {
-    let (current, earlier) = exchanges.split_last().expect("there is always an exchange");
-    if request.skills.is_empty() || request.is_correction || current.calls.len() >= MAX_CALLS {
-        return Ok(Some(Vec::new()));
+pub(super) struct Planner<'a, 'o, O> {
+    odds: &'o mut O,
+    skills: &'a [Arc<Spec>],
+    current: &'o Exchange<'o>,
+    grounding: Grounding<'o>,
+    plan: Plan<'a>,
+    is_cut_off: bool,
+}
+
+impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
+    pub(super) fn new(
+        odds: &'o mut O,
+        request: &'o Request,
+        skills: &'a [Arc<Spec>],
+        current: &'o Exchange<'o>,
+    ) -> Self {
+        let grounding = Grounding { request, question: &current.question, is_doubtful: false };
+        Self { odds, skills, current, grounding, plan: Plan::default(), is_cut_off: false }
     }
-    let found = found_skills(request, current);
-    let skills = found.as_deref().unwrap_or(&request.skills);
-    let mut notes: String = earlier.iter().map(Exchange::transcript).collect();
-    notes += &current.recalled;
-    notes += &if found.is_some() { String::new() } else { current.results() };
-    let mut planner = Planner {
-        call_prompt: CallPrompt::new(chat, session, &request.system, skills),
-        evidence: Evidence::new(&format!("{}\n{notes}{}", request.system, current.question)),
-        current,
-        notes,
-    };
-    if current.calls.is_empty() || found.is_some() {
-        return planner.first_calls();
-    }
-    planner.next_call().map(|call| Some(Vec::from_iter(call)))
-}
 
-/// The skills that the last call listed, if it was the agent's search among many skills.
-fn found_skills(request: &Request, current: &Exchange) -> Option<Vec<Arc<Spec>>> {
-    let search = request.skill_search.as_ref()?;
-    let (_, result) = current.calls.last().filter(|(call, _)| call.name == *search)?;
-    let [Part::Json(found)] = &result.parts[..] else { return None };
-    Vec::deserialize(found).ok().filter(|found| !found.is_empty())
-}
-
-/// Whether a call that failed this way may succeed with other arguments.
-fn is_worth_retrying(failure: Failure) -> bool {
-    match failure {
-        Failure::Arguments | Failure::Error => true,
-        Failure::UnknownSkill
-        | Failure::Panic
-        | Failure::Timeout
-        | Failure::Denied
-        | Failure::NotRun
-        | Failure::Interrupted => false,
-        _ => false,
-    }
-}
-
-struct Planner<'a, 's> {
-    call_prompt: CallPrompt<'a, 's>,
-    current: &'a Exchange<'a>,
-    /// Earlier exchanges, recalled memories and results: the context besides the question.
-    notes: String,
-    /// All the text that an argument may be grounded in.
-    evidence: Evidence,
-}
-
-impl<'a> Planner<'a, '_> {
-    fn first_calls(&mut self) -> Result<Option<Vec<Call>>, Error> {
-        let question = &self.current.question;
-        let scores = self.call_prompt.scores(question)?;
-        if scores.log_odds < THRESHOLD_GROUNDED {
-            return Ok(Some(Vec::new()));
+    /// It is `None` if the token limit cut a call off.
+    pub(super) fn plan(mut self) -> Result<Option<Plan<'a>>, Error> {
+        let search = self.grounding.request.skill_search.as_ref();
+        match self.current.calls.last() {
+            _ if self.current.calls.len() >= MAX_CALLS => return Ok(Some(self.plan)),
+            Some((call, _)) if Some(&call.name) != search => self.go_on()?,
+            _ => self.begin()?,
         }
-        let ranking = scores.ranking();
-        let layout = format!(r#""[" call_{} (", " call){{0,{}}} "]""#, ranking[0], MAX_CALLS - 1);
-        let Some(written) = self.call_prompt.generate(&self.notes, question, &layout)? else {
-            return Ok(None);
-        };
+        if self.plan.calls.is_empty() {
+            self.look_up()?;
+        }
+        Ok((!self.is_cut_off || !self.plan.calls.is_empty()).then_some(self.plan))
+    }
 
-        // A made-up argument may mean the wrong skill, or one that has to wait for another.
-        let (threshold, asked) = (self.threshold(&written[0]), Evidence::new(question));
-        let is_sure = self.call_prompt.required_values(&written[0]).is_empty()
-            && scores.probabilities[ranking[0]] > CONFIDENT_PROBABILITY;
-        if threshold > THRESHOLD_GROUNDED && !is_sure {
-            let (skills, notes) = (self.call_prompt.skills, self.notes.clone());
-            let guesses = ranking[1..].iter().filter(|&&skill| {
-                scores.probabilities[skill] > MIN_GUESS_PROBABILITY
-                    && is_safe_guess(&skills[skill], &asked)
+    fn begin(&mut self) -> Result<(), Error> {
+        let (question, thresholds) = (&self.current.question, self.odds.thresholds());
+        let log_odds = self.odds.call_log_odds(question)?;
+        if log_odds < thresholds.doubtful {
+            return Ok(());
+        }
+        self.grounding.is_doubtful = log_odds < thresholds.sure;
+        let mut written = self.write(None, "")?;
+        if let Some(safest) = self.safest_skill()?
+            && written.first().is_some_and(|first| first.name != safest.name)
+        {
+            written = self.write(Some(safest), "")?;
+        }
+        if self.grounding.is_doubtful {
+            // Told "thanks", a model may make its last call again.
+            let messages = self.grounding.request.messages.iter();
+            let earlier = Vec::from_iter(messages.flat_map(Message::calls));
+            written.retain(|call| !earlier.iter().any(|it| is_same(it, call)));
+        }
+        let Some(first) = written.first() else { return Ok(()) };
+        // With no argument to bear it out, the model must at least be sure of the skill.
+        if self.grounding.is_doubtful
+            && schema::required(&self.skill(&first.name).args_schema).next().is_none()
+            && self.confident_skill(question)?.is_none_or(|skill| skill.name != first.name)
+        {
+            return Ok(());
+        }
+        let skipped = self.skipped_skills(&written)?;
+        self.review(written)?;
+        for skill in skipped {
+            if self.plan.calls.is_empty() {
+                self.rewrite(skill)?;
+            } else {
+                self.hold(skill, Hold::Later);
+            }
+        }
+        if self.grounding.is_doubtful {
+            // A reading call that is both doubtful and made up was small talk.
+            self.plan.held.retain(|(skill, hold)| {
+                skill.access == Access::Effect || !matches!(hold, Hold::Missing(_))
             });
-            for &skill in guesses.take(MAX_GUESSES - 1) {
-                if let Some(call) = self.try_call(skill, &notes, question)?
-                    && self.threshold(&call) == THRESHOLD_GROUNDED
-                {
-                    return Ok(Some(vec![call]));
-                }
-            }
         }
-        if scores.log_odds < threshold {
-            return Ok(Some(Vec::new()));
-        }
-        let mut calls: Vec<Call> = Vec::new();
-        for mut call in written {
-            if calls.first().is_none_or(|first| self.can_run_alongside(first, &call, &asked)) {
-                self.call_prompt.drop_invented_arguments(&mut call, question, &self.evidence)?;
-                if !self.current.has_called(&call)
-                    && !calls.iter().any(|earlier| is_same(earlier, &call))
-                {
-                    calls.push(call);
-                }
-            }
-        }
-        Ok(Some(calls))
+        Ok(())
     }
 
-    /// Whether `call` can be made with `first`, and need not wait for its result.
-    fn can_run_alongside(&self, first: &Call, call: &Call, asked: &Evidence) -> bool {
-        // For a value that it does not know yet, the model makes one up or copies the first call's.
-        // A copy may be right, so that call is held back only if its clause will be tried again.
-        let is_doubtful = copies_argument(call, first) && !self.clauses([first]).is_empty();
-        first.name == call.name
-            || (self.is_grounded(call)
-                && !is_doubtful
-                && is_safe_guess(self.call_prompt.spec_of(call), asked))
+    /// The likeliest skill after the penalty on effects, if the prompt needs one.
+    fn safest_skill(&mut self) -> Result<Option<&'a Spec>, Error> {
+        let (penalty, question) = (self.odds.thresholds().effect_penalty, &self.current.question);
+        if penalty == 0.0 || self.skills.len() == 1 {
+            return Ok(None);
+        }
+        let (log_probs, asked) =
+            (self.odds.skill_log_probs(question, "")?, question.to_lowercase());
+        let scores = self.skills.iter().zip(log_probs).map(|(skill, log_prob)| {
+            let verb = skill.name.split(['_', '-']).next().unwrap_or_default().to_lowercase();
+            let is_safe = skill.access == Access::ReadOnly || asked.contains(&verb);
+            (&**skill, log_prob - if is_safe { 0.0 } else { penalty })
+        });
+        Ok(scores.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(skill, _)| skill))
     }
 
-    /// A further call, now that there are results.
-    fn next_call(&mut self) -> Result<Option<Call>, Error> {
-        let (current, skills) = (self.current, self.call_prompt.skills);
-        let question = &current.question;
-        let outcomes = |skill: usize| {
-            let calls =
-                current.calls.iter().filter(move |(call, _)| call.name == skills[skill].name);
-            calls.map(|(_, result)| result.failure)
-        };
-        let is_untried = |skill| outcomes(skill).next().is_none();
-        let can_retry = |failure: Option<Failure>| failure.is_some_and(is_worth_retrying);
+    /// The skills that a clause of the question calls for, and that `written` leaves out.
+    fn skipped_skills(&mut self, written: &[Call]) -> Result<Vec<&'a Spec>, Error> {
+        let mut skipped = Vec::new();
+        let is_written = |skill: &Spec| written.iter().any(|call| call.name == skill.name);
+        if self.skills.iter().all(|skill| is_written(skill)) {
+            return Ok(skipped);
+        }
+        let sent = Vec::from_iter(written.iter().flat_map(|call| arguments(call).into_values()));
+        let values = Vec::from_iter(sent.iter().filter_map(Value::as_str));
+        for clause in clauses::split(&self.current.question, &values) {
+            if self.odds.call_log_odds(clause)? >= self.odds.thresholds().clause {
+                let skill = self.confident_skill(clause)?;
+                skipped.extend(skill.filter(|it| !is_written(it) && !skipped.contains(it)));
+            }
+        }
+        Ok(skipped)
+    }
 
-        // First try a skill that an error named, and then retry the skills that have only failed.
-        let advised = (0..skills.len()).filter(|&skill| {
-            is_untried(skill)
-                && current
-                    .calls
-                    .iter()
-                    .any(|(_, result)| error_names_skill(result, &skills[skill].name))
-        });
-        let failing = (0..skills.len()).filter(|&skill| {
-            (1..MAX_TRIES).contains(&outcomes(skill).count()) && outcomes(skill).all(can_retry)
-        });
-        for skill in advised.chain(failing) {
-            // Once another skill has succeeded, a failed one is retried only if the model is sure
-            // of it.
-            if !is_untried(skill)
-                && current.calls.last().is_some_and(|(_, result)| result.failure.is_none())
-                && self.call_prompt.scores(question)?.probabilities[skill] < CONFIDENT_PROBABILITY
+    fn confident_skill(&mut self, request: &str) -> Result<Option<&'a Spec>, Error> {
+        let log_probs = self.odds.skill_log_probs(request, "")?;
+        Ok(log_probs.iter().position(|&it| it > CONFIDENT_LOG_PROB).map(|at| &*self.skills[at]))
+    }
+
+    /// Takes up what waited for the last step, and what failed in it.
+    fn go_on(&mut self) -> Result<(), Error> {
+        let (current, skills) = (self.current, self.skills);
+        let failed = current.calls.iter().filter(|(_, result)| result.failure.is_some());
+        if failed.count() >= MAX_FAILURES + current.latest.saturating_sub(1) {
+            return Ok(());
+        }
+        let named = |name: &str| skills.iter().find(|skill| skill.name == name).map(|it| &**it);
+        let mut due = Vec::from_iter(current.waiting.iter().filter_map(|name| named(name)));
+        for (call, result) in current.last_step() {
+            let Some(skill) = named(&call.name) else { continue };
+            let is_advised =
+                |it: &&Arc<Spec>| !self.has_tried(it) && error_names_skill(result, &it.name);
+            if let Some(advised) = skills.iter().find(is_advised) {
+                self.rewrite(advised)?;
+                self.hold(skill, Hold::Later);
+            } else if result.failure == Some(Failure::Arguments)
+                // An effect that has run is not tried on something else.
+                || (result.failure == Some(Failure::Error) && skill.access != Access::Effect)
             {
+                // If it was a lookup, what waits for it will lead to another.
+                let is_lookup = skill.access == Access::ReadOnly && !current.waiting.is_empty();
+                due.extend((!is_lookup && !due.contains(&skill)).then_some(skill));
+            } else if result.failure.is_some() && skill.access != Access::ReadOnly {
+                // What waited may have been meant to follow its success.
+                return Ok(());
+            }
+        }
+        for skill in due {
+            if self.plan.calls.is_empty() {
+                self.rewrite(skill)?;
+            } else {
+                self.hold(skill, Hold::Later);
+            }
+        }
+        Ok(())
+    }
+
+    fn rewrite(&mut self, skill: &Spec) -> Result<(), Error> {
+        let written = self.write(Some(skill), "")?;
+        let written = self.write_for_last_clause(skill, &written)?.unwrap_or(written);
+        self.review(written)
+    }
+
+    /// For "get Peru's capital and find hotels there", a model may send Peru again. Shown only the
+    /// last clause, it takes the result. These are its calls then, if they do.
+    fn write_for_last_clause(
+        &mut self,
+        skill: &Spec,
+        written: &[Call],
+    ) -> Result<Option<Vec<Call>>, Error> {
+        let earlier = self.current.calls.iter().filter(|(_, result)| result.failure.is_none());
+        let is_copy = |call| earlier.clone().any(|(first, _)| copies_argument(call, first));
+        let clause = clauses::split(&self.current.question, &[]).pop();
+        let Some(clause) = clause.filter(|_| written.iter().any(is_copy)) else { return Ok(None) };
+        let results = String::from_iter(earlier.map(|(_, result)| result.text()));
+        let takes_result = |call: &Call| {
+            arguments(call).values().all(|it| it.as_str().is_some_and(|it| results.contains(it)))
+        };
+        let again = self.odds.write_calls(clause, Some(skill), "")?;
+        Ok(again.filter(|calls| calls.iter().all(takes_result)))
+    }
+
+    /// Plans each of the calls, or holds it.
+    fn review(&mut self, written: Vec<Call>) -> Result<(), Error> {
+        for mut call in written {
+            let skill = self.skill(&call.name);
+            let missing = self.grounding.check(self.odds, skill, &mut call)?;
+            if self.plan.calls.iter().any(|planned| is_same(planned, &call)) {
                 continue;
             }
-            let notes = if is_untried(skill) { "" } else { &self.notes.clone() };
-            if let Some(call) = self.try_call(skill, notes, question)? {
-                return Ok(Some(call));
+            if let Some(result) = self.current.result_of(&call) {
+                let suspect = schema::required(&skill.args_schema).next();
+                if let Some(parameter) = suspect.filter(|_| result.failure.is_some()) {
+                    self.hold(skill, Hold::Failed(parameter.into()));
+                }
+                continue;
+            }
+            // For a value that it does not know yet, a model may copy the first call's.
+            let is_copy = self
+                .plan
+                .calls
+                .first()
+                .is_some_and(|first| first.name != call.name && copies_argument(&call, first));
+            let objection = self.objection(skill)?;
+            match objection.or(missing.map(Hold::Missing)).or(is_copy.then_some(Hold::Later)) {
+                Some(hold) => self.hold(skill, hold),
+                None => self.plan.calls.push(call),
             }
         }
-        if !(0..skills.len()).any(is_untried) {
+        Ok(())
+    }
+
+    /// Why the user would not have `skill` run now, if it has an effect.
+    fn objection(&mut self, skill: &Spec) -> Result<Option<Hold>, Error> {
+        if skill.access != Access::Effect {
             return Ok(None);
         }
+        let intent = self.odds.intent(skill)?;
+        Ok(if intent.now + intent.on_condition < MIN_INTENT {
+            Some(Hold::Unwanted)
+        } else if intent.now >= intent.on_condition {
+            None
+        } else if intent.on_condition < MIN_CONDITIONAL_INTENT {
+            Some(Hold::Unwanted)
+        } else if self.has_results() {
+            (self.odds.condition_met()? < 0.5).then_some(Hold::Unmet)
+        } else {
+            Some(Hold::Unchecked)
+        })
+    }
 
-        // The model often handles only one clause of a request, so show it each clause alone.
-        let notes = self.notes.clone();
-        for clause in self.clauses(current.calls.iter().map(|(call, _)| *call)) {
-            let scores = self.call_prompt.scores(clause)?;
-            let skill = scores.ranking()[0];
-            if scores.log_odds > THRESHOLD_CLAUSE
-                && is_untried(skill)
-                && (scores.probabilities[skill] > CONFIDENT_PROBABILITY
-                    || is_safe_guess(&skills[skill], &Evidence::new(clause)))
-            {
-                // A clause may depend on an earlier one, as "find a hotel there" does. If the call
-                // then has a pronoun for a value, try again with the whole question.
-                for request in [clause, question] {
-                    if let Some(call) = self.try_call(skill, &notes, request)?
-                        && !arguments(&call)
-                            .values()
-                            .filter_map(Value::as_str)
-                            .any(clauses::is_pronoun)
-                    {
-                        return Ok(Some(call));
-                    }
+    /// Plans calls to a read-only skill that may give what the first held call lacks.
+    fn look_up(&mut self) -> Result<(), Error> {
+        let Some((goal, hold)) = self.plan.held.first().cloned() else { return Ok(()) };
+        let name = &goal.name;
+        let lead = match &hold {
+            Hold::Failed(_) if self.has_results() => return Ok(()),
+            Hold::Missing(parameter) | Hold::Failed(parameter) => format!(
+                "I do not know the {parameter} for {name} yet, so I will look it up with another \
+                 tool first."
+            ),
+            Hold::Unchecked => {
+                format!("Before {name}, I will check the condition with another tool.")
+            }
+            Hold::Unwanted if self.current.calls.is_empty() => format!(
+                "I will not call {name}. I will look up what the user asks with another tool."
+            ),
+            Hold::Unwanted | Hold::Unmet | Hold::Later => return Ok(()),
+        };
+        let skills = self.skills.iter().map(|skill| &**skill).enumerate();
+        let mut lookups = Vec::from_iter(skills.filter(|&(_, skill)| {
+            skill.access == Access::ReadOnly && skill != goal && !self.has_tried(skill)
+        }));
+        if lookups.is_empty() {
+            return Ok(());
+        }
+        let log_probs = self.odds.skill_log_probs(&self.current.question, &lead)?;
+        lookups.retain(|&(at, skill)| {
+            // With no argument to bear it out, the model must be sure of it.
+            let has_arguments = schema::required(&skill.args_schema).next().is_some();
+            log_probs[at] > if has_arguments { MIN_LOOKUP_LOG_PROB } else { LIKELY_LOG_PROB }
+        });
+        lookups.sort_by(|a, b| log_probs[b.0].total_cmp(&log_probs[a.0]));
+        // Nobody asked for a lookup, so even its enums need grounds.
+        self.grounding.is_doubtful = true;
+        for (_, skill) in lookups.into_iter().take(MAX_LOOKUP_GUESSES) {
+            for mut call in self.write(Some(skill), &lead)? {
+                if self.grounding.check(self.odds, skill, &mut call)?.is_none()
+                    && !self.plan.calls.iter().any(|planned| is_same(planned, &call))
+                {
+                    self.plan.calls.push(call);
                 }
             }
+            if !self.plan.calls.is_empty() {
+                break;
+            }
         }
-        Ok(None)
+        Ok(())
     }
 
-    /// The question's clauses, with the values of `calls` kept whole.
-    fn clauses<'c>(&self, calls: impl IntoIterator<Item = &'c Call>) -> Vec<&'a str> {
-        let sent = Vec::from_iter(calls.into_iter().flat_map(|call| arguments(call).into_values()));
-        clauses::split(
-            &self.current.question,
-            &Vec::from_iter(sent.iter().filter_map(Value::as_str)),
-        )
+    fn write(&mut self, only: Option<&Spec>, lead: &str) -> Result<Vec<Call>, Error> {
+        let written = self.odds.write_calls(&self.current.question, only, lead)?;
+        self.is_cut_off |= written.is_none();
+        Ok(written.unwrap_or_default())
     }
 
-    /// A call to `skill` for `request`, if the model writes one that is new and not made up.
-    fn try_call(
-        &mut self,
-        skill: usize,
-        notes: &str,
-        request: &str,
-    ) -> Result<Option<Call>, Error> {
-        let written =
-            self.call_prompt.generate(notes, request, &format!(r#""[" call_{skill} "]""#))?;
-        let call = written.into_iter().flatten().find(|call| self.is_grounded(call));
-        let Some(mut call) = call else { return Ok(None) };
-        self.call_prompt.drop_invented_arguments(&mut call, request, &self.evidence)?;
-        Ok(Some(call).filter(|call| !self.current.has_called(call)))
-    }
-
-    /// The log-odds of calling that `call` needs, given how well its arguments are grounded.
-    fn threshold(&self, call: &Call) -> f32 {
-        let values = self.call_prompt.required_values(call);
-        let partial = Vec::from_iter(values.iter().filter(|v| !self.evidence.mentions_all(v)));
-        if values.is_empty() {
-            THRESHOLD_PARTLY_GROUNDED
-        } else if partial.iter().all(|value| self.evidence.mentions_any(value)) {
-            THRESHOLD_GROUNDED
-                + (THRESHOLD_PARTLY_GROUNDED - THRESHOLD_GROUNDED) * partial.len() as f32
-                    / values.len() as f32
-        } else {
-            THRESHOLD_UNGROUNDED
+    fn hold(&mut self, skill: &'a Spec, hold: Hold) {
+        if !self.plan.held.iter().any(|(held, _)| *held == skill) {
+            self.plan.held.push((skill, hold));
         }
     }
 
-    fn is_grounded(&self, call: &Call) -> bool {
-        let values = self.call_prompt.required_values(call);
-        values.is_empty() || values.iter().any(|value| self.evidence.mentions_any(value))
+    fn has_results(&self) -> bool {
+        self.current.calls.iter().any(|(_, result)| result.failure.is_none())
+    }
+
+    fn has_tried(&self, skill: &Spec) -> bool {
+        self.current.calls.iter().any(|(call, _)| call.name == skill.name)
+    }
+
+    fn skill(&self, name: &str) -> &'a Spec {
+        let skill = self.skills.iter().find(|skill| skill.name == name);
+        skill.expect("the grammar admits only these skills")
     }
 }
