@@ -73,7 +73,7 @@ struct Bench {
     /// Caps the number of cases, or the size of generated data.
     #[arg(long)]
     limit: Option<usize>,
-    /// The local model's id on the hub, for `tasks`.
+    /// The local model's id on the hub, for `tasks`, `calls` and `librarian`.
     #[arg(long)]
     model: Option<String>,
     /// Installs the peers and measures them in the same run.

@@ -4,7 +4,7 @@
 //! ```no_run
 //! use cantus_core::{Agent, blocking::wait};
 //!
-//! let agent = Agent::new(cantus_local::LocalModel::new());
+//! let agent = Agent::new(cantus_local::LocalModel::recommended());
 //! println!("{:?}", wait(agent.run("Hello!"))?.answer());
 //! # Ok::<(), cantus_core::RunError>(())
 //! ```

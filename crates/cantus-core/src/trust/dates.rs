@@ -136,6 +136,11 @@ impl Dates {
     pub(super) fn has_time(&self, wanted: Time) -> bool {
         self.times.contains(&wanted)
     }
+
+    /// Those of the times that are on the hour, as 2 pm is 14.
+    pub(super) fn hours(&self) -> Vec<f64> {
+        self.times.iter().filter(|&time| time % 60 == 0).map(|time| (time / 60).into()).collect()
+    }
 }
 
 /// The numbers of the months that `text` names.

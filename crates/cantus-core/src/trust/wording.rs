@@ -56,10 +56,11 @@ impl Wording {
         let figures = numbers::in_figures(&text.replace("a.m.", "am"));
         let ungrouped =
             GROUPED.find_iter(&text).map(|it| it.as_str().replace([' ', '(', ')', '-'], "") + "|");
+        let dates = Dates::new(&figures);
         Self {
             words: words(&format!("{text}|{figures}|{}", String::from_iter(ungrouped))),
-            numbers: [numbers::readings(&figures), dates::months(&text)].concat(),
-            dates: Dates::new(&figures),
+            numbers: [numbers::readings(&figures), dates::months(&text), dates.hours()].concat(),
+            dates,
         }
     }
 

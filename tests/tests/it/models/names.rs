@@ -85,3 +85,10 @@ async fn a_local_name_that_looks_like_a_path_is_one() {
     let error = model.reply(Request::new(["Hi".into()]), Deltas::default()).await.unwrap_err();
     assert!(error.message().contains("./no/such/model"), "{error}");
 }
+
+#[cfg(feature = "local")]
+#[test]
+fn the_recommended_local_model_has_a_name() {
+    let recommended = cantus::model::LocalModel::recommended();
+    assert_eq!(from_name("local:recommended", None).unwrap().name(), recommended.name());
+}

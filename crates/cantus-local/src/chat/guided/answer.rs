@@ -19,7 +19,7 @@ Answer the user briefly from the results given, in the user's language. Name eve
 copy names and numbers exactly. If something failed or was not done, say so.";
 
 const WITHOUT_RESULTS: &str = "\
-Answer briefly, in the user's language. Unless told otherwise, answer general questions too. Never \
+Answer in a sentence or two, in the user's language. Unless told otherwise, answer general questions too. Never \
 invent what only a tool could tell. Your tools:";
 
 /// Few-shot examples: a request with its results, and then the answer.

@@ -4,8 +4,6 @@ const SEPARATORS: [&str; 17] = [
     ". ", "? ", "! ", "; ", ", ", "\n", " and ", " then ", "。", "？", "！", "；", "，", "並",
     "并", "然後", "然后",
 ];
-/// A request with one of these is not split: without its condition, a clause would ask for more
-/// than the user did.
 const CONDITIONS: [&str; 9] =
     [" if ", " unless ", " otherwise ", " or ", "如果", "若", "的話", "的话", "除非"];
 /// A clause with one of these is dropped: a small model reads "don't send it" as "send it".
@@ -14,13 +12,19 @@ const NEGATIONS: [&str; 10] =
 /// Each clause costs a pass through the model.
 const MAX_CLAUSES: usize = 6;
 
-/// The clauses of `request` that can be acted on alone, if it has several. `values`, such as a
-/// title with a comma, are never split.
+/// Whether `request` has a condition. Alone, one of its clauses would ask for more than the user did.
+pub(super) fn has_condition(request: &str) -> bool {
+    has(request, &CONDITIONS)
+}
+
+fn has(text: &str, words: &[&str]) -> bool {
+    let text = format!(" {} ", text.to_lowercase());
+    words.iter().any(|word| text.contains(word))
+}
+
+/// The clauses of `request` that ask for something, if it has several. `values`, such as a title with
+/// a comma, are never split.
 pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
-    let has = |text: &str, words: &[&str]| {
-        let text = format!(" {} ", text.to_lowercase());
-        words.iter().any(|word| text.contains(word))
-    };
     let (mut clauses, mut start, mut at) = (Vec::new(), 0, 0);
     while let Some(next) = request[at..].chars().next() {
         let here = |text: &&&str| !text.is_empty() && request[at..].starts_with(**text);
@@ -38,7 +42,7 @@ pub(super) fn split<'a>(request: &'a str, values: &[&str]) -> Vec<&'a str> {
     }
     clauses.push(request[start..].trim());
     clauses.retain(|clause| !clause.is_empty());
-    if !(2..=MAX_CLAUSES).contains(&clauses.len()) || has(request, &CONDITIONS) {
+    if !(2..=MAX_CLAUSES).contains(&clauses.len()) {
         return Vec::new();
     }
     // One word, such as "please", asks for nothing.

@@ -15,8 +15,9 @@ pub(super) struct Exchange<'a> {
     pub(super) calls: Vec<(&'a Call, &'a CallResult)>,
     /// How many of them were made in the last step.
     pub(super) latest: usize,
-    /// The skills that waited for that step.
-    pub(super) waiting: Vec<&'a str>,
+    /// The skills that waited for that step. It is `None` if another model or agent made the step,
+    /// or if the loop has dropped its opaque part.
+    pub(super) waiting: Option<Vec<&'a str>>,
     pub(super) answer: String,
 }
 
@@ -33,7 +34,14 @@ impl<'a> Exchange<'a> {
                     let results = messages.get(index + 1).into_iter().flat_map(Message::results);
                     current.calls.extend(message.calls().zip(results));
                     current.latest = message.calls().count();
-                    current.waiting = message.parts.iter().flat_map(waiting_in).collect();
+                    current.waiting = message.parts.iter().find_map(waiting_in);
+                }
+                // It steers a plan that is under way.
+                Role::User
+                    if current.answer.is_empty()
+                        && current.waiting.as_ref().is_some_and(|it| !it.is_empty()) =>
+                {
+                    current.question += &format!("\n{}", message.text());
                 }
                 Role::User => {
                     // Templates need alternating turns, so an unanswered question is merged into
@@ -70,11 +78,12 @@ impl<'a> Exchange<'a> {
         self.standing().map(|(call, result)| with_result(call, result)).collect()
     }
 
-    /// The same for the prompt for a call, without those of `search`. Calls that succeeded are left
-    /// out, since the model would copy them.
+    /// The same for the prompt for a call, without those of `search`. The model would copy the
+    /// calls, so it is shown only those that have just failed.
     pub(super) fn findings(&self, search: Option<&str>) -> String {
         let line = |(call, result): (&Call, &CallResult)| match result.failure {
-            Some(_) => with_result(call, result),
+            Some(_) if self.last_step().contains(&(call, result)) => with_result(call, result),
+            Some(_) => String::new(),
             None => result_text(result) + "\n",
         };
         self.standing().filter(|(call, _)| search != Some(&call.name)).map(line).collect()
@@ -101,9 +110,10 @@ impl<'a> Exchange<'a> {
         format!("{recalled}User: {question}\n{}Assistant: {answer}\n", self.findings(None))
     }
 
-    /// The result of an earlier call that is the same as `call`.
-    pub(super) fn result_of(&self, call: &Call) -> Option<&'a CallResult> {
-        self.calls.iter().find(|(earlier, _)| is_same(earlier, call)).map(|(_, result)| *result)
+    /// The result of an earlier call that is the same as `call`, but for the wording of `free` ones.
+    pub(super) fn result_of(&self, call: &Call, free: &[String]) -> Option<&'a CallResult> {
+        let mut calls = self.calls.iter();
+        calls.find(|(earlier, _)| is_same_but(earlier, call, free)).map(|(_, result)| *result)
     }
 
     pub(super) fn last_step(&self) -> &[(&'a Call, &'a CallResult)] {
@@ -112,14 +122,14 @@ impl<'a> Exchange<'a> {
 }
 
 /// The part that [`Exchange::waiting`] is read from.
-pub(super) fn waiting_part(skills: &[&str]) -> Option<Part> {
-    (!skills.is_empty()).then(|| Part::Opaque(Opaque::new(ORIGIN, json!({"waiting": skills}))))
+pub(super) fn waiting_part(skills: &[&str]) -> Part {
+    Part::Opaque(Opaque::new(ORIGIN, json!({"waiting": skills})))
 }
 
-fn waiting_in(part: &Part) -> Vec<&str> {
-    let Part::Opaque(Opaque { origin, data, .. }) = part else { return Vec::new() };
-    let names = data["waiting"].as_array().filter(|_| origin == ORIGIN);
-    names.into_iter().flatten().filter_map(Value::as_str).collect()
+fn waiting_in(part: &Part) -> Option<Vec<&str>> {
+    let Part::Opaque(Opaque { origin, data, .. }) = part else { return None };
+    let names = data["waiting"].as_array().filter(|_| origin == ORIGIN)?;
+    Some(names.iter().filter_map(Value::as_str).collect())
 }
 
 pub(super) fn arguments(call: &Call) -> Map<String, Value> {
@@ -127,7 +137,21 @@ pub(super) fn arguments(call: &Call) -> Map<String, Value> {
 }
 
 pub(super) fn is_same(a: &Call, b: &Call) -> bool {
-    a.name == b.name && arguments(a) == arguments(b)
+    is_same_but(a, b, &[])
+}
+
+fn is_same_but(a: &Call, b: &Call, free: &[String]) -> bool {
+    let bound = |call| {
+        let mut arguments = arguments(call);
+        arguments.retain(|key, _| !free.contains(key));
+        // 29.0 is 29.
+        for value in arguments.values_mut() {
+            let whole = value.as_f64().filter(|it| value.is_f64() && it.fract() == 0.0);
+            whole.into_iter().for_each(|it| *value = (it as i64).into());
+        }
+        arguments
+    };
+    a.name == b.name && bound(a) == bound(b)
 }
 
 /// Whether `call` passes one of `first`'s string arguments under another parameter name.

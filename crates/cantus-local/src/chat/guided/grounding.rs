@@ -1,7 +1,7 @@
 //! Tells the arguments that a model was given from those that it made up.
 
-use cantus_core::{Access, Call, Message, Spec, model::Request};
-use serde_json::{Map, Value};
+use cantus_core::{Access, Call, CallResult, Message, Spec, model::Request};
+use serde_json::Value;
 
 use super::{exchange::arguments, odds::Odds};
 use crate::{
@@ -23,7 +23,8 @@ const MAX_PARTS: usize = 32;
 pub(super) struct Grounding<'a> {
     pub(super) request: &'a Request,
     pub(super) question: &'a str,
-    /// Whether the model is unsure that any call is due. An enum is then not taken on trust.
+    /// Whether the model is unsure that any call is due. An enum, or a value that is stated
+    /// only in part, is then not taken on trust.
     pub(super) is_doubtful: bool,
 }
 
@@ -41,7 +42,7 @@ impl Grounding<'_> {
         for (key, value) in &written {
             let is_required = schema::required(schema).any(|name| name == key);
             let Some(parameter) = schema["properties"].get(key) else { continue };
-            if is_required && self.is_part_of_code(value, &written) {
+            if is_required && skill.access != Access::Undeclared && self.is_part_of_code(value) {
                 return Ok(Some(key.clone()));
             } else if skill.free.contains(key) || self.request.states(value) {
                 continue;
@@ -52,15 +53,14 @@ impl Grounding<'_> {
                 Value::Bool(_) | Value::Null => is_required || !is_default,
                 _ if is_default => is_required,
                 _ if is_required && is_choice && !self.is_doubtful => true,
-                // The agent would refuse it.
-                Value::String(_) | Value::Number(_)
-                    if is_required && !is_choice && skill.access == Access::Effect =>
-                {
+                // The agent would refuse it. A computed number is left for it, or an approver, to judge.
+                Value::String(_) if is_required && !is_choice && skill.access == Access::Effect => {
                     false
                 }
                 Value::String(text) if !is_choice && self.is_invented_code(text) => false,
                 Value::String(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
-                    self.mentions(value) || self.implies(odds, call, key)?
+                    let may_be_in_part = !self.is_doubtful || !value.is_string();
+                    (may_be_in_part && self.mentions(value)) || self.implies(odds, call, key)?
                 }
             };
             if !is_grounded && is_required {
@@ -75,28 +75,32 @@ impl Grounding<'_> {
         Ok(None)
     }
 
-    /// Whether `value` is a number that the user wrote only within another argument, as the 775 in
-    /// "Pay P-775".
-    fn is_part_of_code(&self, value: &Value, arguments: &Map<String, Value>) -> bool {
+    /// Whether `value` is a number that the conversation has only within a code in the question, as
+    /// the 775 in "Pay P-775".
+    fn is_part_of_code(&self, value: &Value) -> bool {
         let Some(digits) = value.as_f64().map(|number| number.to_string()) else { return false };
-        let mut codes = arguments.values().filter_map(Value::as_str).filter(|it| !it.contains(' '));
-        codes.any(|code| {
-            let has_letters = code.contains(|it: char| it.is_ascii_alphabetic());
-            has_letters && code.split(|it: char| !it.is_ascii_digit()).any(|run| run == digits) && {
-                let rest = Request::new([Message::user(self.question.replace(code, ""))]);
-                self.question.contains(code) && !rest.states(value)
-            }
-        })
+        let mut words = self.question.split(|it: char| !it.is_ascii_alphanumeric() && it != '-');
+        let is_code = |word: &&str| {
+            word.strip_suffix(&digits)
+                .is_some_and(|start| start.ends_with(|it: char| !it.is_ascii_digit()))
+                && word.starts_with(|it: char| it.is_ascii_uppercase())
+        };
+        let Some(code) = words.find(is_code) else { return false };
+        let results = self.request.messages.iter().flat_map(Message::results).map(CallResult::text);
+        let texts = self.request.messages.iter().map(Message::text).chain(results);
+        let rest = texts.map(|text| Message::user(text.replace(code, "")));
+        !Request::new(rest).states(value)
     }
 
     /// Whether `text`, which is not stated, is like `your_id`, or like `GYM123` with digits that
     /// nobody gave. A date may be worked out.
     fn is_invented_code(&self, text: &str) -> bool {
         let is_date = matches!(text.as_bytes(), [b'1' | b'2', _, _, _, b'-', b'0' | b'1', ..]);
-        let mut numerals = text.split(|it: char| !it.is_ascii_digit() && it != '.');
+        let mut numerals = text.split(|it: char| !it.is_ascii_digit());
         let is_unstated = |it: &str| it.parse::<f64>().is_ok() && !self.request.states(&it.into());
         let is_placeholder = text.to_lowercase().split('_').skip(1).any(|word| word == "id");
-        !is_date && !text.contains(' ') && (is_placeholder || numerals.any(is_unstated))
+        let is_one_word = text.chars().all(|it| it.is_ascii_alphanumeric() || "-_#".contains(it));
+        !is_date && is_one_word && (is_placeholder || numerals.any(is_unstated))
     }
 
     /// Whether any word or item of `value` is stated.

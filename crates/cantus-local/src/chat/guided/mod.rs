@@ -59,13 +59,24 @@ pub(super) fn reply(
         deltas.send(Delta::arguments(index, &call.name, 0, &call.arguments));
     }
     let waiting = waiting_part(&plan.waiting());
-    Ok(Reply::new(plan.calls.into_iter().map(Part::Call).chain(waiting)))
+    Ok(Reply::new(plan.calls.into_iter().map(Part::Call).chain([waiting])))
 }
 
-/// The skills that the agent's search among many skills last listed.
+/// The skills that the agent's search among many skills last listed, and those that wait.
 fn found_skills(request: &Request, current: &Exchange) -> Option<Vec<Arc<Spec>>> {
     let search = request.skill_search.as_ref()?;
     let (_, result) = current.calls.iter().rfind(|(call, _)| call.name == *search)?;
     let [Part::Json(found)] = &result.parts[..] else { return None };
-    Vec::deserialize(found).ok().filter(|found| !found.is_empty())
+    let mut found = Vec::<Arc<Spec>>::deserialize(found).ok().filter(|it| !it.is_empty())?;
+    // A search does not list what a skill declares, so the request's own spec is better.
+    for shown in request.skills.iter() {
+        match found.iter().position(|it| it.name == shown.name) {
+            Some(at) => found[at] = shown.clone(),
+            None if current.waiting.iter().flatten().any(|it| *it == shown.name) => {
+                found.push(shown.clone())
+            }
+            None => {}
+        }
+    }
+    Some(found)
 }

@@ -40,7 +40,7 @@ pub(super) struct Thresholds {
     pub(super) doubtful: f32,
     /// Below this a call is made only if the request bears it out.
     pub(super) sure: f32,
-    /// Below this, one clause of a request calls for nothing by itself.
+    /// Below this, one clause of a request calls for no skill, even one that only reads.
     pub(super) clause: f32,
     /// Taken off the log-probability of a skill that is not read-only, unless the request names it.
     /// When no skill stands out, SmolLM2 picks any.
@@ -49,7 +49,7 @@ pub(super) struct Thresholds {
 
 impl Thresholds {
     pub(super) const OWN_FORMAT: Self =
-        Self { doubtful: -2.2, sure: 0.85, clause: 0.85, effect_penalty: 0.0 };
+        Self { doubtful: -2.2, sure: 0.85, clause: -4.5, effect_penalty: 0.0 };
     pub(super) const SMOLLM2: Self =
         Self { doubtful: 0.0, sure: 3.5, clause: 1.5, effect_penalty: 3.0 };
 }

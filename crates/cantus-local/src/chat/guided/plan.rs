@@ -12,6 +12,8 @@ pub(super) enum Hold {
     /// It may need the result of another call.
     Later,
     Unchecked,
+    /// It and another effect both hang on a condition, and may be on opposite sides of it.
+    Unclear,
     Unmet,
     Unwanted,
 }
@@ -26,8 +28,10 @@ pub(super) struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// The skills to write calls for again, once there are results.
     pub(super) fn waiting(&self) -> Vec<&'a str> {
-        let waits =
-            self.held.iter().filter(|(_, hold)| ![Hold::Unmet, Hold::Unwanted].contains(hold));
+        let waits = self
+            .held
+            .iter()
+            .filter(|(_, hold)| ![Hold::Unclear, Hold::Unmet, Hold::Unwanted].contains(hold));
         waits.map(|(skill, _)| &*skill.name).collect()
     }
 
@@ -36,10 +40,11 @@ impl<'a> Plan<'a> {
         let line = |(skill, hold): &(&Spec, Hold)| {
             let reason = match hold {
                 Hold::Missing(parameter) => &format!("the {parameter} is not known"),
-                Hold::Unchecked => "the condition could not be checked",
+                Hold::Unchecked | Hold::Unclear => "the condition could not be checked",
                 Hold::Unmet => "the condition is not met",
                 Hold::Unwanted => "the user did not ask for it",
-                Hold::Failed(_) | Hold::Later => return None,
+                Hold::Later => "an earlier step did not succeed",
+                Hold::Failed(_) => return None,
             };
             Some(format!("{} was not run: {reason}\n", skill.name))
         };

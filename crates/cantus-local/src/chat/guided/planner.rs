@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use cantus_core::{Access, Call, Failure, Message, Spec, model::Request};
+use cantus_core::{Access, Call, CallResult, Failure, Message, Spec, model::Request};
 use serde_json::Value;
 
 use super::{
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{chat::schema, error::Error};
 
-/// A skill with a higher log-probability than this (0.9) is taken to be what the user wants.
-const CONFIDENT_LOG_PROB: f32 = -0.1;
+/// A skill with a higher log-probability than this (0.95) is taken to be what the user wants.
+const CONFIDENT_LOG_PROB: f32 = -0.05;
 /// A skill with a lower one (0.5) is not tried as a lookup, if it takes no arguments.
 const LIKELY_LOG_PROB: f32 = -0.7;
 /// With a lower one, no skill is.
@@ -40,6 +40,8 @@ pub(super) struct Planner<'a, 'o, O> {
     current: &'o Exchange<'o>,
     grounding: Grounding<'o>,
     plan: Plan<'a>,
+    /// The effect whose condition has been judged.
+    conditional: Option<&'a Spec>,
     is_cut_off: bool,
 }
 
@@ -51,18 +53,30 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
         current: &'o Exchange<'o>,
     ) -> Self {
         let grounding = Grounding { request, question: &current.question, is_doubtful: false };
-        Self { odds, skills, current, grounding, plan: Plan::default(), is_cut_off: false }
+        Self {
+            odds,
+            skills,
+            current,
+            grounding,
+            plan: Plan::default(),
+            conditional: None,
+            is_cut_off: false,
+        }
     }
 
     /// It is `None` if the token limit cut a call off.
     pub(super) fn plan(mut self) -> Result<Option<Plan<'a>>, Error> {
         let search = self.grounding.request.skill_search.as_ref();
-        match self.current.calls.last() {
-            _ if self.current.calls.len() >= MAX_CALLS => return Ok(Some(self.plan)),
-            Some((call, _)) if Some(&call.name) != search => self.go_on()?,
-            _ => self.begin()?,
+        let has_searched =
+            self.current.calls.last().is_some_and(|(it, _)| Some(&it.name) == search);
+        match &self.current.waiting {
+            Some(waiting) if !has_searched || self.current.calls.len() >= MAX_CALLS => {
+                self.go_on(waiting)?
+            }
+            _ if self.current.calls.len() < MAX_CALLS => self.begin()?,
+            _ => {}
         }
-        if self.plan.calls.is_empty() {
+        if self.plan.calls.is_empty() && !self.must_stop() {
             self.look_up()?;
         }
         Ok((!self.is_cut_off || !self.plan.calls.is_empty()).then_some(self.plan))
@@ -95,20 +109,20 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
         {
             return Ok(());
         }
-        let skipped = self.skipped_skills(&written)?;
+        let first = self.skill(&first.name);
         self.review(written)?;
-        for skill in skipped {
-            if self.plan.calls.is_empty() {
-                self.rewrite(skill)?;
-            } else {
-                self.hold(skill, Hold::Later);
-            }
+        if self.plan.calls.is_empty() {
+            self.take_up_clauses()?;
         }
-        if self.grounding.is_doubtful {
-            // A reading call that is both doubtful and made up was small talk.
-            self.plan.held.retain(|(skill, hold)| {
-                skill.access == Access::Effect || !matches!(hold, Hold::Missing(_))
-            });
+        // A reading call that is doubtful, made up and to no clear skill was small talk.
+        let is_made_up = |(skill, hold): &(&Spec, Hold)| {
+            skill.access != Access::Effect && matches!(hold, Hold::Missing(_))
+        };
+        if self.grounding.is_doubtful
+            && self.plan.held.iter().any(is_made_up)
+            && self.confident_skill(question)? != Some(first)
+        {
+            self.plan.held.retain(|held| !is_made_up(held));
         }
         Ok(())
     }
@@ -129,22 +143,40 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
         Ok(scores.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(skill, _)| skill))
     }
 
-    /// The skills that a clause of the question calls for, and that `written` leaves out.
-    fn skipped_skills(&mut self, written: &[Call]) -> Result<Vec<&'a Spec>, Error> {
-        let mut skipped = Vec::new();
-        let is_written = |skill: &Spec| written.iter().any(|call| call.name == skill.name);
-        if self.skills.iter().all(|skill| is_written(skill)) {
-            return Ok(skipped);
-        }
-        let sent = Vec::from_iter(written.iter().flat_map(|call| arguments(call).into_values()));
+    /// Plans calls to a skill that a clause of the question asks for, and that the model has skipped.
+    fn take_up_clauses(&mut self) -> Result<(), Error> {
+        let (current, thresholds) = (self.current, self.odds.thresholds());
+        let sent =
+            Vec::from_iter(current.calls.iter().flat_map(|(it, _)| arguments(it).into_values()));
         let values = Vec::from_iter(sent.iter().filter_map(Value::as_str));
-        for clause in clauses::split(&self.current.question, &values) {
-            if self.odds.call_log_odds(clause)? >= self.odds.thresholds().clause {
-                let skill = self.confident_skill(clause)?;
-                skipped.extend(skill.filter(|it| !is_written(it) && !skipped.contains(it)));
+        // The first clause is the one that a model does handle.
+        let skipped = usize::from(!current.calls.is_empty());
+        for clause in clauses::split(&current.question, &values).into_iter().skip(skipped) {
+            let is_new = |skill: &Spec| {
+                !self.has_tried(skill) && self.plan.held.iter().all(|(held, _)| *held != skill)
+            };
+            let new = Vec::from_iter(self.skills.iter().map(|it| &**it).filter(|it| is_new(it)));
+            if new.is_empty() || !self.plan.calls.is_empty() {
+                break;
+            }
+            let log_odds = self.odds.call_log_odds(clause)?;
+            if log_odds < thresholds.clause {
+                continue;
+            }
+            let is_due = |skill: &&Spec| match skill.access {
+                Access::ReadOnly => true,
+                Access::Effect => log_odds >= 0.0,
+                // It gets no second look, so its condition would be ignored.
+                Access::Undeclared => log_odds >= 0.0 && !clauses::has_condition(&current.question),
+                _ => false,
+            };
+            if let Some(skill) =
+                self.confident_skill(clause)?.filter(|it| new.contains(it)).filter(is_due)
+            {
+                self.rewrite(skill)?;
             }
         }
-        Ok(skipped)
+        Ok(())
     }
 
     fn confident_skill(&mut self, request: &str) -> Result<Option<&'a Spec>, Error> {
@@ -152,42 +184,47 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
         Ok(log_probs.iter().position(|&it| it > CONFIDENT_LOG_PROB).map(|at| &*self.skills[at]))
     }
 
-    /// Takes up what waited for the last step, and what failed in it.
-    fn go_on(&mut self) -> Result<(), Error> {
-        let (current, skills) = (self.current, self.skills);
-        let failed = current.calls.iter().filter(|(_, result)| result.failure.is_some());
-        if failed.count() >= MAX_FAILURES + current.latest.saturating_sub(1) {
-            return Ok(());
-        }
+    /// Takes up what failed in the last step, what waited for it, and then the other clauses.
+    fn go_on(&mut self, waiting: &[&str]) -> Result<(), Error> {
+        let skills = self.skills;
         let named = |name: &str| skills.iter().find(|skill| skill.name == name).map(|it| &**it);
-        let mut due = Vec::from_iter(current.waiting.iter().filter_map(|name| named(name)));
-        for (call, result) in current.last_step() {
-            let Some(skill) = named(&call.name) else { continue };
+        // What waits may be meant to follow another call's success.
+        let mut is_blocked = self.must_stop();
+        for (call, result) in if is_blocked { &[] } else { self.current.last_step() } {
+            let (Some(skill), Some(failure)) = (named(&call.name), result.failure) else {
+                continue;
+            };
             let is_advised =
                 |it: &&Arc<Spec>| !self.has_tried(it) && error_names_skill(result, &it.name);
             if let Some(advised) = skills.iter().find(is_advised) {
                 self.rewrite(advised)?;
                 self.hold(skill, Hold::Later);
-            } else if result.failure == Some(Failure::Arguments)
-                // An effect that has run is not tried on something else.
-                || (result.failure == Some(Failure::Error) && skill.access != Access::Effect)
-            {
-                // If it was a lookup, what waits for it will lead to another.
-                let is_lookup = skill.access == Access::ReadOnly && !current.waiting.is_empty();
-                due.extend((!is_lookup && !due.contains(&skill)).then_some(skill));
-            } else if result.failure.is_some() && skill.access != Access::ReadOnly {
-                // What waited may have been meant to follow its success.
-                return Ok(());
+            } else if skill.access == Access::ReadOnly && !waiting.is_empty() {
+                // It was a lookup, and what waits for it will lead to another.
+                continue;
+            } else if self.plan.calls.is_empty() && can_retry(skill, failure) {
+                self.rewrite(skill)?;
             }
+            is_blocked = true;
         }
-        for skill in due {
-            if self.plan.calls.is_empty() {
+        for skill in waiting.iter().filter_map(|name| named(name)) {
+            if self.plan.calls.is_empty() && !is_blocked {
                 self.rewrite(skill)?;
             } else {
                 self.hold(skill, Hold::Later);
             }
         }
+        let has_failed = self.current.last_step().iter().any(|(_, it)| it.failure.is_some());
+        if self.plan.calls.is_empty() && self.plan.held.is_empty() && !is_blocked && !has_failed {
+            self.take_up_clauses()?;
+        }
         Ok(())
+    }
+
+    fn must_stop(&self) -> bool {
+        let Exchange { calls, latest, .. } = self.current;
+        let failures = calls.iter().filter(|(_, result)| result.failure.is_some()).count();
+        calls.len() >= MAX_CALLS || failures >= MAX_FAILURES + latest.saturating_sub(1)
     }
 
     fn rewrite(&mut self, skill: &Spec) -> Result<(), Error> {
@@ -212,7 +249,7 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
             arguments(call).values().all(|it| it.as_str().is_some_and(|it| results.contains(it)))
         };
         let again = self.odds.write_calls(clause, Some(skill), "")?;
-        Ok(again.filter(|calls| calls.iter().all(takes_result)))
+        Ok(again.filter(|calls| !calls.is_empty() && calls.iter().all(takes_result)))
     }
 
     /// Plans each of the calls, or holds it.
@@ -223,11 +260,20 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
             if self.plan.calls.iter().any(|planned| is_same(planned, &call)) {
                 continue;
             }
-            if let Some(result) = self.current.result_of(&call) {
+            if let Some(result) = self.current.result_of(&call, &skill.free) {
                 let suspect = schema::required(&skill.args_schema).next();
                 if let Some(parameter) = suspect.filter(|_| result.failure.is_some()) {
                     self.hold(skill, Hold::Failed(parameter.into()));
                 }
+                continue;
+            }
+            let has_failed = |(earlier, result): &(&Call, &CallResult)| {
+                earlier.name == call.name
+                    && result.failure.is_some_and(|failure| !can_retry(skill, failure))
+            };
+            // Only the skill's own error can call for another try, by naming a skill to run first.
+            let was_advised = self.current.waiting.iter().flatten().any(|it| *it == call.name);
+            if self.current.calls.iter().any(has_failed) && !was_advised {
                 continue;
             }
             // For a value that it does not know yet, a model may copy the first call's.
@@ -246,7 +292,7 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
     }
 
     /// Why the user would not have `skill` run now, if it has an effect.
-    fn objection(&mut self, skill: &Spec) -> Result<Option<Hold>, Error> {
+    fn objection(&mut self, skill: &'a Spec) -> Result<Option<Hold>, Error> {
         if skill.access != Access::Effect {
             return Ok(None);
         }
@@ -257,6 +303,8 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
             None
         } else if intent.on_condition < MIN_CONDITIONAL_INTENT {
             Some(Hold::Unwanted)
+        } else if *self.conditional.get_or_insert(skill) != skill {
+            Some(Hold::Unclear)
         } else if self.has_results() {
             (self.odds.condition_met()? < 0.5).then_some(Hold::Unmet)
         } else {
@@ -266,25 +314,35 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
 
     /// Plans calls to a read-only skill that may give what the first held call lacks.
     fn look_up(&mut self) -> Result<(), Error> {
-        let Some((goal, hold)) = self.plan.held.first().cloned() else { return Ok(()) };
-        let name = &goal.name;
-        let lead = match &hold {
-            Hold::Failed(_) if self.has_results() => return Ok(()),
-            Hold::Missing(parameter) | Hold::Failed(parameter) => format!(
-                "I do not know the {parameter} for {name} yet, so I will look it up with another \
-                 tool first."
-            ),
-            Hold::Unchecked => {
-                format!("Before {name}, I will check the condition with another tool.")
-            }
-            Hold::Unwanted if self.current.calls.is_empty() => format!(
-                "I will not call {name}. I will look up what the user asks with another tool."
-            ),
-            Hold::Unwanted | Hold::Unmet | Hold::Later => return Ok(()),
+        let lead_for = |&(goal, ref hold): &(&'a Spec, Hold)| {
+            let name = &goal.name;
+            let lead = match hold {
+                Hold::Failed(_) if self.has_results() => return None,
+                Hold::Missing(parameter) | Hold::Failed(parameter) => format!(
+                    "I do not know the {parameter} for {name} yet, so I will look it up with \
+                     another tool first."
+                ),
+                Hold::Unchecked => {
+                    format!("Before {name}, I will check the condition with another tool.")
+                }
+                Hold::Unwanted if self.current.calls.is_empty() => format!(
+                    "I will not call {name}. I will look up what the user asks with another tool."
+                ),
+                Hold::Unwanted | Hold::Unclear | Hold::Unmet | Hold::Later => return None,
+            };
+            Some((goal, lead))
         };
+        let Some((goal, lead)) = self.plan.held.iter().find_map(lead_for) else { return Ok(()) };
+        // The agent's own skills count as read-only, but give no value.
+        let search = self.grounding.request.skill_search.as_ref();
+        let is_builtin =
+            |it: &Spec| Some(&it.name) == search || it.name.starts_with("transfer_to_");
         let skills = self.skills.iter().map(|skill| &**skill).enumerate();
         let mut lookups = Vec::from_iter(skills.filter(|&(_, skill)| {
-            skill.access == Access::ReadOnly && skill != goal && !self.has_tried(skill)
+            skill.access == Access::ReadOnly
+                && skill != goal
+                && !is_builtin(skill)
+                && !self.has_tried(skill)
         }));
         if lookups.is_empty() {
             return Ok(());
@@ -337,4 +395,10 @@ impl<'a, 'o, O: Odds> Planner<'a, 'o, O> {
         let skill = self.skills.iter().find(|skill| skill.name == name);
         skill.expect("the grammar admits only these skills")
     }
+}
+
+/// Whether `skill` may be called with other arguments. An effect that has run is not tried on
+/// something else.
+fn can_retry(skill: &Spec, failure: Failure) -> bool {
+    failure == Failure::Arguments || (failure == Failure::Error && skill.access != Access::Effect)
 }

@@ -47,6 +47,7 @@ const INTENT: Question<3> = Question {
         ["Action: delete file\nUser: Don't remove the file, only show it to me.", "a negative command.", "no"],
         ["Action: set alarm\nUser: Could you wake me at six, if possible?", "a polite command.", "now"],
         ["Action: send mail\nUser: We sent the report on Monday.", "a statement.", "no"],
+        ["Action: charge\nUser: 查一下電量，不到兩成就充電。", "a conditional command.", "maybe"],
         ["Action: send mail\nUser: 報告有錯，請寄信告訴王醫師。", "a command.", "now"],
     ],
 };

@@ -15,7 +15,7 @@ fn a_request_splits_into_the_clauses_that_stand_alone() {
     );
     assert_eq!(split("查天氣，然後訂票"), ["查天氣", "訂票"]);
     assert_eq!(split("Draft a reply and don't send it"), ["Draft a reply"]);
-    assert!(split("Check the price and buy it if it is low").is_empty());
+    assert!(clauses::has_condition("Buy it if it is low") && !clauses::has_condition("Buy a gift"));
     assert!(split("Find War and Peace").is_empty());
 }
 
@@ -69,10 +69,10 @@ fn waiting_skills_are_read_from_a_stored_part_of_this_version_only() {
     let waiting = |part: Part| {
         let call = Part::Call(Call::new("1", "find", "{}"));
         let messages = [Message::user("Pay"), Message::new(Role::Assistant, [call, part])];
-        Exchange::split(&messages)[0].waiting.join(" ")
+        Exchange::split(&messages)[0].waiting.as_ref().map(|it| it.join(" "))
     };
     let stored = |origin| Part::Opaque(Opaque::new(origin, json!({"waiting": ["pay", "mail"]})));
-    assert_eq!(waiting_part(&["pay", "mail"]), Some(stored("local.1")));
-    assert_eq!(waiting(stored("local.1")), "pay mail");
-    assert_eq!(waiting(stored("local.2")), "");
+    assert_eq!(waiting_part(&["pay", "mail"]), stored("local.1"));
+    assert_eq!(waiting(stored("local.1")).unwrap(), "pay mail");
+    assert_eq!(waiting(stored("local.2")), None);
 }

@@ -18,7 +18,7 @@ const NOT_FOUND: Result<&str, (Failure, &str)> = Err((Failure::Error, "not found
 fn the_odds_of_calling_decide_between_an_answer_a_doubtful_call_and_a_sure_one() {
     for thresholds in [Thresholds::OWN_FORMAT, Thresholds::SMOLLM2] {
         let plan = |log_odds, question| {
-            let skills = vec![("balance", 0.0)];
+            let skills = vec![("balance", -0.3)];
             Script { thresholds, log_odds, skills, ..Script::new(question, &[SAVINGS]) }.plan()
         };
         assert_eq!(plan(thresholds.doubtful - 0.1, "My savings?"), "");
@@ -37,8 +37,8 @@ fn a_sure_call_with_no_arguments_does_not_lose_to_a_search() {
             .plan()
     };
     assert_eq!(plan(2.0, -0.5), "time {}");
-    assert_eq!(plan(0.0, -0.05), "time {}");
-    assert_eq!(plan(0.0, -0.15), "");
+    assert_eq!(plan(0.0, -0.04), "time {}");
+    assert_eq!(plan(0.0, -0.06), "");
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_value_that_is_not_stated_must_be_likely_and_made_likelier_by_the_question()
 }
 
 #[test]
-fn no_odds_vouch_for_a_code_or_for_an_effects_value() {
+fn odds_vouch_for_a_computed_number_but_not_for_a_code_or_an_effects_text() {
     let plan =
         |question, call| Script { value: [0.99, 0.01], ..Script::new(question, &[call]) }.plan();
     for call in [r#"history {"payee_id": "gym-12"}"#, r#"history {"payee_id": "your_payee_id"}"#] {
@@ -106,7 +106,8 @@ fn no_odds_vouch_for_a_code_or_for_an_effects_value() {
         );
     }
     let no_amount = "pay was not run: the amount is not known";
-    assert_eq!(plan("Pay P-7 the usual", PAY), no_amount);
+    assert_eq!(plan("Pay the gym 29", PAY), NO_PAYEE);
+    assert_eq!(plan("Pay P-7 half of 58", PAY), PAY);
     let seven = r#"pay {"payee_id": "P-7", "amount": 7}"#;
     assert_eq!(plan("Pay P-7.", seven), no_amount);
     assert_eq!(plan("Pay P-7 seven dollars.", seven), seven);
@@ -246,4 +247,59 @@ fn under_smollm2s_prompt_an_effect_that_is_not_named_must_lead_by_far() {
 #[test]
 fn a_call_that_is_cut_off_is_no_answer() {
     assert!(Script { free: None, ..Script::new("My savings?", &[]) }.try_plan().is_none());
+}
+
+#[test]
+fn a_clause_leads_to_an_undeclared_skill_only_if_there_is_no_condition() {
+    let mail = r#"send_mail {"to": "gym"}"#;
+    for (question, clause, log_odds, then) in [
+        ("Find the gym and mail it now", "mail it now", 0.1, mail),
+        ("Find the gym and mail it now", "mail it now", -0.1, ""),
+        ("Find the gym and mail it if due", "mail it if due", 2.0, ""),
+    ] {
+        let mut script = Script::new(question, &[FIND_GYM]);
+        (script.held, script.clause) = (vec![mail], Some((clause, log_odds, "send_mail")));
+        assert_eq!(script.step(GYM), FIND_GYM);
+        assert_eq!(script.plan(), then, "{question}");
+    }
+}
+
+#[test]
+fn an_effect_that_is_written_again_in_other_words_does_not_run_twice() {
+    let mut script = Script::new("Pay P-7 29 and pay the gym 45", &[PAY, PAY_A_GUESS]);
+    script.held = vec![r#"pay {"payee_id": "P-7", "amount": 29.0, "note": "Rent"}"#];
+    assert_eq!(script.step(Ok("paid")), PAY);
+    assert_eq!(script.plan(), "");
+}
+
+#[test]
+fn what_waits_does_not_follow_a_failure_and_the_answer_is_told() {
+    let mail = r#"send_mail {"to": "P-7"}"#;
+    for failure in [Failure::Arguments, Failure::Error, Failure::Denied] {
+        let mut script = Script::new("Pay P-7 29, then mail them", &[PAY, mail]);
+        script.held = vec![PAY, mail];
+        assert_eq!(script.step(Err((failure, "no"))), PAY);
+        assert_eq!(script.plan(), "send_mail was not run: an earlier step did not succeed");
+    }
+}
+
+#[test]
+fn a_plan_outlasts_steering_and_the_loss_of_its_opaque_part() {
+    let steer = |script: &mut Script| script.messages.push(Message::user("Be quick."));
+    let compact = |script: &mut Script| script.messages[1].parts.truncate(1);
+    for change in [steer, compact] {
+        let mut script = Script::new("Pay what is due to the gym.", &[PAY_A_GUESS]);
+        (script.held, script.lookups) = (vec![FIND_GYM, PAY], vec![("find_payee", 0.0)]);
+        assert_eq!(script.step(GYM), FIND_GYM);
+        change(&mut script);
+        script.free = Some(if script.messages.len() == 3 { vec![FIND_GYM, PAY] } else { vec![] });
+        assert_eq!(script.plan(), PAY);
+    }
+}
+
+#[test]
+fn arithmetic_is_no_made_up_code() {
+    let sum = r#"send_mail {"to": "3*24*60"}"#;
+    let script = Script::new("How many minutes are in 3 days?", &[sum]);
+    assert_eq!(Script { value: [0.9, 0.001], ..script }.plan(), sum);
 }

@@ -100,7 +100,7 @@ impl Script {
             false => Vec::from_iter(calls).join("; "),
         };
         let waiting = waiting_part(&plan.waiting());
-        Some((text, plan.calls.into_iter().map(Part::Call).chain(waiting).collect()))
+        Some((text, plan.calls.into_iter().map(Part::Call).chain([waiting]).collect()))
     }
 
     pub(super) fn plan(&mut self) -> String {
