@@ -51,8 +51,15 @@ impl<'a> Matrix<'a> {
         input: &[QuantizedBlock],
         output: &mut [Block],
     ) {
-        with_isa!(cpu, |isa| {
-            with_panel!(self.format, |P| multiply::<P>(isa, self.tile(tile), input, output))
+        with_panel!(self.format, |P| {
+            let panels = self.tile::<P>(tile);
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            if let Cpu::Amx(amx) = cpu
+                && super::Amx::takes(panels, output.len())
+            {
+                return amx.multiply(panels, input, output);
+            }
+            with_isa!(cpu, |isa| multiply(isa, panels, input, output))
         })
     }
 

@@ -3,6 +3,8 @@
 //! Activations are laid out as `[block of 32 features][token]`. A matrix product then gives each
 //! thread a contiguous piece of the output, and reads its input in order.
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -16,6 +18,8 @@ mod portable;
 #[cfg(test)]
 mod tests;
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+pub(crate) use self::amx::Amx;
 use self::formats::Group;
 pub(crate) use self::{
     formats::{QuantFormat, QuantizedBlock},
@@ -61,6 +65,8 @@ pub(crate) trait Isa: Copy + Send + Sync {
 /// An [`Isa`] chosen at run time.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cpu {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    Amx(amx::Amx),
     #[cfg(target_arch = "x86_64")]
     Vnni(avx512::Avx512<true>),
     #[cfg(target_arch = "x86_64")]
@@ -80,6 +86,8 @@ impl Cpu {
     /// Each one that this machine has, fastest first.
     pub(crate) fn available() -> impl Iterator<Item = Self> {
         let detected = [
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            amx::Amx::detect().map(Self::Amx),
             #[cfg(target_arch = "x86_64")]
             avx512::Avx512::detect().map(Self::Vnni),
             #[cfg(target_arch = "x86_64")]
@@ -112,6 +120,8 @@ impl Cpu {
 macro_rules! with_isa {
     ($cpu:expr, |$isa:ident| $body:expr) => {
         match $cpu {
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            $crate::kernel::Cpu::Amx($crate::kernel::Amx($isa)) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::kernel::Cpu::Vnni($isa) => $body,
             #[cfg(target_arch = "x86_64")]

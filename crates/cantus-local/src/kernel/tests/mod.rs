@@ -89,7 +89,7 @@ fn a_token_gets_the_same_bits_in_any_batch() {
                 bits(tokens.chunks(size).flat_map(|batch| product(cpu, matrix, batch)).collect())
             };
             let alone = in_batches_of(1);
-            for size in [2, 3, 17, BATCH] {
+            for size in [2, 3, 17, 25, 49, BATCH] {
                 assert!(in_batches_of(size) == alone, "{cpu:?} {format:?} in batches of {size}");
             }
         }
