@@ -9,6 +9,7 @@ use crate::{
     event::{Limits, Observer},
     hooks::Hooks,
     json::plain_text,
+    knowledge::{self, retrieval::Retrieval},
     memory::Memory,
     model::Model,
     run::output::OutputType,
@@ -25,6 +26,7 @@ pub(crate) struct Config {
     pub(crate) registry: Option<Registry>,
     pub(crate) system: Arc<SystemPrompt>,
     pub(crate) memory: Option<Arc<dyn Memory>>,
+    pub(crate) knowledge: Retrieval,
     pub(crate) context: Context,
     pub(crate) hooks: Hooks,
     pub(crate) observers: Vec<Arc<dyn Observer>>,
@@ -90,6 +92,7 @@ impl Config {
             registry: None,
             system: Arc::new(|_| Arc::default()),
             memory: None,
+            knowledge: Retrieval::default(),
             context: Context::new(),
             hooks: Hooks::default(),
             observers: Vec::new(),
@@ -126,7 +129,15 @@ impl Config {
     pub(crate) fn team_has_skill(&self, name: &str) -> bool {
         let has =
             |handoff: &Handoff| handoff.skill.name() == name || handoff.agent.team_has_skill(name);
-        self.registry().get(name).is_some() || self.handoffs.iter().any(has)
+        self.has_skill(name) || self.handoffs.iter().any(has)
+    }
+
+    pub(crate) fn has_skill(&self, name: &str) -> bool {
+        self.registry().get(name).is_some() || name == knowledge::SEARCH && self.has_knowledge()
+    }
+
+    pub(crate) fn has_knowledge(&self) -> bool {
+        !self.knowledge.sources.is_empty()
     }
 
     /// Whether the agent, one of its skills or an agent below it keeps memories.

@@ -19,6 +19,7 @@ pub mod event;
 mod hooks;
 mod journal;
 mod json;
+mod knowledge;
 mod machine;
 pub mod memory;
 mod message;
@@ -32,6 +33,7 @@ mod protobuf;
 mod run;
 mod scheduler;
 mod selection;
+mod size;
 mod skill;
 mod spec;
 pub mod testing;
@@ -54,6 +56,7 @@ pub use self::{
     error::{Cause, RunError},
     event::{CheckedCall, Decision, Outcome, TurnSettings},
     journal::{Journal, JournalError, JournalErrorKind, JournalReader},
+    knowledge::{Knowledge, Passage},
     partial::PartialJson,
     run::{Conversation, Fork, OutputError, Run},
     spec::{Access, Spec},

@@ -1,7 +1,7 @@
 //! The labelled texts ("facts") of each event, which the replay, the page and the diff all show.
 
 use cantus_core::{
-    Call, Coercion, Message, Part, Role, Spec,
+    Call, Coercion, Message, Part, Passage, Role, Spec,
     event::{Decision, Event, EventKind, Outcome, Setup, Source, TurnSettings},
     model::{Delta, Finish, Reply},
 };
@@ -25,6 +25,8 @@ pub(crate) enum Label {
     Guard,
     Plan,
     Recalled,
+    Passage,
+    Cited,
     Compacted,
     Summary,
     Text,
@@ -150,6 +152,21 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
                 .text(&memory.text)
                 .with_note(format!("{}, score {:.2}", memory.id, memory.score))
         })),
+        EventKind::Retrieved { passages, .. } => {
+            facts.extend(
+                passages.iter().map(|it| Label::Passage.text(&it.text).with_note(place(it))),
+            );
+            facts.extend(passages.is_empty().then(|| Label::Passage.text("").with_note("nothing")));
+            facts.extend(passages.iter().any(|passage| passage.untrusted).then(untrusted));
+        }
+        EventKind::Cited { passages, made_up, .. } => {
+            facts.extend(passages.iter().map(|passage| Label::Cited.text(place(passage))));
+            facts.extend(made_up.iter().map(|number| {
+                Label::Error
+                    .text(format!("the answer cites [{number}], and no source has that number"))
+            }));
+            facts.extend(facts.is_empty().then(|| Label::Cited.text("").with_note("nothing")));
+        }
         EventKind::Compacted { dropped, summary, .. } => {
             let dropped = count(*dropped as u64, "message");
             facts.push(Label::Compacted.text(format!("{dropped} left the history")));
@@ -198,9 +215,7 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
                 kept.as_ref().map(|text| Label::Kept.text(&**text).with_note(bytes(text.len()))),
             );
             facts.extend(replaced.then(|| Label::Replaced.text("by a hook or a fork")));
-            facts.extend(
-                result.untrusted.then(|| Label::Untrusted.text("others can write this text")),
-            );
+            facts.extend(result.untrusted.then(untrusted));
             facts.extend(stop.as_ref().map(|reason| Label::Stop.text(reason)));
         }
         EventKind::AnswerChecked { coercions, error, .. } => {
@@ -219,6 +234,14 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
         _ => {}
     }
     facts
+}
+
+fn place(passage: &Passage) -> String {
+    format!("[{}] {passage}", passage.number)
+}
+
+fn untrusted() -> Fact {
+    Label::Untrusted.text("others can write this text")
 }
 
 pub(crate) fn arguments(call: &Call) -> Fact {

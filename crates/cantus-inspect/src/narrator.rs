@@ -141,6 +141,8 @@ impl Lines {
                 self.outcome(outcome, (context.depth == 0).then_some(summary));
             }
             EventKind::Recalled { .. }
+            | EventKind::Retrieved { .. }
+            | EventKind::Cited { .. }
             | EventKind::Compacted { .. }
             | EventKind::Asked { .. }
             | EventKind::Delta(_)
@@ -242,6 +244,8 @@ impl Lines {
             | Label::Fork
             | Label::Received
             | Label::Recalled
+            | Label::Passage
+            | Label::Cited
             | Label::Source
             | Label::Mode
             | Label::Progress => Style::Dim,

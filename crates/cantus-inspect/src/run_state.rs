@@ -101,6 +101,8 @@ impl OpenCall {
             EventKind::Started(_)
             | EventKind::Resumed { .. }
             | EventKind::Recalled { .. }
+            | EventKind::Retrieved { .. }
+            | EventKind::Cited { .. }
             | EventKind::Compacted { .. }
             | EventKind::Asked { .. }
             | EventKind::Delta(_)
@@ -266,6 +268,8 @@ impl RunState {
             EventKind::Started(_)
             | EventKind::Resumed { .. }
             | EventKind::Recalled { .. }
+            | EventKind::Retrieved { .. }
+            | EventKind::Cited { .. }
             | EventKind::Compacted { .. }
             | EventKind::Asked { .. }
             | EventKind::Delta(_)

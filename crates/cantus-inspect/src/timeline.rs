@@ -264,6 +264,8 @@ impl Tree {
                 item
             }
             EventKind::Recalled { .. } => Item::ending_at(context, ItemKind::Memory, "recall"),
+            EventKind::Retrieved { .. } => Item::ending_at(context, ItemKind::Memory, "retrieval"),
+            EventKind::Cited { .. } => Item::new(ItemKind::Note, "citations", context.now),
             EventKind::Remembered { .. } => Item::ending_at(context, ItemKind::Memory, "remember"),
             EventKind::Compacted { usage, .. } => {
                 Item { usage: *usage, ..Item::ending_at(context, ItemKind::Memory, "compaction") }

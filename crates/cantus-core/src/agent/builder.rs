@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::Agent;
 use crate::{
-    Context, Registry, builtin,
+    Context, Knowledge, Registry, builtin,
     config::{Config, Handoff},
     event::{Observer, micros},
     memory::Memory,
@@ -56,6 +56,14 @@ impl AgentBuilder {
     /// the run's [scope](super::RunBuilder::scope).
     pub fn memory(mut self, memory: impl Memory) -> Self {
         self.0.memory = Some(Arc::new(memory));
+        self
+    }
+
+    /// Shows the model passages of `knowledge` with each question, as numbered sources to
+    /// [cite](crate::Run::citations), and gives it a skill, `search_documents`, to look for more.
+    /// Call it again for more knowledge. The agent never writes to any.
+    pub fn knowledge(mut self, knowledge: impl Knowledge) -> Self {
+        self.0.knowledge.sources.push(Arc::new(knowledge));
         self
     }
 
@@ -152,6 +160,13 @@ impl AgentBuilder {
     /// Recalls at most about this many tokens into a run. The default is 1,000.
     pub fn max_recall_tokens(mut self, tokens: usize) -> Self {
         self.0.limits.recall_tokens = tokens;
+        self
+    }
+
+    /// Shows at most about this many tokens of passages with a question, and for each search. The
+    /// default is 1,500. The limit is never more than half of the context.
+    pub fn max_knowledge_tokens(mut self, tokens: usize) -> Self {
+        self.0.knowledge.tokens = tokens;
         self
     }
 

@@ -17,6 +17,7 @@ use crate::{
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
     hooks::Hook,
     json::{MAX_STORED_DEPTH, json_text, json_value, nests_within},
+    knowledge::{self, block, retrieval::Room},
     machine::prompts,
     model::Usage,
     scheduler::{Ending, NewRun, Overrides, RunInput},
@@ -177,6 +178,7 @@ impl Performer {
             _ if setup.handoffs.offers(name) => {
                 self.transfers(&setup.choices).find(|skill| skill.name() == name).cloned()
             }
+            knowledge::SEARCH => self.knowledge_skill(&setup.choices),
             _ if !builtin::is_in_use(setup, name) => None,
             selection::SEARCH => Some(self.agent().selector.search_skill(own.clone())?),
             builtin::READ_RESULT => Some(builtin::read_result()),
@@ -222,13 +224,18 @@ impl Performer {
         setup: &Setup,
         mut call: Arc<Call>,
         approved: Option<Arc<str>>,
+        last_number: u32,
         max_bytes: usize,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
             call = Box::pin(self.bind(setup, &call, approved)).await?;
         }
         let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
-        let context = self.context().for_call(&call.id).with_host(Some(host.clone()));
+        let mut context = self.context().for_call(&call.id).with_host(Some(host.clone()));
+        if call.name == knowledge::SEARCH {
+            // No token has over four bytes.
+            context = context.with(Room { last_number, tokens: max_bytes / 4 });
+        }
         let timeout = Some(agent.skill_timeout);
         let start = move |checked: Checked<'_>| Box::pin(checked.run_or_defer(context, timeout));
         let running = self.check(setup, &call, start).await?;
@@ -324,12 +331,15 @@ impl Performer {
         usage: Option<Usage>,
         max_bytes: usize,
     ) -> EventKind {
+        let has_untrusted_passages = call.name == knowledge::SEARCH
+            && block::read(&result.text()).iter().any(|passage| passage.untrusted);
         let (replaced, stop) = match self.agent().hooks.sees_results() {
             true => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
             false => (false, None),
         };
         let skill = self.registry(&setup.choices).get(&call.name);
-        result.untrusted = result.is_from_skill() && skill.is_some_and(|it| it.is_untrusted());
+        result.untrusted = result.is_from_skill()
+            && (has_untrusted_passages || skill.is_some_and(|it| it.is_untrusted()));
         let Fitted { parts, cut_from, kept } =
             result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
         EventKind::CallEnded {

@@ -9,13 +9,14 @@ use crate::{
     config::Config,
     event::{CheckedCall, Event, EventKind, Limits, Recollection, Setup},
     hooks::Hook,
-    machine::{Action, prompts, size},
-    memory::{Entry, MAX_TEXT, Query, Scope},
+    knowledge::{block, marks, retrieval::Room},
+    machine::{Action, prompts},
+    memory::{Entry, MAX_TEXT, MemoryExt, Query, Scope},
     model::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request},
     offload::{INLINE_BYTES, offload_if},
     run::output::{self, OutputType},
     scheduler::{Performed, Task, Work},
-    selection,
+    selection, size,
 };
 
 /// The most calls that one reply may hold.
@@ -161,6 +162,12 @@ impl Performer {
             Action::Recall => Box::pin(async move {
                 Ok(EventKind::Recalled { memories: self.recall(&setup, recall_tokens).await? })
             }),
+            Action::Retrieve { queries, last_number } => Box::pin(async move {
+                let tokens = context_tokens.map_or(usize::MAX, |context| context / 2);
+                let room = Room { last_number, tokens };
+                let passages = self.agent.knowledge.find(&queries, &room, &self.context).await?;
+                Ok(EventKind::Retrieved { passages })
+            }),
             Action::Summarize { dropped, request } => Box::pin(async move {
                 let model = self.model(setup.choices.model.as_deref());
                 let Reply { parts, usage, .. } =
@@ -189,8 +196,9 @@ impl Performer {
                     async move { Ok(self.check_call(&setup, &call, approved, evidence).await) },
                 )
             }
-            Action::Run { call, approved, .. } => Box::pin(async move {
-                let ended = self.run_call(host, &setup, call, approved, result_bytes).await;
+            Action::Run { call, approved, last_number, .. } => Box::pin(async move {
+                let ended =
+                    self.run_call(host, &setup, call, approved, last_number, result_bytes).await;
                 Ok(ended.unwrap_or_else(refused))
             }),
             Action::CheckAnswer(answer) => {
@@ -236,7 +244,7 @@ impl Performer {
         let in_view = in_view(&setup.history);
         let mut memories = Vec::new();
         for hit in memory
-            .search(query)
+            .recall(query.distinct())
             .await?
             .iter()
             .filter(|hit| !in_view.contains(&prompts::quoted(hit.text())))
@@ -247,7 +255,8 @@ impl Performer {
             }
             budget = budget.saturating_sub(size::of_text(text));
             let (id, text, score) = (hit.id().to_owned(), text.to_owned(), hit.score());
-            memories.push(Recollection { id, text, score });
+            let unix_micros = Some(hit.entry().unix_micros());
+            memories.push(Recollection { id, text, score, unix_micros });
         }
         Ok(memories)
     }
@@ -274,8 +283,12 @@ fn refused(result: Box<CallResult>) -> EventKind {
 /// What `history` already shows, as quoted notes: its exchanges, and what earlier runs recalled.
 fn in_view(history: &[Message]) -> HashSet<String> {
     let runs = history.chunk_by(|_, next| next.role != Role::User);
-    let exchanges =
-        runs.filter_map(|run| Some(prompts::exchange(&run.first()?.text(), &run.last()?.text())));
+    let shown = Vec::from_iter(block::shown_in(history));
+    let exchanges = runs.filter_map(|run| {
+        let answer = run.last()?.text();
+        let answer = if shown.is_empty() { answer } else { marks::with_places(&answer, &shown) };
+        Some(prompts::exchange(&run.first()?.text(), &answer))
+    });
     let mut notes: HashSet<_> = exchanges.map(|exchange| prompts::quoted(&exchange)).collect();
     for part in history.iter().flat_map(|message| &message.parts) {
         if let Part::Recalled(block) = part {

@@ -156,6 +156,7 @@ impl Replayer {
                     | EventKind::Decided { .. }
                     | EventKind::CallAnswered { .. }
                     | EventKind::CutShort { .. }
+                    | EventKind::Cited { .. }
                     | EventKind::Stopping { .. }
             )
     }
@@ -225,6 +226,7 @@ fn subject_of(action: &Action) -> Option<String> {
         Action::Check { call, .. } => Some(format!("the check of the call to `{}`", call.name)),
         Action::GuardAnswer(_) => Some("the check of the answer".into()),
         Action::Recall
+        | Action::Retrieve { .. }
         | Action::Summarize { .. }
         | Action::Ask { .. }
         | Action::Run { .. }

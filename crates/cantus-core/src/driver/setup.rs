@@ -98,7 +98,7 @@ impl Performer {
             return unknown(name);
         }
         let mut checked = agent.hooks.results.iter().map(|(name, _)| name);
-        let is_missing = |name: &&String| agent.registry().get(name).is_none();
+        let is_missing = |name: &&String| !agent.has_skill(name);
         checked.find(is_missing).filter(|_| !choices.has_own_registry).map_or(Ok(()), unknown)
     }
 
@@ -160,6 +160,7 @@ impl Performer {
             input: message,
             scope,
             memory: self.memory().is_some(),
+            knowledge: self.agents().any(|agent| agent.has_knowledge()),
             limits: first.limits.within(self.context_tokens(picked)),
             hooks: self.hook_points(),
             handoffs: Handoffs { route: self.route(), offered, limit },
@@ -182,7 +183,8 @@ impl Performer {
             shown = Box::pin(chosen).await.map_err(Cause::Invalid)?;
         }
         let reader = (agent.keep_bytes > 0).then(builtin::read_result);
-        for spec in self.transfers(&input.choices).chain(&reader).map(Skill::spec) {
+        let search = self.knowledge_skill(&input.choices);
+        for spec in self.transfers(&input.choices).chain(&reader).chain(&search).map(Skill::spec) {
             let name = &spec.name;
             if shown.iter().any(|other| other.name == *name) || agent.registry().get(name).is_some()
             {

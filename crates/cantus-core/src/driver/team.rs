@@ -106,6 +106,11 @@ impl Performer {
         }
     }
 
+    /// The skill that searches the agent's knowledge, if the run's `choices` allow it.
+    pub(super) fn knowledge_skill(&self, choices: &Choices) -> Option<Skill> {
+        self.agent().knowledge.skill().filter(|skill| choices.allows(skill.name()))
+    }
+
     /// The model that the run picked, if this agent has one of that name, or else its own.
     pub(super) fn model(&self, picked: Option<&str>) -> &dyn Model {
         picked.and_then(|name| self.agent().named_model(name)).unwrap_or(&*self.agent().model)

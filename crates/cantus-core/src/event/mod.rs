@@ -25,7 +25,7 @@ pub use self::{
     version::FormatVersion,
 };
 use crate::{
-    Call, CallResult, Coercion, Message, Part,
+    Call, CallResult, Coercion, Message, Part, Passage,
     json::is_default,
     model::{Delta, Reply, Usage},
 };
@@ -117,6 +117,12 @@ pub enum EventKind {
     Recalled {
         /// What the model was shown.
         memories: Vec<Recollection>,
+    },
+    /// The agent's knowledge was searched for the user's message.
+    #[non_exhaustive]
+    Retrieved {
+        /// What the model was shown.
+        passages: Vec<Passage>,
     },
     /// The oldest messages left the history, so that it fits the model's context.
     #[non_exhaustive]
@@ -263,6 +269,15 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },
+    /// The answer's citations were checked against the passages that the model had been shown.
+    #[non_exhaustive]
+    Cited {
+        /// Those that it cites.
+        passages: Vec<Passage>,
+        /// The numbers that it cites, and that no passage has.
+        #[serde(default, skip_serializing_if = "is_default")]
+        made_up: Vec<u32>,
+    },
     /// The question and its answer went into memory.
     #[non_exhaustive]
     Remembered {},
@@ -318,6 +333,9 @@ pub struct Recollection {
     pub text: String,
     /// How well it matched, on the memory's own scale.
     pub score: f32,
+    /// The entry's time, in microseconds since 1970. Runs of release 0.1 lack it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unix_micros: Option<i64>,
 }
 
 /// What a resumed run does with a call that had started and not ended.

@@ -40,6 +40,9 @@ pub struct Setup {
     pub scope: String,
     /// Whether the run recalls and remembers.
     pub memory: bool,
+    /// Whether the run retrieves passages, and checks its answer's citations.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) knowledge: bool,
     /// When the run must stop.
     pub limits: Limits,
     /// Where the run stops to ask a hook.

@@ -15,8 +15,8 @@ impl FormatVersion {
         events.into_iter().map(Self::of_event).max().unwrap_or_default()
     }
 
-    /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls, kept results
-    /// and untrusted ones.
+    /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls, kept results,
+    /// untrusted ones and knowledge.
     pub fn second_if(is_needed: bool) -> Self {
         Self(1 + u32::from(is_needed))
     }
@@ -43,6 +43,8 @@ impl FormatVersion {
             | EventKind::CallDeferred { .. }
             | EventKind::CallAnswered { .. }
             | EventKind::AnswerGuarded { .. }
+            | EventKind::Retrieved { .. }
+            | EventKind::Cited { .. }
             | EventKind::CutShort { .. } => Self(2),
             EventKind::Recalled { .. }
             | EventKind::Compacted { .. }
@@ -65,7 +67,8 @@ impl FormatVersion {
             && is_default(handoffs)
             && *keep_bytes == 0
             && is_default(choices)
-            && untrusted.is_empty();
+            && untrusted.is_empty()
+            && !setup.knowledge;
         Self::second_if(!is_plain).max(Self::of_messages(history)).max(Self::of_parts(&input.parts))
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Redact;
 use crate::{
-    Coercion, Part, builtin,
+    Coercion, Part, Passage, builtin,
     event::{Decision, EventKind, Outcome, Source},
     json::json_text,
     machine::{drop_opaque, prompts},
@@ -73,6 +73,11 @@ impl Redactor<'_> {
             EventKind::CallAnswered { parts, .. } => self.parts(parts),
             EventKind::Recalled { memories } => {
                 self.texts(memories.iter_mut().map(|memory| &mut memory.text));
+            }
+            EventKind::Retrieved { passages } | EventKind::Cited { passages, .. } => {
+                for Passage { document, headings, text, .. } in passages {
+                    self.texts([document, text].into_iter().chain(headings));
+                }
             }
             EventKind::Compacted { summary, .. } => self.texts(summary),
             EventKind::Overflowed { message } => self.texts([message]),

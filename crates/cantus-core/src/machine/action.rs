@@ -53,6 +53,13 @@ pub enum Action {
     },
     /// Search memory for the user's message.
     Recall,
+    /// Search the agent's knowledge.
+    Retrieve {
+        /// What to search for.
+        queries: Vec<String>,
+        /// The highest number that a passage has so far.
+        last_number: u32,
+    },
     /// Have the model summarise the messages that are about to leave the history.
     Summarize {
         /// How many leave.
@@ -91,6 +98,9 @@ pub enum Action {
         /// The JSON of the arguments that an approver was shown, which are the only ones that may run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         approved: Option<Arc<str>>,
+        /// For a search of the knowledge, as for `Retrieve`.
+        #[serde(default, skip_serializing_if = "is_default")]
+        last_number: u32,
     },
     /// Make a deferred call's result from what was given for it, and ask the hooks.
     Finish {
@@ -135,6 +145,7 @@ impl Action {
             | Self::Finish { .. }
             | Self::GuardAnswer(_)
             | Self::Recall
+            | Self::Retrieve { .. }
             | Self::Summarize { .. }
             | Self::Check { .. }
             | Self::CheckAnswer(_)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{ASKING, Action, Input, Machine, Next, Phase, drop_opaque, fingerprint, prompts};
+use super::{Action, Input, Machine, Next, Phase, drop_opaque, fingerprint, prompts};
 use crate::{
     Decision, Message, Part, Role,
     event::{EventKind, Outcome},
@@ -32,7 +32,10 @@ impl Machine {
                 return self.stopping = Some(Outcome::Stopped(reason.clone()));
             }
         }
-        self.phase = if self.setup.memory && self.steps == 0 { Phase::Recalling } else { ASKING };
+        self.phase = match self.setup.memory && self.steps == 0 {
+            true => Phase::Recalling,
+            false => Phase::retrieving_if(self.setup.knowledge),
+        };
     }
 
     /// Whether a message that is sent now would still reach the model.

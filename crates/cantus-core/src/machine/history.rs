@@ -2,12 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{OutOfOrder, prompts, size};
-use crate::{
-    Message, Part, Role,
-    event::{Recollection, Setup},
-    model::Reply,
-};
+use super::{OutOfOrder, prompts};
+use crate::size;
+use crate::{Message, Part, Role, event::Setup, model::Reply};
 
 /// How far back a turn is looked for, which is the longest cycle that counts as repeating.
 const RECENT_TURNS: usize = 4;
@@ -55,12 +52,12 @@ impl History {
         Arc::make_mut(&mut self.messages).push(message);
     }
 
-    pub(super) fn add_recalled(&mut self, memories: &[Recollection]) {
-        if !memories.is_empty() {
-            let text = prompts::recalled(memories);
-            self.tokens += size::of_text(&text);
-            Arc::make_mut(&mut self.messages)[self.question].parts.insert(0, Part::Recalled(text));
-        }
+    /// Puts a block of recalled notes or of passages before the question's own words.
+    pub(super) fn add_to_question(&mut self, block: String) {
+        self.edit_question(|question| {
+            let earlier = question.parts.iter().take_while(|it| matches!(it, Part::Recalled(_)));
+            question.parts.insert(earlier.count(), Part::Recalled(block));
+        });
     }
 
     /// The text of the model's last turn, which a server's pause may have split in several.

@@ -5,12 +5,12 @@
 //! [`Machine::apply`] rebuilds it at any point.
 
 mod action;
+mod citing;
 mod guards;
 mod history;
 mod kept;
 mod offer;
 pub(crate) mod prompts;
-pub(crate) mod size;
 mod stored;
 mod tree;
 mod trust;
@@ -91,10 +91,12 @@ pub(crate) struct Machine {
 enum Phase {
     CheckingInput,
     Recalling,
+    Retrieving,
     Asking { overflowed: bool },
     Calling(Turn),
     GuardingAnswer,
     CheckingAnswer,
+    Citing(String),
     Remembering(String),
     Answered(String),
 }
@@ -123,7 +125,7 @@ impl Machine {
             phase: match (setup.hooks.input, setup.memory) {
                 (true, _) => Phase::CheckingInput,
                 (false, true) => Phase::Recalling,
-                (false, false) => ASKING,
+                (false, false) => Phase::retrieving_if(setup.knowledge),
             },
             steps: 0,
             usage: Usage::default(),
@@ -169,12 +171,16 @@ impl Machine {
         match &self.phase {
             Phase::CheckingInput => self.check_question(),
             Phase::Recalling => Next::Perform(Action::Recall),
+            Phase::Retrieving => Next::Perform(self.retrieve()),
             Phase::Asking { overflowed } => self.before_turn(*overflowed),
             Phase::Calling(_) if self.stopping.is_some() => Next::Wait,
-            Phase::Calling(turn) => turn.next(self.limits.concurrency),
+            Phase::Calling(turn) => turn.next(self.limits.concurrency, || self.last_number()),
             Phase::GuardingAnswer => Next::Perform(Action::GuardAnswer(self.history.answer())),
             Phase::CheckingAnswer => Next::Perform(Action::CheckAnswer(self.history.answer())),
-            Phase::Remembering(answer) => Next::Perform(Action::Remember(answer.clone())),
+            Phase::Citing(answer) => Next::Record(self.cite(answer)),
+            Phase::Remembering(answer) => {
+                Next::Perform(Action::Remember(self.for_another_reader(answer)))
+            }
             Phase::Answered(_) => Next::Record(EventKind::Ended { outcome: Outcome::Answered }),
         }
     }
@@ -273,9 +279,13 @@ impl Machine {
                 self.take_guarded_answer(decision)
             }
             (EventKind::Recalled { memories }, Phase::Recalling) => {
-                self.history.add_recalled(memories);
-                self.phase = ASKING;
+                if !memories.is_empty() {
+                    self.history.add_to_question(prompts::recalled(memories));
+                }
+                self.phase = Phase::retrieving_if(self.setup.knowledge);
             }
+            (EventKind::Retrieved { passages }, Phase::Retrieving) => self.take_passages(passages),
+            (EventKind::Cited { .. }, Phase::Citing(_)) => self.give_answer(),
             (EventKind::Compacted { dropped, summary, usage }, Phase::Asking { .. }) => {
                 self.history.compact(*dropped, summary.as_deref())?;
                 self.usage += usage.unwrap_or_default();
@@ -407,11 +417,17 @@ impl Machine {
 
     fn accept_answer(&mut self) {
         self.is_answer_held = !self.inbox.is_empty();
-        self.phase = match (self.is_answer_held, self.setup.memory) {
-            (true, _) => ASKING,
-            (false, true) => Phase::Remembering(self.history.answer()),
-            (false, false) => Phase::Answered(self.history.answer()),
-        };
+        match (self.is_answer_held, self.setup.knowledge) {
+            (true, _) => self.phase = ASKING,
+            (false, true) => self.phase = Phase::Citing(self.history.answer()),
+            (false, false) => self.give_answer(),
+        }
+    }
+
+    fn give_answer(&mut self) {
+        let answer = self.history.answer();
+        self.phase =
+            if self.setup.memory { Phase::Remembering(answer) } else { Phase::Answered(answer) };
     }
 
     fn reject_answer(&mut self, error: &str) {
@@ -511,7 +527,9 @@ impl Machine {
     }
 
     pub(crate) fn answer(&self) -> Option<&str> {
-        let (Phase::Remembering(answer) | Phase::Answered(answer)) = &self.phase else {
+        let (Phase::Citing(answer) | Phase::Remembering(answer) | Phase::Answered(answer)) =
+            &self.phase
+        else {
             return None;
         };
         Some(answer)

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{ASKING, Machine, Phase, prompts};
+use super::{Machine, Phase, prompts};
 use crate::{
     builtin,
     event::{Setup, TurnSettings},
@@ -84,7 +84,10 @@ impl Machine {
         let next = Setup { call, forked_from, history, input, ..next.clone() };
         self.history.change_prompt(&self.setup, &next);
         self.limits = self.limits.within(next.limits.context_tokens);
-        self.phase = if next.hooks.handed_input { Phase::CheckingInput } else { ASKING };
+        self.phase = match next.hooks.handed_input {
+            true => Phase::CheckingInput,
+            false => Phase::retrieving_if(next.knowledge),
+        };
         (self.hooks, self.plan) = (next.hooks, TurnSettings::default());
         (self.handoff, self.handoffs) = (None, self.handoffs + 1);
         self.setup = Arc::new(next);

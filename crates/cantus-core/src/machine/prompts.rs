@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use super::size;
+use crate::size;
 use crate::{
     Call, CallResult, Failure, Message, Part, Role, Spec,
     args::cut,
@@ -129,11 +130,8 @@ pub(crate) fn too_many_values(limit: usize) -> String {
     format!("The call was not run, because it has over {limit} values. Send fewer at a time.")
 }
 
-/// Stands for what an untrusted `skill` gave, where the result itself cannot be shown.
-pub(super) fn out_of_view(skill: &str) -> CallResult {
-    let text = Part::Text("(An earlier result, which is not shown here.)".into());
-    CallResult { untrusted: true, ..CallResult::ok(&Call::new("", skill, ""), [text]) }
-}
+/// Stands for what an untrusted skill gave, where the result itself cannot be shown.
+pub(super) const OUT_OF_VIEW: &str = "(An earlier result, which is not shown here.)";
 
 pub(crate) fn with_output(system: &str, output: &Spec) -> String {
     let schema = json_text(&output.args_schema);
@@ -152,8 +150,15 @@ pub(crate) fn exchange(question: &str, answer: &str) -> String {
 }
 
 pub(super) fn recalled(memories: &[Recollection]) -> String {
-    let notes: Vec<_> = memories.iter().map(|memory| quoted(&memory.text)).collect();
+    let note = |memory: &Recollection| note_label(memory) + &quoted(&memory.text);
+    let notes = Vec::from_iter(memories.iter().map(note));
     as_data("Notes recalled from earlier conversations", &notes.join("\n"))
+}
+
+/// The line above a note, by which a model can tell the newer of two, or forget one.
+fn note_label(memory: &Recollection) -> String {
+    let time = memory.unix_micros.and_then(|micros| Timestamp::from_microsecond(micros).ok());
+    time.map_or_else(String::new, |time| format!("{time:.0}, id {}:\n", quoted(&memory.id)))
 }
 
 pub(super) fn summary(text: &str) -> Message {

@@ -94,10 +94,12 @@ struct StoredHistory {
 enum StoredPhase {
     CheckingInput,
     Recalling,
+    Retrieving,
     Asking { overflowed: bool },
     Calling(Vec<StoredSlot>),
     GuardingAnswer,
     CheckingAnswer,
+    Citing(String),
     Remembering(String),
     Answered(String),
 }
@@ -222,6 +224,8 @@ impl From<Phase> for StoredPhase {
         match phase {
             Phase::CheckingInput => Self::CheckingInput,
             Phase::Recalling => Self::Recalling,
+            Phase::Retrieving => Self::Retrieving,
+            Phase::Citing(answer) => Self::Citing(answer),
             Phase::GuardingAnswer => Self::GuardingAnswer,
             Phase::Asking { overflowed } => Self::Asking { overflowed },
             Phase::Calling(Turn(slots)) => {
@@ -239,6 +243,8 @@ impl From<StoredPhase> for Phase {
         match phase {
             StoredPhase::CheckingInput => Self::CheckingInput,
             StoredPhase::Recalling => Self::Recalling,
+            StoredPhase::Retrieving => Self::Retrieving,
+            StoredPhase::Citing(answer) => Self::Citing(answer),
             StoredPhase::GuardingAnswer => Self::GuardingAnswer,
             StoredPhase::Asking { overflowed } => Self::Asking { overflowed },
             StoredPhase::Calling(slots) => {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Machine, Tree, is_below, prompts, sub_agent_id};
 use crate::{
-    CallResult, Part,
+    Call, CallResult, Message, Part,
     event::{Event, EventKind},
+    knowledge::{SEARCH, block},
     trust::{Evidence, Transcript},
 };
 
@@ -49,22 +50,30 @@ impl Tree {
             return Vec::new();
         }
         let messages = self.lineage(machine.id()).flat_map(|it| it.history.messages.iter().rev());
-        let results =
-            messages.flat_map(|message| Vec::from_iter(message.results()).into_iter().rev());
-        let start_of = |result: &CallResult| {
-            let mut text = result.text();
-            text.truncate(text.floor_char_boundary(MAX_SHOWN_BYTES));
-            let (id, name) = (result.id.clone(), result.name.clone());
-            CallResult { id, name, parts: vec![Part::Text(text)], ..*result }
+        let latest_first = |message: &Message| {
+            let passages = block::with_question(message).filter(|passage| passage.untrusted);
+            let passages = passages.map(|it| shown("", SEARCH, format!("{it}\n{}", it.text)));
+            let results =
+                message.results().filter(|result| result.untrusted).map(|result| CallResult {
+                    failure: result.failure,
+                    ..shown(&result.id, &result.name, result.text())
+                });
+            Vec::from_iter(passages.chain(results)).into_iter().rev()
         };
-        let mut shown =
-            Vec::from_iter(results.filter(|it| it.untrusted).take(MAX_SHOWN).map(start_of));
-        if shown.is_empty() {
-            shown.extend(machine.untrusted.iter().map(|skill| prompts::out_of_view(skill)));
+        let mut results = Vec::from_iter(messages.flat_map(latest_first).take(MAX_SHOWN));
+        if results.is_empty() {
+            let skills = machine.untrusted.iter();
+            results.extend(skills.map(|skill| shown("", skill, prompts::OUT_OF_VIEW.into())));
         }
-        shown.reverse();
-        shown
+        results.reverse();
+        results
     }
+}
+
+/// The start of an untrusted `text`, as the result of the call `id` to `skill`.
+fn shown(id: &str, skill: &str, mut text: String) -> CallResult {
+    text.truncate(text.floor_char_boundary(MAX_SHOWN_BYTES));
+    CallResult { untrusted: true, ..CallResult::ok(&Call::new(id, skill, ""), [Part::Text(text)]) }
 }
 
 impl Machine {

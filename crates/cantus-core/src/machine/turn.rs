@@ -9,6 +9,7 @@ use crate::{
     Call, CallResult, Decision, Failure, Message, Part, Role,
     event::{CheckedCall, EventKind, Outcome, Recovery, Source},
     json::{json_text, json_value},
+    knowledge,
     trust::Evidence,
 };
 
@@ -73,7 +74,7 @@ impl Turn {
     }
 
     /// Every call is checked before any runs, so that a hook can stop the turn as a whole.
-    pub(super) fn next(&self, concurrency: usize) -> Next {
+    pub(super) fn next(&self, concurrency: usize, last_number: impl Fn() -> u32) -> Next {
         let (mut running, mut ready) = (0, None);
         let (mut follows_open, mut follows_sequential) = (false, false);
         for slot in &self.0 {
@@ -101,7 +102,8 @@ impl Turn {
         match ready {
             Some(slot) if running < concurrency.max(1) => {
                 let (call, approved) = (slot.call.clone(), slot.approved.clone());
-                Next::Perform(Action::Run { call, recovery: slot.recovery, approved })
+                let last_number = if call.name == knowledge::SEARCH { last_number() } else { 0 };
+                Next::Perform(Action::Run { call, recovery: slot.recovery, approved, last_number })
             }
             _ if running > 0 => Next::Wait,
             _ => Next::Record(EventKind::Ended { outcome: Outcome::Paused }),

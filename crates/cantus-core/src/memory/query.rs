@@ -1,8 +1,12 @@
-use std::{collections::BTreeMap, ops::Range, time::SystemTime};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+    time::SystemTime,
+};
 
 use serde_json::Value;
 
-use super::{Entry, Scope, entry::unix_micros};
+use super::{Entry, Filter, Scope, entry::unix_micros};
 
 /// What to recall.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +16,8 @@ pub struct Query {
     limit: usize,
     unix_micros: Range<i64>,
     metadata: BTreeMap<String, Value>,
+    filter: Filter,
+    is_distinct: bool,
 }
 
 impl Query {
@@ -23,6 +29,8 @@ impl Query {
             limit: 10,
             unix_micros: i64::MIN..i64::MAX,
             metadata: BTreeMap::new(),
+            filter: Filter::all(),
+            is_distinct: false,
         }
     }
 
@@ -59,6 +67,18 @@ impl Query {
         self
     }
 
+    /// Admits only entries that `filter` admits too.
+    #[must_use]
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { filter: self.filter.and(filter), ..self }
+    }
+
+    /// Gives only the best of the entries that say the same, so that repeats leave room for others.
+    #[must_use]
+    pub fn distinct(self) -> Self {
+        Self { is_distinct: true, ..self }
+    }
+
     /// The text to search for.
     pub fn text(&self) -> &str {
         &self.text
@@ -84,11 +104,24 @@ impl Query {
         &self.metadata
     }
 
+    /// What an entry must meet besides. It has only conditions that the memory
+    /// [supports](super::Memory::supports_condition).
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    /// Whether repeats will be [dropped](Hit::distinct) from the hits. A memory that drops them
+    /// itself can fill their places.
+    pub fn is_distinct(&self) -> bool {
+        self.is_distinct
+    }
+
     /// Whether `entry` is in the query's scope and passes its filters.
     pub fn admits(&self, entry: &Entry) -> bool {
         *entry.scope() == self.scope
             && self.unix_micros.contains(&entry.unix_micros())
             && self.metadata.iter().all(|(key, value)| entry.metadata().get(key) == Some(value))
+            && self.filter.admits(entry)
     }
 }
 
@@ -146,6 +179,20 @@ impl Hit {
     /// Takes the entry.
     pub fn into_entry(self) -> Entry {
         self.entry
+    }
+
+    /// The first of each set of `hits` whose texts differ only in letter case, spacing and closing
+    /// punctuation.
+    pub fn distinct(mut hits: Vec<Self>) -> Vec<Self> {
+        // A longer text is no fact that someone repeats, and would be slow to compare.
+        const MAX_BYTES: usize = 16 << 10;
+        let mut seen = HashSet::new();
+        hits.retain(|hit| {
+            let text = hit.text().trim_end().trim_end_matches(['.', '!', '。', '！']);
+            text.len() > MAX_BYTES
+                || seen.insert(Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase())
+        });
+        hits
     }
 }
 

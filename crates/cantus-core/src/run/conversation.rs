@@ -6,6 +6,7 @@ use crate::{
     CallResult, Message, Part, Role, Spec,
     event::{FormatVersion, Setup},
     json::json_text,
+    knowledge::{self, block},
     machine::{drop_opaque, fingerprint, has_opaque, prompts},
 };
 
@@ -111,8 +112,11 @@ impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
         let messages = Vec::from_iter(messages);
         let results = messages.iter().flat_map(Message::results);
-        let untrusted =
+        let mut untrusted =
             BTreeSet::from_iter(results.filter(|it| it.untrusted).map(|it| it.name.clone()));
+        if block::shown_in(&messages).any(|passage| passage.untrusted) {
+            untrusted.insert(knowledge::SEARCH.to_owned());
+        }
         let mut messages = paired(&messages);
         if messages.first().is_some_and(|first| first.role != Role::User) {
             messages.insert(0, prompts::opening());

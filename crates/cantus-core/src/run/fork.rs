@@ -73,10 +73,10 @@ impl Fork {
             {
                 let shown = |of: &Setup| Vec::from_iter(of.skills.iter().map(|it| it.to_json()));
                 is_edited |= renewed.system != setup.system || shown(&renewed) != shown(setup);
-                // The events that follow were made under the old memory and hooks.
-                let (memory, hooks) = (setup.memory, setup.hooks);
+                // The events that follow were made under the old memory, knowledge and hooks.
+                let Setup { memory, knowledge, hooks, .. } = **setup;
                 let forked_from = Some(old_id.to_string());
-                *setup = Arc::new(Setup { forked_from, memory, hooks, ..renewed });
+                *setup = Arc::new(Setup { forked_from, memory, knowledge, hooks, ..renewed });
             }
         }
 

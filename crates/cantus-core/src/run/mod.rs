@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwn
 
 pub use self::{conversation::Conversation, fork::Fork, output::OutputError};
 use crate::{
-    Call, CallResult,
+    Call, CallResult, Passage,
     event::{CheckedCall, Event, EventKind, FormatVersion, Outcome},
     machine::Tree,
     model::Usage,
@@ -57,6 +57,26 @@ impl Run {
         let answer = self.answer().ok_or_else(|| OutputError::NoAnswer(self.outcome().clone()))?;
         let (output, _) = output::parse(answer).map_err(OutputError::OtherType)?;
         Ok(output)
+    }
+
+    /// The passages that the answer cites, in the order that it first does. Each is one that the
+    /// model was shown, from the agent's [knowledge](crate::AgentBuilder::knowledge).
+    pub fn citations(&self) -> &[Passage] {
+        self.cited().0
+    }
+
+    /// The numbers that the answer cites, and that no passage has.
+    pub fn made_up_citations(&self) -> &[u32] {
+        self.cited().1
+    }
+
+    fn cited(&self) -> (&[Passage], &[u32]) {
+        let mut own = self.events.iter().rev().filter(|event| *event.run == *self.id());
+        let cited = own.find_map(|event| {
+            let EventKind::Cited { passages, made_up } = &event.kind else { return None };
+            Some((&passages[..], &made_up[..]))
+        });
+        cited.unwrap_or_default()
     }
 
     /// Why the run ended.

@@ -157,7 +157,7 @@ impl Scheduler {
         if let Some(opening) = action.opening() {
             self.record(run, opening, now)?;
         }
-        let Action::Run { call, recovery: Recovery::Resume, approved } = action else {
+        let Action::Run { call, recovery: Recovery::Resume, approved, .. } = action else {
             if !matches!(action, Action::Run { .. }) {
                 self.busy.push(run.clone());
             }
@@ -384,7 +384,10 @@ impl Scheduler {
     fn ending_of(&self, machine: &Machine) -> Ending {
         Ending {
             outcome: machine.outcome().cloned().unwrap_or(Outcome::Unfinished),
-            answer: machine.answer().map(str::to_owned),
+            answer: machine.answer().map(|answer| match self.tree.is_root(machine.id()) {
+                true => answer.to_owned(),
+                false => machine.for_another_reader(answer),
+            }),
             usage: Some(self.tree.spent(machine.id())),
         }
     }

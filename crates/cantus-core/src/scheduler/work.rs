@@ -214,6 +214,7 @@ impl Work {
             | Action::PlanTurn { .. }
             | Action::GuardAnswer(_)
             | Action::Recall
+            | Action::Retrieve { .. }
             | Action::Summarize { .. }
             | Action::Ask { .. }
             | Action::Run { .. }
@@ -235,6 +236,7 @@ impl Work {
             }
             (Self::Act { action: Action::Summarize { .. }, .. }, _) => "model, summary".into(),
             (Self::Act { action: Action::Recall | Action::Remember(_), .. }, _) => "memory".into(),
+            (Self::Act { action: Action::Retrieve { .. }, .. }, _) => "knowledge".into(),
             _ => "hooks".into(),
         }
     }
@@ -316,6 +318,7 @@ impl Performed {
         *kept = None;
         for Event { kind, .. } in nested {
             result.untrusted |= matches!(&kind, EventKind::CallEnded { result, .. } if result.untrusted)
+                || matches!(&kind, EventKind::Retrieved { passages } if passages.iter().any(|it| it.untrusted))
                 || matches!(&kind, EventKind::Started(setup) if !setup.untrusted.is_empty());
             if let Some(spent) = kind.own_usage() {
                 *usage.get_or_insert_default() += spent;

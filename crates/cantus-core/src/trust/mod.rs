@@ -22,6 +22,7 @@ use crate::{
     Access, Call, CallResult, Message, Part, Role, Spec,
     event::{Origin, Source},
     json::{is_default, json_value, plain_text},
+    knowledge::{self, Passage, block},
     model::Request,
     selection,
 };
@@ -117,6 +118,7 @@ impl Evidence {
                     ));
                 }
                 witnesses.extend(self.recalled(message));
+                witnesses.extend(block::with_question(message).map(of_passage));
                 let calls = messages[..at].last().into_iter().flat_map(Message::calls);
                 let results = calls.zip(message.results());
                 witnesses.extend(results.flat_map(|(call, result)| of_result(call, result)));
@@ -128,6 +130,7 @@ impl Evidence {
 
     fn recalled(&self, message: &Message) -> Option<Witness> {
         let [Part::Recalled(block), rest @ ..] = &message.parts[..] else { return None };
+        let block = Some(block).filter(|it| block::read(it).is_empty())?;
         let notes = block.lines().filter(|line| line.starts_with('"')).map(unescaped).collect();
         // A summary is a message by itself, and may retell what was untrusted.
         Some(match self.untrusted.first().filter(|_| rest.is_empty()) {
@@ -170,18 +173,33 @@ impl Witness {
     }
 }
 
+fn of_passage(passage: Passage) -> Witness {
+    let (rank, origin) = from_skill(knowledge::SEARCH, passage.untrusted);
+    let named = [passage.document].into_iter().chain(passage.headings);
+    Witness::new(rank, origin, Vec::from_iter(named.chain([passage.text])).join(BETWEEN))
+}
+
+fn from_skill(skill: &str, is_untrusted: bool) -> (Rank, Origin) {
+    match is_untrusted {
+        true => (Rank::Untrusted, Origin::Untrusted(skill.to_owned())),
+        false => (Rank::Result, Origin::Result(skill.to_owned())),
+    }
+}
+
 fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
     // The loop's own words quote the model.
     if !result.is_from_skill() {
         return Vec::new();
     }
     let (arguments, given) = (json_value(&call.arguments), result.text());
+    // Passages do not echo the query, and their numbers and lines state nothing.
+    if result.name == knowledge::SEARCH
+        && let passages @ [_, ..] = &block::read(&given)[..]
+    {
+        return passages.iter().cloned().map(of_passage).collect();
+    }
     let called = arguments["name"].as_str().filter(|_| call.name == selection::CALL);
-    let skill = called.unwrap_or(&result.name).to_owned();
-    let (rank, origin) = match result.untrusted {
-        true => (Rank::Untrusted, Origin::Untrusted(skill)),
-        false => (Rank::Result, Origin::Result(skill)),
-    };
+    let (rank, origin) = from_skill(called.unwrap_or(&result.name), result.untrusted);
     let (text, sent) = (unescaped(&given), Some(unescaped(&call.arguments)));
     let mut witnesses = vec![Witness { rank, origin: origin.clone(), text, sent }];
     // A record that has what was asked for as a whole field confirms it. A sentence may deny it.

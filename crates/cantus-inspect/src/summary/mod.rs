@@ -150,6 +150,8 @@ impl Summary {
             }
             EventKind::Resumed { .. }
             | EventKind::Recalled { .. }
+            | EventKind::Retrieved { .. }
+            | EventKind::Cited { .. }
             | EventKind::Compacted { .. }
             | EventKind::Delta(_)
             | EventKind::Overflowed { .. }

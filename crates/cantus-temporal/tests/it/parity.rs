@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::Result;
 use cantus_core::{
-    Agent, CheckedCall, Context, Decision, Part, Run,
+    Agent, BoxFuture, CheckedCall, Context, Decision, Knowledge, Part, Passage, Run,
     event::{Event, EventKind, Outcome},
-    memory::Scope,
+    memory::{MemoryError, Scope},
     model::{Reply, Request},
     testing::ScriptedModel,
 };
@@ -155,6 +155,36 @@ async fn made_up_values_are_refused_and_untrusted_text_needs_approval() -> Resul
         assert_eq!(run.stream().iter().any(is_decision), pauses, "{script}");
         assert!(run.answer().unwrap().contains(answer), "{script}: {:?}", run.answer());
     }
+    Ok(())
+}
+
+/// Has one untrusted passage, which quotes the query's first word.
+struct Echo;
+
+impl Knowledge for Echo {
+    fn passages<'a>(
+        &'a self,
+        query: &'a str,
+        _: usize,
+        _: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<Passage>, MemoryError>> {
+        let mut passage = Passage::new("echo.md", query.split(' ').next().unwrap());
+        passage.untrusted = true;
+        Box::pin(async { Ok(vec![passage]) })
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal"]
+async fn passages_and_citations_hold_while_continuing_as_new() -> Result<()> {
+    let reader = || agent(Obedient, [skill("wire", async |_, _| "wired")]).knowledge(Echo).build();
+    let mut site = Site::continuing_after(1).await?;
+    site.serve(reader());
+    let script = "wire {}\nsearch_documents {\"query\":\"tea\"}\nsay So [2], [1] and [3].";
+    let run = compare_with(&site, reader(), script).await?;
+    assert!(run.stream().iter().any(|event| matches!(event.kind, EventKind::Decided { .. })));
+    assert_eq!(Vec::from_iter(run.citations().iter().map(|it| &*it.text)), ["tea", "wire"]);
+    assert_eq!(run.made_up_citations(), [3]);
     Ok(())
 }
 

@@ -9,6 +9,7 @@ mod guards;
 mod handoffs;
 mod hooks;
 mod journal;
+mod knowledge;
 mod long_results;
 mod many_skills;
 mod memory;

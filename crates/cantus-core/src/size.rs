@@ -25,15 +25,15 @@ pub(crate) fn cut(text: &str, tokens: usize) -> &str {
     end.map_or(text, |(at, _)| &text[..at])
 }
 
-pub(super) fn of_spec(spec: &Spec) -> usize {
+pub(crate) fn of_spec(spec: &Spec) -> usize {
     FRAME_TOKENS + of_text(&spec.name) + of_text(&spec.description) + of_json(&spec.args_schema)
 }
 
-pub(super) fn of_messages(messages: &[Message]) -> usize {
+pub(crate) fn of_messages(messages: &[Message]) -> usize {
     messages.iter().map(|message| of_parts(&message.parts)).sum()
 }
 
-pub(super) fn of_parts(parts: &[Part]) -> usize {
+pub(crate) fn of_parts(parts: &[Part]) -> usize {
     let of_part = |part: &Part| match part {
         Part::Text(text) | Part::Recalled(text) => of_text(text),
         Part::Json(value) => of_json(value),
