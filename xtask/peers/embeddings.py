@@ -2,6 +2,8 @@
 
 vectors MODEL FILE    sentence-transformers' vector for each text in a JSON list
 logits MODEL FILE     a cross-encoder's logit for each pair in a JSON list
+prompted MODEL FILE   saves the model with the settings in a JSON object, and gives its vectors
+add_head MODEL FILE   saves the model as a cross-encoder with a random head, in the folder named
 speed MODEL FILE      texts a second, for sentence-transformers and onnxruntime
 search VECTORS QUERIES    NumPy's exact top ten, for files of 384-wide f32 vectors
 """
@@ -40,9 +42,37 @@ def vectors(model: str, path: str) -> object:
 
 
 def logits(model: str, path: str) -> object:
+    import torch
     from sentence_transformers import CrossEncoder
 
-    return [[float(x)] for x in CrossEncoder(model, device="cpu").predict(load(path))]
+    encoder = CrossEncoder(model, device="cpu", activation_fn=torch.nn.Identity())
+    return [[float(x)] for x in encoder.predict(load(path))]
+
+
+def prompted(model: str, path: str) -> object:
+    from sentence_transformers import SentenceTransformer, models
+
+    wanted = load(path)
+    encoder = models.Transformer(model)
+    encoder.tokenizer.model_max_length = wanted["model_max_length"]
+    width = encoder.auto_model.config.hidden_size
+    pooling = models.Pooling(width, wanted["pooling"], include_prompt=wanted["include_prompt"])
+    made = SentenceTransformer(modules=[encoder, pooling], prompts={"query": wanted["prompt"]})
+    made.save(wanted["folder"])
+    found = sentence_model(wanted["folder"]).encode(wanted["texts"], prompt_name="query")
+    return found.astype(float).round(5).tolist()
+
+
+def add_head(model: str, path: str) -> object:
+    import transformers
+
+    transformers.set_seed(1)
+    # Large weights, so that the logits differ by more than any tolerance.
+    transformers.AutoModelForSequenceClassification.from_pretrained(
+        model, num_labels=1, initializer_range=0.3
+    ).save_pretrained(load(path))
+    transformers.AutoTokenizer.from_pretrained(model).save_pretrained(load(path))
+    return []
 
 
 def speed(name: str, path: str) -> object:
@@ -94,6 +124,8 @@ if __name__ == "__main__":
     tasks: dict[str, Callable[[str, str], object]] = {
         "vectors": vectors,
         "logits": logits,
+        "prompted": prompted,
+        "add_head": add_head,
         "speed": speed,
         "search": search,
     }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use cantus_core::{
     BoxFuture,
-    memory::{Embed, Entries, Entry, Forget, Hit, Memory, Query},
+    memory::{Condition, Embed, Entries, Entry, Filter, Forget, Hit, Memory, Query, Scope},
 };
 
-use crate::{Progress, Result, encoder::Encoder, retriever::Retriever};
+use crate::{Progress, Result, encoder::Encoder, retriever::Retriever, store::Selection};
 
 /// Recalls by keywords, in any script, and downloads nothing. Clones share the entries.
 #[cfg(feature = "bm25")]
@@ -55,6 +55,17 @@ impl Default for Bm25Memory {
 /// Remembering encodes nothing. A recall encodes its query, and whatever in its scope is new.
 #[derive(Clone, Debug)]
 pub struct EmbeddingMemory(Retriever);
+
+impl EmbeddingMemory {
+    /// Makes recall in a scope of 20,000 entries or more several times as fast, at the risk of
+    /// missing a hit. A first pass over one bit of each component picks the 1% that are scored.
+    /// A recall with a filter stays exact.
+    #[must_use]
+    pub fn with_approximate_search(mut self) -> Self {
+        self.0.is_approximate = true;
+        self
+    }
+}
 
 /// Recalls by keywords and meaning together, which finds the most. Clones share the entries.
 #[cfg(feature = "bm25")]
@@ -156,7 +167,28 @@ macro_rules! impl_memory {
             }
 
             fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
-                Box::pin(self.0.delete(what))
+                let which = what.id().map_or(Selection::All, |id| Selection::Id(id.to_owned()));
+                Box::pin(self.0.delete(what.scope().clone(), which))
+            }
+
+            fn delete_matching(&self, scope: Scope, filter: Filter) -> BoxFuture<'_, Result<u64>> {
+                Box::pin(self.0.delete(scope, Selection::Matching(filter)))
+            }
+
+            fn supports_condition(&self, _: &Condition) -> bool {
+                true
+            }
+
+            fn entry_by_id(
+                &self,
+                scope: Scope,
+                id: String,
+            ) -> BoxFuture<'_, Result<Option<Entry>>> {
+                Box::pin(async { self.0.store.entry(scope, id).await })
+            }
+
+            fn entries_in_scope(&self, scope: Scope) -> Entries<'_> {
+                self.0.entries_in_scope(scope)
             }
 
             fn entries(&self) -> Entries<'_> {

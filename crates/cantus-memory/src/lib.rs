@@ -29,6 +29,7 @@ mod retriever;
 mod scan;
 mod short_term;
 mod simd;
+mod sketch;
 mod skills;
 mod slots;
 mod store;

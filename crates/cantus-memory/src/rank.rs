@@ -21,15 +21,29 @@ pub(crate) struct Scores {
 }
 
 impl Scores {
+    pub(crate) fn ranking(self) -> Ranking {
+        let (scores, boosts_above) = match (self.keywords, self.meaning) {
+            (None, meaning) => (meaning.unwrap_or_default(), None),
+            (Some(keywords), None) => (keywords, Some(0.0)),
+            (Some(keywords), Some(meaning)) => (fuse(&keywords, meaning), Some(NO_HIT)),
+        };
+        Ranking { scores, boosts_above }
+    }
+}
+
+/// One score for each entry.
+pub(crate) struct Ranking {
+    scores: Vec<f32>,
+    /// The score of an entry that is no hit, if hits boost their neighbours.
+    boosts_above: Option<f32>,
+}
+
+impl Ranking {
     /// The indices and scores of the best `limit` entries that `admits` takes, best first.
-    pub(crate) fn best(self, limit: usize, admits: impl Fn(usize) -> bool) -> Vec<(usize, f32)> {
-        match (self.keywords, self.meaning) {
-            (None, None) => Vec::new(),
-            (None, Some(meaning)) => top(&meaning, limit, admits),
-            (Some(keywords), None) => top_with_neighbours(&keywords, 0.0, limit, admits),
-            (Some(keywords), Some(meaning)) => {
-                top_with_neighbours(&fuse(&keywords, meaning), NO_HIT, limit, admits)
-            }
+    pub(crate) fn best(&self, limit: usize, admits: impl Fn(usize) -> bool) -> Vec<(usize, f32)> {
+        match self.boosts_above {
+            Some(floor) => top_with_neighbours(&self.scores, floor, limit, admits),
+            None => top(&self.scores, limit, admits),
         }
     }
 }
@@ -122,7 +136,7 @@ fn top_above(
     best
 }
 
-fn keep_best(scores: &mut Vec<(usize, f32)>, limit: usize) {
+pub(crate) fn keep_best(scores: &mut Vec<(usize, f32)>, limit: usize) {
     scores.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
     scores.truncate(limit);
 }

@@ -1,12 +1,12 @@
 use std::{fmt, sync::Arc};
 
-use cantus_core::memory::{Entries, Entry, Forget, Hit, Query, Scope};
+use cantus_core::memory::{Entries, Entry, Hit, Query, Scope};
 use futures_util::{TryStreamExt, stream};
 
 use crate::{
     Result,
     encoder::Encoder,
-    store::{Lease, LocalStore, SearchRequest, Store},
+    store::{Lease, LocalStore, SearchRequest, Selection, Store, has_filters},
     tasks::{blocking_if_large, in_own_task},
 };
 
@@ -18,6 +18,7 @@ const MAX_QUERY_FOR_MODELS: usize = 16 << 10;
 pub(crate) struct Retriever {
     pub(crate) store: Arc<dyn Store>,
     keywords: bool,
+    pub(crate) is_approximate: bool,
     pub(crate) encoder: Option<Encoder>,
     #[cfg(feature = "embedding")]
     pub(crate) reranker: Option<crate::Reranker>,
@@ -29,6 +30,7 @@ impl Retriever {
         Self {
             store: Arc::new(LocalStore::default()),
             keywords,
+            is_approximate: false,
             encoder,
             #[cfg(feature = "embedding")]
             reranker: None,
@@ -37,7 +39,8 @@ impl Retriever {
 
     #[cfg(feature = "sqlite")]
     pub(crate) fn on_sqlite(self, path: &std::path::Path) -> Result<Self> {
-        let store = crate::store::sqlite::open(path, self.encoder.as_ref().map(Encoder::name))?;
+        let embedder = self.encoder.as_ref().map(Encoder::name);
+        let store = crate::store::sqlite::open(path, embedder, self.keywords)?;
         Ok(Self { store: Arc::new(store), ..self })
     }
 
@@ -53,11 +56,11 @@ impl Retriever {
         self.store.insert(entries).await
     }
 
-    pub(crate) async fn delete(&self, what: Forget) -> Result<u64> {
-        if let (Some(encoder), None) = (&self.encoder, what.id()) {
-            encoder.forget(what.scope());
+    pub(crate) async fn delete(&self, scope: Scope, which: Selection) -> Result<u64> {
+        if let (Some(encoder), Selection::All) = (&self.encoder, &which) {
+            encoder.forget(&scope);
         }
-        self.store.delete(what).await
+        self.store.delete(scope, which).await
     }
 
     pub(crate) async fn search(&self, query: Query) -> Result<Vec<Hit>> {
@@ -69,11 +72,13 @@ impl Retriever {
         if text.is_empty() || query.limit() == 0 {
             return Ok(Vec::new());
         }
-        let request = SearchRequest { query, keywords: self.keywords, meaning: None };
+        let is_approximate = self.is_approximate && !has_filters(&query);
+        let request =
+            SearchRequest { query, keywords: self.keywords, meaning: None, is_approximate };
         match self.encoder {
             // This takes a lock and calls the user's embedder, so it must not wait for a poll.
             Some(_) => in_own_task(self.clone().search_by_meaning(text, request)).await,
-            None => self.store.search(request).await,
+            None => self.search_store(request).await,
         }
     }
 
@@ -90,27 +95,47 @@ impl Retriever {
         if let Some(reranker) = &self.reranker {
             let limit = request.query.limit();
             request.query = request.query.with_limit(limit.max(reranker.candidates()));
-            return reranker.rerank(text, self.store.search(request).await?, limit).await;
+            return reranker.rerank(text, self.search_store(request).await?, limit).await;
         }
-        self.store.search(request).await
+        self.search_store(request).await
+    }
+
+    /// For a distinct query, asks for more hits until repeats no longer leave it short.
+    async fn search_store(&self, mut request: SearchRequest) -> Result<Vec<Hit>> {
+        if !request.query.is_distinct() {
+            return self.store.search(request).await;
+        }
+        let limit = request.query.limit();
+        loop {
+            let (asked, hits) = (request.query.limit(), self.store.search(request.clone()).await?);
+            let (found, bytes) = (hits.len(), hits.iter().map(|it| 100 + it.text().len()).sum());
+            let mut hits = blocking_if_large(bytes, || Ok(Hit::distinct(hits))).await?;
+            if hits.len() >= limit || found < asked {
+                hits.truncate(limit);
+                return Ok(hits);
+            }
+            request.query = request.query.with_limit(asked.saturating_mul(8));
+        }
+    }
+
+    pub(crate) fn entries_in_scope(&self, scope: Scope) -> Entries<'_> {
+        let pages = stream::try_unfold((scope, 0), move |(scope, after)| async move {
+            let page = self.store.page(&scope, after).await?;
+            let next = page.last().map(|&(key, _)| (scope, key));
+            let entries = stream::iter(page.into_iter().map(|(_, entry)| Result::Ok(entry)));
+            Result::Ok(next.map(|next| (entries, next)))
+        });
+        Box::pin(pages.try_flatten())
     }
 
     pub(crate) fn entries(&self) -> Entries<'_> {
-        let pages = move |scope: Scope| {
-            stream::try_unfold((scope, 0), move |(scope, after)| async move {
-                let page = self.store.page(&scope, after).await?;
-                let next = page.last().map(|&(key, _)| (scope, key));
-                let entries = stream::iter(page.into_iter().map(|(_, entry)| Result::Ok(entry)));
-                Result::Ok(next.map(|next| (entries, next)))
-            })
-        };
         let scopes = stream::try_unfold(None, move |after| async move {
             let page = self.store.scopes(after).await?;
             let last = page.last().cloned();
             let scopes = stream::iter(page.into_iter().map(Result::Ok));
             Result::Ok(last.is_some().then_some((scopes, last)))
         });
-        Box::pin(scopes.try_flatten().map_ok(pages).try_flatten().try_flatten())
+        Box::pin(scopes.try_flatten().map_ok(|scope| self.entries_in_scope(scope)).try_flatten())
     }
 }
 

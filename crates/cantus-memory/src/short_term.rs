@@ -7,7 +7,7 @@ use std::{
 
 use cantus_core::{
     BoxFuture,
-    memory::{Entries, Entry, Forget, Hit, Memory, Query, Scope},
+    memory::{Condition, Entries, Entry, Filter, Forget, Hit, Memory, Query, Scope},
 };
 use futures_util::{FutureExt, TryFutureExt, stream};
 use tokio::sync::oneshot;
@@ -82,10 +82,7 @@ impl Ring {
     fn push(&mut self, entry: Entry, capacity: usize) {
         self.slots.push(entry);
         while self.slots.occupied() > capacity {
-            if let Some(entry) = &self.slots.all()[self.oldest] {
-                let id = entry.id().to_owned();
-                self.slots.remove(&id);
-            }
+            self.slots.take(self.oldest);
             self.oldest += 1;
         }
         if self.slots.is_sparse() {
@@ -96,7 +93,7 @@ impl Ring {
 
     /// A query with no filters passes over the empty slots and copies its hits.
     fn bytes_to_search(&self, query: &Query) -> usize {
-        if has_filters(query) {
+        if has_filters(query) || query.is_distinct() {
             return self.slots.bytes();
         }
         let hits = query.limit().min(self.slots.occupied());
@@ -164,9 +161,20 @@ impl Memory for ShortTermMemory {
         };
         Box::pin(self.call(query, bytes, |rings, query| {
             let entries = rings.by_scope.get(query.scope()).into_iter().flat_map(Ring::entries);
-            let latest = entries.rev().filter(|entry| query.admits(entry)).take(query.limit());
+            let latest = entries.rev().filter(|entry| query.admits(entry));
             let hit = |(age, entry): (_, &Entry)| Hit::new(entry.clone(), 1.0 / (1 + age) as f32);
-            Ok(latest.enumerate().map(hit).collect())
+            let mut hits = latest.enumerate().map(hit);
+            let mut best = Vec::from_iter(hits.by_ref().take(query.limit()));
+            if query.is_distinct() {
+                best = Hit::distinct(best);
+                while best.len() < query.limit()
+                    && let more @ [_, ..] = &Vec::from_iter(hits.by_ref().take(query.limit()))[..]
+                {
+                    best = Hit::distinct([&best, more].concat());
+                }
+                best.truncate(query.limit());
+            }
+            Ok(best)
         }))
     }
 
@@ -176,6 +184,30 @@ impl Memory for ShortTermMemory {
             Ok(rings.change(what.scope().clone(), |ring| match what.id() {
                 Some(id) => u64::from(ring.slots.remove(id).is_some()),
                 None => std::mem::take(ring).slots.occupied() as u64,
+            }))
+        }))
+    }
+
+    fn entry_by_id(&self, scope: Scope, id: String) -> BoxFuture<'_, Result<Option<Entry>>> {
+        let bytes = |rings: &Rings, scope: &Scope| {
+            rings.by_scope.get(scope).map_or(0, |ring| ring.slots.largest_entry())
+        };
+        Box::pin(self.call(scope, bytes, move |rings, scope| {
+            let slots = rings.by_scope.get(&scope).map(|ring| &ring.slots);
+            Ok(slots.and_then(|slots| slots.all()[slots.slot_of(&id)?].clone()))
+        }))
+    }
+
+    fn supports_condition(&self, _: &Condition) -> bool {
+        true
+    }
+
+    fn delete_matching(&self, scope: Scope, filter: Filter) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(self.call(scope, Rings::bytes_of, move |rings, scope| {
+            Ok(rings.change(scope, |Ring { slots, .. }| {
+                let matches = |&slot: &usize| slots.all()[slot].iter().any(|it| filter.admits(it));
+                let doomed = Vec::from_iter((0..slots.all().len()).filter(matches));
+                doomed.into_iter().filter_map(|slot| slots.take(slot)).count() as u64
             }))
         }))
     }

@@ -36,22 +36,23 @@ impl<T, F: FnMut() -> T> Kernel for F {
 pub(crate) fn run<K: Kernel>(kernel: K) -> K::Output {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx512bw")]
+        #[target_feature(enable = "avx512bw,popcnt")]
         fn avx512<K: Kernel>(kernel: K) -> K::Output {
             kernel.run::<64, true>()
         }
 
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx2,fma,popcnt")]
         fn avx2<K: Kernel>(kernel: K) -> K::Output {
             kernel.run::<16, true>()
         }
 
-        if is_x86_feature_detected!("avx512bw") {
-            // SAFETY: the processor has the feature, as was just checked.
+        let has_popcnt = is_x86_feature_detected!("popcnt");
+        if has_popcnt && is_x86_feature_detected!("avx512bw") {
+            // SAFETY: the processor has the features, as was just checked.
             return unsafe { avx512(kernel) };
         }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            // SAFETY: the processor has both features, as was just checked.
+        if has_popcnt && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            // SAFETY: the processor has the features, as was just checked.
             return unsafe { avx2(kernel) };
         }
     }

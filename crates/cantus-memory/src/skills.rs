@@ -2,8 +2,9 @@ use std::sync::Arc;
 
 use cantus_core::{
     Context, Param, Skill, SkillError,
-    memory::{Entry, Forget, Memory, MemoryExt, Query, Scope},
+    memory::{Entry, Forget, Hit, Memory, MemoryExt, Query, Scope},
 };
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Result;
@@ -48,6 +49,19 @@ pub fn skills(memory: impl Memory) -> Result<[Skill; 3], SkillError> {
 struct Fact {
     id: String,
     text: String,
+    /// When it was saved, by which a model can tell the newer of two.
+    time: Option<String>,
+}
+
+impl From<Hit> for Fact {
+    fn from(hit: Hit) -> Self {
+        let time = Timestamp::from_microsecond(hit.entry().unix_micros()).ok();
+        Self {
+            id: hit.id().into(),
+            text: hit.text().into(),
+            time: time.map(|it| format!("{it:.0}")),
+        }
+    }
 }
 
 fn scope(context: &Context) -> Scope {
@@ -65,9 +79,8 @@ async fn recall(
     query: String,
     limit: usize,
 ) -> Result<Vec<Fact>> {
-    let hits =
-        memory.recall(Query::new(query).with_scope(scope(&context)).with_limit(limit)).await?;
-    Ok(hits.iter().map(|hit| Fact { id: hit.id().into(), text: hit.text().into() }).collect())
+    let query = Query::new(query).with_scope(scope(&context)).with_limit(limit).distinct();
+    Ok(memory.recall(query).await?.into_iter().map(Fact::from).collect())
 }
 
 async fn forget(memory: Arc<dyn Memory>, context: Context, id: String) -> Result<&'static str> {

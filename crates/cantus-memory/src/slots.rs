@@ -26,33 +26,59 @@ impl Slots {
         self.entries.reserve(more);
     }
 
-    /// Puts `entry` in a new last slot, and gives the slot of the entry that it replaces.
-    pub(crate) fn push(&mut self, entry: Entry) -> Option<usize> {
+    /// Puts `entry` in a new last slot, and gives the entry that it replaces, with its slot.
+    pub(crate) fn push(&mut self, entry: Entry) -> Option<(usize, Entry)> {
         let replaced = self.remove(entry.id());
+        self.add_empty(1);
+        self.fill(self.entries.len() - 1, entry);
+        replaced
+    }
+
+    pub(crate) fn add_empty(&mut self, count: usize) {
+        let was_mapped = self.is_mapped();
+        self.entries.resize_with(self.entries.len() + count, || None);
+        if self.is_mapped() && !was_mapped {
+            let slots = self.entries.iter().enumerate();
+            self.by_id
+                .extend(slots.filter_map(|(slot, it)| Some((it.as_ref()?.id().into(), slot))));
+        }
+    }
+
+    /// Puts `entry`, whose id no other has, in the empty `slot`.
+    pub(crate) fn fill(&mut self, slot: usize, entry: Entry) {
         let bytes = heap_bytes(&entry);
         self.occupied += 1;
         self.entry_bytes += bytes;
         self.largest_entry = self.largest_entry.max(bytes);
-        self.entries.push(Some(entry));
-        if let Some(past_limit) = self.entries.len().checked_sub(MAX_UNMAPPED + 1) {
-            let first_unmapped = if past_limit == 0 { 0 } else { self.entries.len() - 1 };
-            let new = (first_unmapped..).zip(&self.entries[first_unmapped..]);
-            let new = new.filter_map(|(slot, entry)| Some((entry.as_ref()?.id().into(), slot)));
-            self.by_id.extend(new);
+        if self.is_mapped() {
+            self.by_id.insert(entry.id().into(), slot);
         }
-        replaced
+        self.entries[slot] = Some(entry);
     }
 
-    /// Empties the slot of the entry `id`, and says which it was.
-    pub(crate) fn remove(&mut self, id: &str) -> Option<usize> {
-        let slot = if self.entries.len() > MAX_UNMAPPED {
-            self.by_id.remove(id)?
-        } else {
-            self.entries.iter().position(|slot| slot.as_ref().is_some_and(|it| it.id() == id))?
-        };
-        self.entry_bytes -= heap_bytes(&self.entries[slot].take()?);
+    fn is_mapped(&self) -> bool {
+        self.entries.len() > MAX_UNMAPPED
+    }
+
+    pub(crate) fn slot_of(&self, id: &str) -> Option<usize> {
+        match self.is_mapped() {
+            true => self.by_id.get(id).copied(),
+            false => self.entries.iter().position(|it| it.as_ref().is_some_and(|it| it.id() == id)),
+        }
+    }
+
+    /// Takes out the entry `id`, and says which slot it had.
+    pub(crate) fn remove(&mut self, id: &str) -> Option<(usize, Entry)> {
+        let slot = self.slot_of(id)?;
+        Some((slot, self.take(slot)?))
+    }
+
+    pub(crate) fn take(&mut self, slot: usize) -> Option<Entry> {
+        let entry = self.entries[slot].take()?;
+        self.by_id.remove(entry.id());
+        self.entry_bytes -= heap_bytes(&entry);
         self.occupied -= 1;
-        Some(slot)
+        Some(entry)
     }
 
     pub(crate) fn all(&self) -> &[Option<Entry>] {

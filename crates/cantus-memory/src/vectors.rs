@@ -7,6 +7,7 @@
 use crate::{
     rank::{self, NO_HIT},
     scan::{QUERY_LIMIT, dot, scan},
+    sketch::{MIN_ROWS, Sketch},
 };
 
 /// One coarse step, in fine steps.
@@ -19,6 +20,9 @@ pub(crate) struct Vectors {
     coarse: Vec<i8>,
     fine: Vec<i8>,
     rows: Vec<Row>,
+    /// The first row of each slot. Its other rows follow that one.
+    first_rows: Vec<Option<u32>>,
+    sketch: Option<Sketch>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +41,52 @@ impl Vectors {
         let coarse = |steps: i32| (steps + FINE_STEPS / 2).div_euclid(FINE_STEPS);
         self.coarse.extend(fine_steps.clone().map(|steps| coarse(steps) as i8));
         self.fine.extend(fine_steps.map(|steps| (steps - coarse(steps) * FINE_STEPS) as i8));
-        self.rows.push(Row { slot: slot as u32, step });
+        self.push_row(Row { slot: slot as u32, step });
+    }
+
+    fn push_row(&mut self, row: Row) {
+        let index = self.rows.len() as u32;
+        self.first_row(row.slot as usize).get_or_insert(index);
+        self.rows.push(row);
+    }
+
+    fn first_row(&mut self, slot: usize) -> &mut Option<u32> {
+        self.first_rows.resize(self.first_rows.len().max(slot + 1), None);
+        &mut self.first_rows[slot]
+    }
+
+    /// Gives the rows of the slot `from` to the slot `to`, which has none.
+    pub(crate) fn hand_over(&mut self, from: usize, to: usize) {
+        let Some(first) = self.first_rows.get_mut(from).and_then(Option::take) else { return };
+        *self.first_row(to) = Some(first);
+        let rows = self.rows[first as usize..].iter_mut();
+        rows.take_while(|row| row.slot == from as u32).for_each(|row| row.slot = to as u32);
+    }
+
+    /// Whether an approximate search can begin.
+    pub(crate) fn is_sketched(&self) -> bool {
+        self.rows.len() < MIN_ROWS
+            || self.sketch.as_ref().map(Sketch::rows) == Some(self.rows.len())
+    }
+
+    /// Sketches some or all of the rows that are new.
+    pub(crate) fn extend_sketch(&mut self) {
+        /// This bounds how long writers wait.
+        const STEP: usize = 65_536;
+        let Self { dimension, coarse, rows, sketch, .. } = self;
+        let vector = |index: usize| {
+            let (coarse, step) = (&coarse[index * *dimension..][..*dimension], rows[index].step);
+            Vec::from_iter(coarse.iter().map(|&x| f32::from(x) * step))
+        };
+        let sketch = sketch.get_or_insert_with(|| {
+            let sample = (0..rows.len()).step_by(rows.len().div_ceil(MIN_ROWS).max(1));
+            let (mut centre, share) = (vec![0.0; *dimension], (sample.len() as f32).recip());
+            for vector in sample.map(vector) {
+                centre.iter_mut().zip(vector).for_each(|(sum, x)| *sum += share * x);
+            }
+            Sketch::new(centre)
+        });
+        (sketch.rows()..rows.len()).take(STEP).for_each(|index| sketch.push(&vector(index)));
     }
 
     pub(crate) fn scanned_bytes(&self) -> usize {
@@ -46,18 +95,22 @@ impl Vectors {
 
     /// The RAM that it holds.
     pub(crate) fn bytes(&self) -> usize {
-        self.coarse.capacity() + self.fine.capacity() + self.rows.capacity() * size_of::<Row>()
+        let rows = (self.rows.capacity() + self.first_rows.capacity()) * size_of::<Row>();
+        self.coarse.capacity()
+            + self.fine.capacity()
+            + rows
+            + self.sketch.as_ref().map_or(0, Sketch::bytes)
     }
 
     /// Moves each row to the slot that `moved` gives for its own, or drops it.
     pub(crate) fn renumber(&mut self, moved: &[Option<u32>]) {
-        let Self { dimension, coarse, fine, rows } = std::mem::take(self);
+        let Self { dimension, coarse, fine, rows, .. } = std::mem::take(self);
         self.dimension = dimension;
         for (index, row) in rows.into_iter().enumerate() {
             if let Some(slot) = moved[row.slot as usize] {
                 self.coarse.extend(&coarse[index * dimension..][..dimension]);
                 self.fine.extend(&fine[index * dimension..][..dimension]);
-                self.rows.push(Row { slot, ..row });
+                self.push_row(Row { slot, ..row });
             }
         }
     }
@@ -71,23 +124,12 @@ impl Vectors {
         limit: usize,
         admits: impl Fn(usize) -> bool,
     ) -> Vec<f32> {
-        // The query is quantised as finely as the `i32` dot product allows without overflow.
-        let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(QUERY_LIMIT.into());
-        let step = step(query, steps);
-        let query: Vec<i16> = query.iter().map(|x| round(x / step) as i16).collect();
-        let mut scores = vec![0.0; self.rows.len()];
-        scan(&self.coarse, &query, &mut scores);
-        scores.iter_mut().zip(&self.rows).for_each(|(score, row)| *score *= row.step);
-
-        let contenders = limit.saturating_mul(2).saturating_add(32);
-        for (index, _) in rank::top(&scores, contenders, |row| admits(self.rows[row].slot as usize))
-        {
-            let fine = dot(&self.fine[index * self.dimension..][..self.dimension], &query);
-            scores[index] += fine as f32 * self.rows[index].step / FINE_STEPS as f32;
-        }
-
+        let (query, step) = quantise(query);
+        let mut dots = vec![0.0; self.rows.len()];
+        scan(&self.coarse, &query, &mut dots);
+        self.refine(&mut dots, |index| index, &query, limit, admits);
         let mut best = vec![NO_HIT; slots];
-        for (row, score) in self.rows.iter().zip(scores) {
+        for (row, score) in self.rows.iter().zip(dots) {
             let best = &mut best[row.slot as usize];
             if score * step > *best {
                 *best = score * step;
@@ -95,6 +137,54 @@ impl Vectors {
         }
         best
     }
+
+    /// The best `limit` slots among those that the sketch picks, if there is one.
+    pub(crate) fn approximate_best(
+        &self,
+        query: &[f32],
+        limit: usize,
+        admits: impl Fn(usize) -> bool,
+    ) -> Option<Vec<(usize, f32)>> {
+        let mut rows = self.sketch.as_ref()?.candidates(query, limit);
+        rows.retain(|&row| admits(self.rows[row].slot as usize));
+        let (query, step) = quantise(query);
+        let coarse = rows.iter().map(|row| &self.coarse[row * self.dimension..][..self.dimension]);
+        let mut dots = vec![0.0; rows.len()];
+        coarse.zip(dots.chunks_mut(1)).for_each(|(row, dot)| scan(row, &query, dot));
+        self.refine(&mut dots, |index| rows[index], &query, limit, |_| true);
+        let slots = rows.iter().map(|&row| self.rows[row].slot as usize);
+        let mut best = Vec::from_iter(slots.zip(dots.iter().map(|dot| dot * step)));
+        best.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        best.dedup_by_key(|(slot, _)| *slot);
+        rank::keep_best(&mut best, limit);
+        // Removed entries may have taken the places of those that are left.
+        (best.len() == limit).then_some(best)
+    }
+
+    /// Scales each of the coarse `dots` by its row's step, and adds the fine bytes to the best.
+    fn refine(
+        &self,
+        dots: &mut [f32],
+        row_of: impl Fn(usize) -> usize,
+        query: &[i16],
+        limit: usize,
+        admits: impl Fn(usize) -> bool,
+    ) {
+        let row = |index| self.rows[row_of(index)];
+        dots.iter_mut().enumerate().for_each(|(index, dot)| *dot *= row(index).step);
+        let contenders = limit.saturating_mul(2).saturating_add(32);
+        for (index, _) in rank::top(dots, contenders, |index| admits(row(index).slot as usize)) {
+            let fine = dot(&self.fine[row_of(index) * self.dimension..][..self.dimension], query);
+            dots[index] += fine as f32 * row(index).step / FINE_STEPS as f32;
+        }
+    }
+}
+
+/// A query in the finest steps that the `i32` dot product takes without overflow, and their size.
+fn quantise(query: &[f32]) -> (Vec<i16>, f32) {
+    let steps = (i32::MAX as f32 / 128.0 / query.len() as f32).min(QUERY_LIMIT.into());
+    let step = step(query, steps);
+    (query.iter().map(|x| round(x / step) as i16).collect(), step)
 }
 
 /// `f32::round` is a call into libm on plain x86-64.

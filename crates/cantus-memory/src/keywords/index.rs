@@ -3,20 +3,13 @@
 //! Writing a tantivy segment takes milliseconds however little it holds, so the newest entries
 //! wait in a [`Tail`], and are searched with the segments by the same statistics.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, ops::Range};
 
 use cantus_core::memory::{Entry, MemoryError, MemoryErrorKind};
-use tantivy::{
-    IndexSettings, InvertedIndexReader, SegmentReader, Term,
-    directory::RamDirectory,
-    doc,
-    postings::BlockSegmentPostings,
-    schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions},
-};
 
 use super::{
-    Bm25, Terms,
-    tail::{Posting, Tail},
+    Bm25, Keyword, Languages, Terms, postings::Postings, scorer::Scorer, segment::Segment, stored,
+    tail::Tail,
 };
 use crate::Result;
 
@@ -25,21 +18,24 @@ const TAIL: usize = 2048;
 const TAIL_POSTINGS: usize = 200_000;
 /// The most entries that one [`Index::index_new`] takes, which bounds how long writers wait.
 const STEP: usize = 32_768;
-/// The only field.
-const FIELD: Field = Field::from_field_id(0);
+/// Segments merge up to so many slots, which bounds what a disk loses when one entry is forgotten.
+const MAX_MERGED: usize = 262_144;
+/// A segment of fewer bytes is built again in a moment, so no disk keeps it.
+const MIN_STORED: usize = 128 << 10;
 /// The length of a removed entry. It makes the score zero with no branch in the inner loop.
 const REMOVED: f32 = f32::INFINITY;
 
 #[derive(Default)]
 pub(crate) struct Index {
-    /// Each covers the next range of slots, and is over four times the size of the one after it.
+    /// Each covers the next range of slots.
     segments: Vec<Segment>,
     /// The slots after the segments'.
     tail: Tail,
     /// The length of each slot that is indexed.
     lengths: Vec<f32>,
-    entries: u64,
+    removed: BTreeSet<usize>,
     total_length: u64,
+    languages: Languages,
 }
 
 impl Index {
@@ -51,30 +47,31 @@ impl Index {
     /// An estimate of the RAM that it holds.
     pub(crate) fn bytes(&self) -> usize {
         let segments: usize = self.segments.iter().map(|segment| segment.bytes).sum();
-        segments + self.tail.bytes() + self.lengths.capacity() * size_of::<f32>()
+        segments + self.tail.bytes() + 4 * self.lengths.capacity() + 16 * self.removed.len()
+    }
+
+    fn sealed_slots(&self) -> usize {
+        self.segments.iter().map(|segment| segment.slots).sum()
     }
 
     /// Indexes some or all of the `slots` that are new.
     pub(crate) fn index_new(&mut self, slots: &[Option<Entry>]) -> Result<()> {
-        let sealed = self.segments.iter().map(|segment| segment.slots).sum();
         let (start, end) = (self.slots(), slots.len().min(self.slots() + STEP));
         if start == end {
             return Ok(());
         }
-        let terms = |slot: &Option<Entry>| Terms::of_entry(slot.as_ref().map_or("", Entry::text));
-        let new: Vec<Terms> = slots[start..end].iter().map(terms).collect();
+        let new = terms_of(&slots[start..end]);
         let postings = new.iter().map(|terms| terms.length() as usize).sum::<usize>();
-        if end - sealed >= TAIL || self.tail.len() + postings > TAIL_POSTINGS {
-            let waiting: Vec<Terms> = slots[sealed..start].iter().map(terms).collect();
-            self.seal(waiting.iter().chain(&new)).map_err(failed)?;
+        if end - self.sealed_slots() >= TAIL || self.tail.len() + postings > TAIL_POSTINGS {
+            self.seal(slots, &new)?;
         } else {
             self.tail.extend((start..).zip(&new));
         }
         self.lengths.reserve(new.len());
         for (slot, terms) in (start..).zip(&new) {
             self.lengths.push(terms.length() as f32);
-            self.entries += 1;
             self.total_length += u64::from(terms.length());
+            self.languages.add(terms.languages());
             if slots[slot].is_none() {
                 self.remove(slot);
             }
@@ -82,20 +79,21 @@ impl Index {
         Ok(())
     }
 
-    /// Replaces the tail by a segment of `entries`, merged with those that are not far larger.
-    fn seal<'a>(&mut self, entries: impl Iterator<Item = &'a Terms>) -> tantivy::Result<()> {
-        let mut segment = Segment::write(entries)?;
+    /// Makes a segment of the tail and `new`, merged with those that are not far larger.
+    fn seal(&mut self, slots: &[Option<Entry>], new: &[Terms]) -> Result<()> {
+        let waiting = terms_of(&slots[self.sealed_slots()..self.slots()]);
+        let mut segment = Segment::write(waiting.iter().chain(new)).map_err(failed)?;
         let (mut kept, mut slots) = (self.segments.len(), segment.slots);
-        while kept > 0 && self.segments[kept - 1].slots <= 4 * slots {
+        while let Some(before) = self.segments[..kept].last()
+            && before.slots <= 4 * slots
+            && before.slots + slots <= MAX_MERGED
+        {
             kept -= 1;
-            slots += self.segments[kept].slots;
+            slots += before.slots;
         }
         if kept < self.segments.len() {
             let parts = self.segments[kept..].iter().chain([&segment]);
-            let parts: Vec<_> = parts.map(|segment| segment.index.clone()).collect();
-            let directory = RamDirectory::create();
-            let merged = tantivy::indexer::merge_indices(&parts, directory.clone())?;
-            segment = Segment::open(merged, &directory)?;
+            segment = Segment::merge(parts).map_err(failed)?;
         }
         self.segments.truncate(kept);
         self.segments.push(segment);
@@ -106,111 +104,84 @@ impl Index {
     /// Takes an entry out of the statistics and of every search.
     pub(crate) fn remove(&mut self, slot: usize) {
         if let Some(length) = self.lengths.get_mut(slot) {
-            self.entries -= 1;
+            self.removed.insert(slot);
             self.total_length = self.total_length.saturating_sub(*length as u64);
             *length = REMOVED;
         }
     }
 
-    /// The score of each indexed slot.
-    pub(crate) fn scores(&self, terms: &[String]) -> Result<Vec<f32>> {
-        let bm25 = Bm25::new(self.entries, self.total_length);
-        let postings = terms.iter().map(|term| self.postings(term));
-        let postings = postings.collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
-        let doc_freqs: Vec<usize> = postings.iter().map(|term| self.doc_freq(term)).collect();
-        let mut scores = vec![0.0; self.slots()];
-        for (postings, weight) in postings.into_iter().zip(bm25.weights(&doc_freqs)) {
-            postings.for_each(|slot, count| {
-                scores[slot] += weight * bm25.tf_weight(count as f32, self.lengths[slot]);
-            });
-        }
-        Ok(scores)
+    /// Whether [`next_to_store`](Self::next_to_store) may give anything.
+    pub(crate) fn has_unstored(&self) -> bool {
+        self.segments.iter().any(|segment| !segment.is_stored && segment.bytes >= MIN_STORED)
     }
 
-    fn postings(&self, term: &str) -> std::io::Result<Postings<'_>> {
-        let (tail, newest) = self.tail.get(term);
-        if self.segments.is_empty() {
-            return Ok(Postings { blocks: Vec::new(), tail, newest });
-        }
-        let term = Term::from_field_text(FIELD, term);
-        let (mut blocks, mut first_slot) = (Vec::new(), 0);
-        for segment in &self.segments {
-            let found = segment.terms.read_block_postings(&term, IndexRecordOption::WithFreqs)?;
-            blocks.extend(found.map(|found| (first_slot, found)));
-            first_slot += segment.slots;
-        }
-        Ok(Postings { blocks, tail, newest })
-    }
-
-    fn doc_freq(&self, postings: &Postings<'_>) -> usize {
-        if self.entries == self.slots() as u64 {
-            let sealed = postings.blocks.iter().map(|(_, blocks)| blocks.doc_freq() as usize);
-            return sealed.sum::<usize>() + postings.tail.len() + postings.newest.len();
-        }
-        let mut count = 0;
-        postings.clone().for_each(|slot, _| count += usize::from(self.lengths[slot] != REMOVED));
-        count
-    }
-}
-
-/// The slots that hold one term.
-#[derive(Clone)]
-struct Postings<'a> {
-    /// For each segment, its first slot and its postings.
-    blocks: Vec<(usize, BlockSegmentPostings)>,
-    tail: &'a [Posting],
-    newest: Vec<Posting>,
-}
-
-impl Postings<'_> {
-    fn for_each(self, mut visit: impl FnMut(usize, u32)) {
-        for (first_slot, mut blocks) in self.blocks {
-            while !blocks.docs().is_empty() {
-                for (&doc, &count) in blocks.docs().iter().zip(blocks.freqs()) {
-                    visit(first_slot + doc as usize, count);
-                }
-                blocks.advance();
+    /// The slots and the bytes of a segment for a disk to keep. One that still has the terms of a
+    /// removed entry is never given.
+    pub(crate) fn next_to_store(&mut self) -> Option<(Range<usize>, Vec<u8>)> {
+        let mut slots = 0..0;
+        self.segments.iter_mut().find_map(|segment| {
+            slots = slots.end..slots.end + segment.slots;
+            let was_stored = std::mem::replace(&mut segment.is_stored, true);
+            let has_removed = self.removed.range(slots.clone()).next().is_some();
+            if was_stored || has_removed || segment.bytes < MIN_STORED {
+                return None;
             }
+            let bytes = stored::write(segment, &self.lengths[slots.clone()], self.languages)?;
+            Some((slots.clone(), bytes))
+        })
+    }
+
+    /// Adds a stored segment of `count` slots after `slots`, which are all indexed. It says whether
+    /// the bytes could be read.
+    pub(crate) fn attach(
+        &mut self,
+        slots: &[Option<Entry>],
+        count: usize,
+        bytes: &[u8],
+    ) -> Result<bool> {
+        let read = stored::read(bytes).filter(|(segment, ..)| segment.slots == count);
+        let Some((segment, lengths, languages)) = read else { return Ok(false) };
+        if self.sealed_slots() < self.slots() {
+            self.seal(slots, &[])?;
         }
-        self.tail
-            .iter()
-            .chain(&self.newest)
-            .for_each(|posting| visit(posting.slot as usize, posting.count));
+        self.total_length += lengths.iter().map(|&length| length as u64).sum::<u64>();
+        self.lengths.extend(lengths);
+        self.languages.add(languages);
+        self.segments.push(segment);
+        Ok(true)
+    }
+
+    pub(crate) fn scorer(&self, query: &str) -> Result<Scorer<'_>> {
+        let bm25 = Bm25::new((self.slots() - self.removed.len()) as u64, self.total_length);
+        let postings_of = |keyword: &Keyword| {
+            let terms = keyword.terms(self.languages).into_iter();
+            terms.map(|term| Postings::of(&term, &self.segments, &self.tail)).collect()
+        };
+        let keywords = Keyword::all_in(query);
+        let postings: std::io::Result<Vec<Vec<_>>> = keywords.iter().map(postings_of).collect();
+        let terms = bm25.weigh(postings.map_err(failed)?, |postings| self.doc_freq(postings));
+        Ok(Scorer { bm25, lengths: &self.lengths, terms })
+    }
+
+    /// How many entries hold the term, counted from whichever side has fewer to look at.
+    fn doc_freq(&self, postings: &Postings) -> usize {
+        let (all, mut gone) = (postings.len(), 0);
+        match self.removed.len() {
+            0 => {}
+            removed if removed < all / 8 => {
+                let mut postings = postings.clone();
+                gone = self.removed.iter().filter(|&&slot| postings.count_at(slot) > 0).count();
+            }
+            _ => postings.clone().for_each_in(0..self.slots(), |slot, _| {
+                gone += usize::from(self.lengths[slot] == REMOVED);
+            }),
+        }
+        all - gone
     }
 }
 
-/// An index of one segment, in RAM, which needs no writer's threads, lock or commit.
-struct Segment {
-    index: tantivy::Index,
-    terms: Arc<InvertedIndexReader>,
-    slots: usize,
-    bytes: usize,
-}
-
-impl Segment {
-    fn write<'a>(entries: impl Iterator<Item = &'a Terms>) -> tantivy::Result<Self> {
-        let indexing = TextFieldIndexing::default()
-            .set_tokenizer("whitespace")
-            .set_fieldnorms(false)
-            .set_index_option(IndexRecordOption::WithFreqs);
-        let mut schema = Schema::builder();
-        schema.add_text_field("terms", TextOptions::default().set_indexing_options(indexing));
-        let settings =
-            IndexSettings { docstore_compress_dedicated_thread: false, ..Default::default() };
-        let builder = tantivy::Index::builder().schema(schema.build()).settings(settings);
-        let directory = RamDirectory::create();
-        let mut writer = builder.single_segment_index_writer(directory.clone(), 15_000_000)?;
-        for terms in entries {
-            writer.add_document(doc!(FIELD => terms.spaced()))?;
-        }
-        Self::open(writer.finalize()?, &directory)
-    }
-
-    fn open(index: tantivy::Index, directory: &RamDirectory) -> tantivy::Result<Self> {
-        let reader = SegmentReader::open(&index.searchable_segments()?[0])?;
-        let (slots, bytes) = (reader.max_doc() as usize, directory.total_mem_usage());
-        Ok(Self { terms: reader.inverted_index(FIELD)?, slots, bytes, index })
-    }
+fn terms_of(slots: &[Option<Entry>]) -> Vec<Terms> {
+    slots.iter().map(|slot| Terms::of_entry(slot.as_ref().map_or("", Entry::text))).collect()
 }
 
 fn failed(error: impl std::error::Error + Send + Sync + 'static) -> MemoryError {

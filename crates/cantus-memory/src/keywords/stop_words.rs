@@ -13,7 +13,7 @@ const ENGLISH: &str = "\
     when where which while who whom whose why with would you your yours yourself";
 
 /// Only these characters alone are ignored. The pairs that they are part of still count.
-const CHINESE: &str = "的了是在我你妳他她它們们嗎吗呢吧啊麼么什哪誰谁這这那個个和與与也都就有為为";
+const CHINESE: &str = "的了是在我你妳他她它们吗呢吧啊么什哪谁这那个和与也都就有为";
 
 pub(super) fn is_english(word: &str) -> bool {
     // This runs for every word, and comparing numbers takes a third of the time of hashing.

@@ -59,13 +59,13 @@ impl Tail {
         }
     }
 
-    /// The postings of `term`, in two parts.
-    pub(super) fn get(&self, term: &str) -> (&[Posting], Vec<Posting>) {
+    /// The postings of `term`, in the order of their slots.
+    pub(super) fn get(&self, term: &str) -> Vec<Posting> {
         let (term, (sorted, unsorted)) = (hash(term), self.postings.split_at(self.sorted));
         let start = sorted.partition_point(|posting| posting.term < term);
         let end = sorted.partition_point(|posting| posting.term <= term);
         let unsorted = unsorted.iter().filter(|posting| posting.term == term);
-        (&sorted[start..end], unsorted.copied().collect())
+        sorted[start..end].iter().chain(unsorted).copied().collect()
     }
 }
 

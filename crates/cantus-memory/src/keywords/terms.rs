@@ -1,13 +1,16 @@
 //! Cuts text in any script into terms, with no dictionary.
 //!
-//! Postgres stores these terms, so a change to them is a change of its format.
+//! Postgres and stored segments hold these terms, so a change to them is a change of both formats.
 
 use std::{borrow::Cow, collections::HashSet};
 
-use frostem::{Algorithm, Stemmer};
-use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
+use unicode_normalization::char::is_combining_mark;
 
-use super::stop_words;
+use super::{
+    fold,
+    stems::{self, Language, Languages},
+    stop_words,
+};
 
 /// Longer terms are cut to this many bytes, in entries and queries alike.
 const MAX_TERM: usize = 256;
@@ -21,36 +24,19 @@ pub(crate) struct Terms {
     /// Each term is followed by a space.
     spaced: String,
     length: u32,
+    language: Language,
 }
 
 impl Terms {
     pub(crate) fn of_entry(text: &str) -> Self {
+        let folded = fold::letters(text);
+        let language = Language::of(text, &folded);
         let (mut spaced, mut length) = (String::with_capacity(text.len() + 1), 0);
-        each_term(text, &mut |term, strength| {
-            spaced.extend([term, " "]);
-            length += u32::from(strength == Strength::Strong);
+        each_term(&folded, &mut |term, kind| {
+            spaced.extend([&*kind.stem(term, language), " "]);
+            length += u32::from(kind != Kind::Weak);
         });
-        Self { spaced, length }
-    }
-
-    /// The distinct terms to search by: the strong ones, or the weak if there are no others.
-    pub(crate) fn of_query(text: &str) -> Vec<String> {
-        let (mut strong, mut weak, mut seen) = (Vec::<String>::new(), Vec::new(), HashSet::new());
-        each_term(text, &mut |term, strength| {
-            let terms = if strength == Strength::Strong { &mut strong } else { &mut weak };
-            let is_new = match terms.len() {
-                ..FEW_TERMS => !terms.iter().any(|old| old == term),
-                FEW_TERMS..MAX_QUERY_TERMS => {
-                    !terms[..FEW_TERMS].iter().any(|old| old == term)
-                        && seen.insert((term.to_owned(), strength))
-                }
-                _ => false,
-            };
-            if is_new {
-                terms.push(term.to_owned());
-            }
-        });
-        if strong.is_empty() { weak } else { strong }
+        Self { spaced, length, language }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
@@ -61,26 +47,68 @@ impl Terms {
         &self.spaced
     }
 
-    /// How many of the terms are strong.
+    /// How many of the terms are not weak.
     pub(crate) fn length(&self) -> u32 {
         self.length
     }
-}
 
-/// Weak terms are stop words and lone letters. They are indexed, so that "The Who" is found.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Strength {
-    Strong,
-    Weak,
-}
-
-impl Strength {
-    fn weak_if(weak: bool) -> Self {
-        if weak { Self::Weak } else { Self::Strong }
+    pub(crate) fn languages(&self) -> Languages {
+        self.language.set()
     }
 }
 
-type Emit<'a> = &'a mut dyn FnMut(&str, Strength);
+/// One of the things that a query is searched by.
+pub(crate) struct Keyword {
+    text: String,
+    kind: Kind,
+    /// Its term in an English entry.
+    english: String,
+}
+
+impl Keyword {
+    /// The distinct keywords of `query`. Weak ones count only if there are no others.
+    pub(crate) fn all_in(query: &str) -> Vec<Self> {
+        let (mut strong, mut weak, mut seen) = (Vec::<Self>::new(), Vec::new(), HashSet::new());
+        each_term(&fold::letters(query), &mut |text, kind| {
+            let all = if kind == Kind::Weak { &mut weak } else { &mut strong };
+            if all.len() >= MAX_QUERY_TERMS {
+                return;
+            }
+            let english = kind.stem(text, Language::ENGLISH).into_owned();
+            if !all.iter().take(FEW_TERMS).any(|old| old.english == english)
+                && (all.len() < FEW_TERMS || seen.insert((english.clone(), kind)))
+            {
+                all.push(Self { text: text.to_owned(), kind, english });
+            }
+        });
+        if strong.is_empty() { weak } else { strong }
+    }
+
+    /// The terms that match it, in entries of these `languages`.
+    pub(crate) fn terms(&self, languages: Languages) -> Vec<Cow<'_, str>> {
+        match self.kind {
+            Kind::Latin => languages.iter().map(|language| language.term(&self.text)).collect(),
+            Kind::Strong | Kind::Weak => vec![self.text.as_str().into()],
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    Strong,
+    /// A word whose stem depends on its language.
+    Latin,
+    /// A stop word or a lone letter. These are indexed, so that "The Who" is found.
+    Weak,
+}
+
+impl Kind {
+    fn stem(self, text: &str, language: Language) -> Cow<'_, str> {
+        if self == Self::Latin { language.term(text) } else { text.into() }
+    }
+}
+
+type Emit<'a> = &'a mut dyn FnMut(&str, Kind);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
@@ -112,35 +140,19 @@ fn stands_alone(c: char) -> bool {
     matches!(c, '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{3ffff}')
 }
 
-/// Diacritics that people leave out when they search, and invisible characters.
-fn is_optional(c: char) -> bool {
-    let hebrew_point = ('\u{591}'..='\u{5c7}').contains(&c) && is_combining_mark(c);
-    let accent_or_arabic_vowel =
-        matches!(c, '\u{300}'..='\u{36f}' | '\u{640}' | '\u{64b}'..='\u{652}');
-    let invisible = matches!(c, '\u{ad}' | '\u{200c}' | '\u{200d}' | '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}');
-    hebrew_point || accent_or_arabic_vowel || invisible
-}
-
+/// The text is [folded](fold::letters).
 fn each_term(text: &str, emit: Emit<'_>) {
-    let text: Cow<'_, str> = match text.is_ascii() {
-        true => text.into(),
-        false => text.nfkd().filter(|&c| !is_optional(c)).nfc().collect(),
-    };
-    let stemmer = Stemmer::new(Algorithm::English);
     let word = |word: &str, emit: Emit<'_>| {
-        let is_plain = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase());
-        let word = &word[..word.floor_char_boundary(MAX_TERM)];
-        let word: Cow<'_, str> =
-            if is_plain(word) { word.into() } else { word.to_lowercase().into() };
+        let word = fold::case(&word[..word.floor_char_boundary(MAX_TERM)]);
         if stop_words::is_english(&word) {
-            emit(&word, Strength::Weak);
-        } else if !is_plain(&word) {
-            emit(&word, Strength::Strong);
+            emit(&word, Kind::Weak);
+        } else if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            emit(&word, Kind::Latin);
         } else {
-            emit(&stemmer.stem(&word), Strength::Strong);
+            emit(&stems::by_script(&word), Kind::Strong);
         }
     };
-    let mut rest = &*text;
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let run;
         (run, rest) = rest.split_at(match class(first) {
@@ -151,7 +163,7 @@ fn each_term(text: &str, emit: Emit<'_>) {
         match class(first) {
             Class::Spaced => each_word(run, &mut |part| word(part, emit)),
             Class::Unspaced => each_ngram(run, emit),
-            Class::Emoji => emit(run, Strength::Strong),
+            Class::Emoji => emit(run, Kind::Strong),
             Class::Other => {}
         }
     }
@@ -195,6 +207,22 @@ fn each_word(compound: &str, emit: &mut dyn FnMut(&str)) {
     if compound.contains(&JOINERS[2..]) && compound.contains(char::is_numeric) {
         emit(compound);
     }
+    // A bare `2031-04-05` has been joined above.
+    if compound.len() > DATE || compound.contains(&JOINERS[2..]) {
+        dates(compound).for_each(|date| emit(&date));
+    }
+}
+
+const DATE: usize = "2031-04-05".len();
+
+/// The digits of each date in a time stamp or a file's name, with `-`, `/` or `.` between its parts.
+fn dates(compound: &str) -> impl Iterator<Item = String> {
+    compound.as_bytes().array_windows::<DATE>().filter_map(|date| {
+        let digits = date.iter().filter(|byte| byte.is_ascii_digit()).map(|&byte| char::from(byte));
+        let is_date =
+            b"-/.".contains(&date[4]) && date[7] == date[4] && digits.clone().count() == 8;
+        is_date.then(|| digits.collect())
+    })
 }
 
 /// Cuts `HTTPServer2` into `HTTP`, `Server` and `2`, but leaves a hash whole.
@@ -223,9 +251,9 @@ fn each_ngram(run: &str, emit: Emit<'_>) {
         let gram = |from: usize| &run[from..run.floor_char_boundary(end.min(from + MAX_TERM))];
         let unit = gram(start);
         let weak = !unit.starts_with(stands_alone) || stop_words::is_chinese(unit);
-        emit(unit, Strength::weak_if(weak));
+        emit(unit, if weak { Kind::Weak } else { Kind::Strong });
         if let Some(previous) = previous {
-            emit(gram(previous), Strength::Strong);
+            emit(gram(previous), Kind::Strong);
         }
         (previous, start) = (Some(start), end);
     }
@@ -233,12 +261,13 @@ fn each_ngram(run: &str, emit: Emit<'_>) {
 
 #[cfg(test)]
 mod tests {
-    use super::Terms;
+    use super::{Keyword, Terms};
 
     #[test]
     fn a_query_has_each_term_once() {
         let words: Vec<String> = (0..40).map(|n| n.to_string()).collect();
-        assert_eq!(Terms::of_query(&format!("{0} {0}", words.join(" "))), words);
+        let keywords = Keyword::all_in(&format!("{0} {0}", words.join(" ")));
+        assert_eq!(Vec::from_iter(keywords.into_iter().map(|it| it.text)), words);
     }
 
     /// Releases of Snowball have differed on these.
@@ -247,5 +276,7 @@ mod tests {
         let text = "leaving added emergency organization university biologist skis evening pasted";
         let stems = "leav add emergenc organiz universiti biolog ski evening paste ";
         assert_eq!(Terms::of_entry(text).spaced(), stems);
+        let stems = "de·die de·haus de·sind de·verkauft собак 电 脑 电脑 ";
+        assert_eq!(Terms::of_entry("Die Häuser sind verkauft собакой 電腦").spaced(), stems);
     }
 }

@@ -3,13 +3,13 @@
 //! Texts are laid end to end instead of padded, and each attends only to itself, so a text has the
 //! same vector alone as in any batch. Each thread takes whole batches, which stay in its cache.
 
-use cantus_hub::Source;
 use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{
-    files::{self, Weights},
+    files::Weights,
     matrix::Matrix,
+    pooling::{Pooler, Tokens},
     rows::{self, Norm},
 };
 use crate::BoxError;
@@ -30,18 +30,7 @@ pub(super) struct Config {
 }
 
 impl Config {
-    /// Refuses a model that this forward pass would run wrongly, before its weights are fetched.
-    pub(super) fn read(source: &Source) -> Result<Self, BoxError> {
-        let json: serde_json::Value = files::json(&source.file("config.json")?)?;
-        for (key, supported) in [
-            ("model_type", "bert"),
-            ("hidden_act", "gelu"),
-            ("position_embedding_type", "absolute"),
-        ] {
-            if let Some(value) = json.get(key).filter(|&value| value != supported) {
-                return Err(format!("its {key} is {value}, and only \"{supported}\" runs").into());
-            }
-        }
+    pub(super) fn new(json: serde_json::Value) -> Result<Self, BoxError> {
         let config = Self::deserialize(json).map_err(|error| format!("config.json: {error}"))?;
         let heads = config.num_attention_heads;
         if config.hidden_size.min(config.intermediate_size) == 0
@@ -51,19 +40,6 @@ impl Config {
         }
         Ok(config)
     }
-}
-
-/// The tokens of one text, or of a pair.
-pub(super) struct Tokens {
-    pub(super) ids: Vec<u32>,
-    /// Where the second text of a pair starts.
-    pub(super) second: usize,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Pooling {
-    Mean,
-    First,
 }
 
 pub(super) struct Bert {
@@ -137,16 +113,8 @@ impl Bert {
         })
     }
 
-    pub(super) fn max_tokens(&self) -> usize {
-        self.positions.len() / self.width
-    }
-
     /// One vector for each text. None may be empty.
-    pub(super) fn run(
-        &self,
-        texts: &[Tokens],
-        pooling: Pooling,
-    ) -> Result<Vec<Vec<f32>>, BoxError> {
+    pub(super) fn run(&self, texts: &[Tokens], pooler: Pooler) -> Result<Vec<Vec<f32>>, BoxError> {
         let (mut batches, mut start, mut tokens) = (Vec::new(), 0, 0);
         for (index, text) in texts.iter().enumerate() {
             tokens += text.ids.len();
@@ -158,22 +126,17 @@ impl Bert {
         // Rayon starts another caller's work only when a thread is idle, as it is between waves.
         let mut vectors = Vec::with_capacity(texts.len());
         for wave in batches.chunks(16 * rayon::current_num_threads()) {
-            let wave = wave.par_iter().with_max_len(1).map(|batch| self.pooled(batch, pooling));
+            let wave = wave.par_iter().with_max_len(1).map(|batch| self.pooled(batch, pooler));
             vectors.extend(wave.collect::<Result<Vec<_>, _>>()?.into_iter().flatten());
         }
         Ok(vectors)
     }
 
-    fn pooled(&self, texts: &[Tokens], pooling: Pooling) -> Result<Vec<Vec<f32>>, BoxError> {
-        let states = self.forward(texts)?;
-        let mut states = states.chunks(self.width);
+    fn pooled(&self, texts: &[Tokens], pooler: Pooler) -> Result<Vec<Vec<f32>>, BoxError> {
+        let (states, mut own) = (self.forward(texts)?, 0..0);
         let pool = |text: &Tokens| {
-            let states: Vec<&[f32]> = states.by_ref().take(text.ids.len()).collect();
-            let mean = |i| states.iter().map(|state| state[i]).sum::<f32>() / states.len() as f32;
-            match pooling {
-                Pooling::Mean => (0..self.width).map(mean).collect(),
-                Pooling::First => states[0].to_vec(),
-            }
+            own = own.end..own.end + text.ids.len() * self.width;
+            pooler.pool(&states[own.clone()], self.width)
         };
         Ok(texts.iter().map(pool).collect())
     }

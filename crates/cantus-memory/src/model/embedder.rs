@@ -11,17 +11,18 @@ use tokenizers::Tokenizer;
 
 use super::{
     LazyModel,
-    bert::{Bert, Config, Pooling, Tokens},
-    files::{self, Weights},
+    family::{Config, Encode},
+    files,
+    pooling::{Pooler, Pooling, Tokens},
 };
 use crate::{BoxError, vectors::normalise};
 
 /// How many tokens of a chunk the next one repeats.
 const OVERLAP: usize = 16;
 
-/// A BERT sentence model that runs on this machine's CPU, and gives unit vectors.
+/// A sentence model that runs on this machine's CPU, and gives unit vectors.
 ///
-/// Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
+/// It may be a BERT, an XLM-RoBERTa, a RoBERTa, a ModernBERT or a DistilBERT. Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
 /// share it.
 #[derive(Clone, Debug)]
 pub struct Embedder {
@@ -128,9 +129,11 @@ enum LongText {
 }
 
 struct SentenceModel {
-    bert: Bert,
+    encode: Encode,
     tokenizer: Tokenizer,
     pooling: Pooling,
+    /// Whether the prefix counts in the pooling.
+    includes_prompt: bool,
     max_tokens: usize,
     lower_case: bool,
     prefixes: [String; 2],
@@ -146,21 +149,21 @@ impl SentenceModel {
             prompts: HashMap<String, String>,
         }
 
-        let (config, pooling) = (Config::read(source)?, read_pooling(source)?);
+        let (config, (pooling, includes_prompt)) = (Config::read(source)?, read_pooling(source)?);
         let settings: Settings = files::optional_json(source, "sentence_bert_config.json")?;
         let Settings { prompts, .. } =
             files::optional_json(source, "config_sentence_transformers.json")?;
         let prompt = |names: &[&str]| names.iter().find_map(|&name| prompts.get(name).cloned());
         let tokenizer = files::tokenizer(source)?;
-        let bert = Bert::new(&config, &mut Weights::read(source)?)?;
         Ok(Self {
-            max_tokens: settings.max_seq_length.unwrap_or(usize::MAX).min(bert.max_tokens()),
+            max_tokens: settings.max_seq_length.unwrap_or(config.max_tokens).min(config.positions),
             lower_case: settings.do_lower_case,
             prefixes: [prompt(&["query"]), prompt(&["document", "passage"])]
                 .map(Option::unwrap_or_default),
-            bert,
+            encode: config.encoder(source)?,
             tokenizer,
             pooling,
+            includes_prompt,
         })
     }
 
@@ -179,7 +182,9 @@ impl SentenceModel {
         }
         let tokenize = |text: &String| -> Result<Vec<Tokens>, BoxError> {
             let text = if self.lower_case { &text.to_lowercase() } else { text };
-            let encoding = self.tokenizer.encode_fast(text.trim(), false)?;
+            // To a tokenizer of bytes, the space that ends a prefix belongs to the next word.
+            let text = format!("{}{}", &prefix[prefix.trim_end().len()..], text.trim());
+            let encoding = self.tokenizer.encode_fast(text.trim_end(), false)?;
             let framed = |ids| Tokens { ids: [open, ids, &[*close]].concat(), second: usize::MAX };
             Ok(chunks(encoding.get_ids(), room, long_text).into_iter().map(framed).collect())
         };
@@ -187,7 +192,8 @@ impl SentenceModel {
         let counts: Vec<usize> = chunks.iter().map(Vec::len).collect();
         let chunks: Vec<Tokens> = chunks.into_iter().flatten().collect();
 
-        let mut vectors = self.bert.run(&chunks, self.pooling)?;
+        let skipped = if self.includes_prompt || prefix.is_empty() { 0 } else { open.len() };
+        let mut vectors = (self.encode)(&chunks, Pooler { pooling: self.pooling, skipped })?;
         vectors.iter_mut().for_each(|vector| normalise(vector));
         let mut vectors = vectors.into_iter();
         Ok(counts.into_iter().map(|count| vectors.by_ref().take(count).collect()).collect())
@@ -206,7 +212,8 @@ fn chunks(ids: &[u32], room: usize, long_text: LongText) -> Vec<&[u32]> {
 }
 
 /// Reads what follows the encoder, and refuses what would give other vectors than the model's own.
-fn read_pooling(source: &Source) -> Result<Pooling, BoxError> {
+/// It also says whether the pooling includes the prompt.
+fn read_pooling(source: &Source) -> Result<(Pooling, bool), BoxError> {
     #[derive(Deserialize)]
     struct Module {
         r#type: String,
@@ -224,9 +231,10 @@ fn read_pooling(source: &Source) -> Result<Pooling, BoxError> {
             "" => value.as_str(),
             flag => (value == true).then(|| flag.trim_start_matches('_')),
         });
+    let includes_prompt = config.get("include_prompt").is_none_or(|value| value != false);
     match modes.collect::<Vec<_>>()[..] {
-        [] | ["mean" | "mean_tokens"] => Ok(Pooling::Mean),
-        ["cls" | "cls_token"] => Ok(Pooling::First),
+        [] | ["mean" | "mean_tokens"] => Ok((Pooling::Mean, includes_prompt)),
+        ["cls" | "cls_token"] => Ok((Pooling::First, includes_prompt)),
         ref other => Err(format!("it pools by {other:?}, and only mean and cls run").into()),
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use candle_core::{DType, Device, Tensor};
+use candle_nn::VarBuilder;
 use cantus_hub::Source;
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
@@ -42,8 +43,12 @@ impl Weights {
         let path = source.file("model.safetensors")?;
         let tensors = candle_core::safetensors::load(&path, &Device::Cpu);
         let tensors = tensors.map_err(|error| in_file(&path, error))?.into_iter();
-        // A model with a head keeps its encoder under `bert`.
-        Ok(Self(tensors.map(|(name, x)| (name.trim_start_matches("bert.").into(), x)).collect()))
+        Ok(Self(tensors.map(|(name, x)| (without_family(&name).into(), x)).collect()))
+    }
+
+    pub(super) fn for_candle(self) -> VarBuilder<'static> {
+        let weights = VarBuilder::from_tensors(self.0, DType::F32, &Device::Cpu);
+        weights.rename_f(|name: &str| without_family(name).to_owned())
     }
 
     /// Takes out the tensor `name`, in row-major order.
@@ -53,6 +58,14 @@ impl Weights {
             return Err(format!("`{name}` has the shape {:?}, not {shape:?}", tensor.dims()).into());
         }
         Ok(tensor.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?)
+    }
+}
+
+/// A model with a head keeps its encoder under its family's name, and a bare encoder does not.
+fn without_family(name: &str) -> &str {
+    match name.split_once('.') {
+        Some(("bert" | "roberta" | "distilbert" | "model", rest)) => rest,
+        _ => name,
     }
 }
 

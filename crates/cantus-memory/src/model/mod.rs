@@ -1,9 +1,11 @@
-//! BERT models that run in this process: sentence embedders, and cross-encoders that rerank.
+//! Models that run in this process: sentence embedders, and cross-encoders that rerank.
 
 mod bert;
 mod embedder;
+mod family;
 mod files;
 mod matrix;
+mod pooling;
 mod reranker;
 mod rows;
 

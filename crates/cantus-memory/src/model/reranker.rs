@@ -6,9 +6,9 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 use super::{
     LazyModel,
-    bert::{Bert, Config, Pooling, Tokens, linear},
-    files::{self, Weights},
-    matrix::Matrix,
+    family::{Classify, Config},
+    files,
+    pooling::Tokens,
 };
 use crate::{BoxError, Result};
 
@@ -18,7 +18,7 @@ const WEIGHT: f32 = 0.1;
 /// Far more bytes than the model reads of a text. The rest is not worth tokenizing.
 const MAX_BYTES: usize = 16 << 10;
 
-/// A BERT cross-encoder, which reads a query and a hit together to judge the hit.
+/// A BERT or XLM-RoBERTa cross-encoder, which reads a query and a hit together to judge the hit.
 ///
 /// Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
 /// share it.
@@ -80,25 +80,16 @@ impl Reranker {
 }
 
 struct CrossEncoder {
-    bert: Bert,
+    classify: Classify,
     tokenizer: Tokenizer,
-    pooler: Matrix,
-    classifier: Matrix,
 }
 
 impl CrossEncoder {
     fn load(source: &Source) -> Result<Self, BoxError> {
         let (config, mut tokenizer) = (Config::read(source)?, files::tokenizer(source)?);
-        let weights = &mut Weights::read(source)?;
-        let bert = Bert::new(&config, weights)?;
-        let cut = TruncationParams { max_length: bert.max_tokens(), ..Default::default() };
+        let cut = TruncationParams { max_length: config.max_tokens, ..Default::default() };
         tokenizer.with_truncation(Some(cut))?;
-        Ok(Self {
-            pooler: linear(weights, "pooler.dense", (bert.width, bert.width))?,
-            classifier: linear(weights, "classifier", (1, bert.width))?,
-            bert,
-            tokenizer,
-        })
+        Ok(Self { classify: config.classifier(source)?, tokenizer })
     }
 
     fn logits(&self, query: &str, hits: &[Hit]) -> Result<Vec<f32>, BoxError> {
@@ -108,11 +99,6 @@ impl CrossEncoder {
             let second = pair.get_type_ids().partition_point(|&kind| kind == 0);
             Ok(Tokens { ids: pair.get_ids().to_vec(), second })
         };
-        let pairs = hits.iter().map(pair).collect::<Result<Vec<_>, _>>()?;
-        let (mut pooled, mut logits) = (Vec::new(), Vec::new());
-        self.pooler.apply(&self.bert.run(&pairs, Pooling::First)?.concat(), &mut pooled);
-        pooled.iter_mut().for_each(|x| *x = x.tanh());
-        self.classifier.apply(&pooled, &mut logits);
-        Ok(logits)
+        (self.classify)(&hits.iter().map(pair).collect::<Result<Vec<_>, _>>()?)
     }
 }

@@ -8,7 +8,7 @@ pub(crate) mod sqlite;
 
 use cantus_core::{
     BoxFuture,
-    memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Query, Scope},
+    memory::{Entry, Filter, Hit, MemoryError, MemoryErrorKind, Query, Scope},
 };
 
 pub(crate) use self::local::{Lease, LocalStore};
@@ -28,10 +28,13 @@ const PAGE_BYTES: usize = 4 << 20;
 /// polled. Those to one scope take effect in the order of the calls. No future holds a lock or a
 /// connection between polls.
 pub(crate) trait Store: Send + Sync {
-    /// Checks `entries`, and keeps all of them or none.
+    /// Checks `entries`, and keeps all of them or none. A search sees all those of its scope or
+    /// none. An entry that replaces one of the same text takes over its vectors.
     fn insert(&self, entries: Vec<Entry>) -> BoxFuture<'_, Result<()>>;
 
-    fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>>;
+    fn delete(&self, scope: Scope, which: Selection) -> BoxFuture<'_, Result<u64>>;
+
+    fn entry(&self, scope: Scope, id: String) -> BoxFuture<'_, Result<Option<Entry>>>;
 
     fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>>;
 
@@ -66,6 +69,13 @@ pub(crate) trait Store: Send + Sync {
     }
 }
 
+/// Which entries of a scope to delete.
+pub(crate) enum Selection {
+    All,
+    Id(String),
+    Matching(Filter),
+}
+
 /// A position in a scope's backlog.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor {
@@ -74,15 +84,20 @@ pub(crate) struct Cursor {
 }
 
 /// A query, and what to search it by.
+#[derive(Clone)]
 pub(crate) struct SearchRequest {
     pub(crate) query: Query,
     pub(crate) keywords: bool,
     /// The query's unit vector.
     pub(crate) meaning: Option<(Model, Vec<f32>)>,
+    /// Whether a large scope may be searched through a sketch. If so, it is by meaning alone.
+    pub(crate) is_approximate: bool,
 }
 
 pub(crate) fn has_filters(query: &Query) -> bool {
-    !query.metadata().is_empty() || query.unix_micros() != (i64::MIN..i64::MAX)
+    !query.metadata().is_empty()
+        || !query.filter().conditions().is_empty()
+        || query.unix_micros() != (i64::MIN..i64::MAX)
 }
 
 /// The oldest of a scope's entries that are not encoded.

@@ -5,7 +5,9 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use cantus_core::memory::{Entry, Forget, Memory, MemoryErrorKind, MemoryExt, Query, Scope};
+use cantus_core::memory::{
+    Entry, Filter, Forget, Memory, MemoryErrorKind, MemoryExt, Query, Scope,
+};
 use cantus_memory::{Bm25Memory, EmbeddingMemory, HybridMemory, ShortTermMemory};
 use serde_json::json;
 
@@ -18,6 +20,9 @@ pub(crate) async fn holds_for<M: Memory>(fresh: impl AsyncFn() -> M) {
     an_id_again_replaces_the_entry(&fresh().await).await;
     forget_removes_an_entry_or_a_scope(&fresh().await).await;
     filters_come_before_the_limit(&fresh().await).await;
+    conditions_select_what_is_recalled_and_forgotten(&fresh().await).await;
+    an_entry_is_read_by_its_id(&fresh().await).await;
+    repeats_do_not_crowd_out_the_rest(&fresh().await).await;
     no_text_is_syntax(&fresh().await).await;
     what_is_too_large_is_refused(&fresh().await).await;
     tasks_can_share_it(Arc::new(fresh().await)).await;
@@ -104,6 +109,70 @@ async fn filters_come_before_the_limit(memory: &dyn Memory) {
         assert_eq!(hits.len(), found);
         assert!(hits.is_sorted_by(|a, b| a.score() >= b.score()));
     }
+}
+
+async fn conditions_select_what_is_recalled_and_forgotten(memory: &dyn Memory) {
+    let entries = (0..300).map(|n| {
+        let text = if n < 6 { "tea among many other words" } else { "tea" };
+        let readers = if n % 2 == 0 { json!(["all", n]) } else { json!(n) };
+        entry(&n.to_string(), text).with_metadata("n", n).with_metadata("readers", readers)
+    });
+    memory.remember_all(entries.chain([entry("0", "tea").with_scope("other")])).await.unwrap();
+    for (filter, expected) in [
+        (Filter::any_of("n", [1, 4, 999]), &["1", "4"][..]),
+        (Filter::any_of("n", ["1"]), &[]),
+        (Filter::any_of("missing", [json!(null)]), &[]),
+        (Filter::contains_any("readers", [2, 3]), &["2", "3"]),
+        (Filter::range("n", 1.5..=4.0), &["2", "3", "4"]),
+        (Filter::range("n", ..5).and(Filter::contains_any("readers", ["all"])), &["0", "2", "4"]),
+    ] {
+        let query = Query::new("tea").with_limit(3).with_filter(filter);
+        assert_eq!(id_set(memory, query).await, expected);
+    }
+    assert_eq!(memory.forget_matching("", Filter::any_of("n", [999])).await.unwrap(), 0);
+    assert_eq!(memory.forget_matching("", Filter::range("n", 2..)).await.unwrap(), 298);
+    assert_eq!(id_set(memory, "tea").await, ["0", "1"]);
+    assert_eq!(all(memory).await.len(), 3);
+}
+
+async fn an_entry_is_read_by_its_id(memory: &dyn Memory) {
+    let entry = awkward_entry();
+    memory.remember(entry.clone()).await.unwrap();
+    assert_eq!(memory.recall_by_id("", entry.id()).await.unwrap(), None);
+    assert_eq!(memory.recall_by_id(entry.scope(), "other").await.unwrap(), None);
+    assert_eq!(memory.recall_by_id(entry.scope(), entry.id()).await.unwrap(), Some(entry));
+}
+
+async fn repeats_do_not_crowd_out_the_rest(memory: &dyn Memory) {
+    memory.remember_all(["I take tea with oat milk", "Tea keeps me up at night"]).await.unwrap();
+    memory.remember_all(["I like tea", "i  like tea."].repeat(150)).await.unwrap();
+    let hits = memory.recall(Query::new("like tea").with_limit(3).distinct()).await.unwrap();
+    let mut lengths = Vec::from_iter(hits.iter().map(|hit| hit.text().len()));
+    lengths.sort_unstable();
+    assert_eq!(lengths, [12, 24, 24], "the newest repeat, and the two others");
+}
+
+pub(crate) async fn the_same_text_keeps_its_vectors(memory: &dyn Memory, embedder: &Fake) {
+    memory.remember_all([entry("a", "green tea"), entry("b", "black coffee")]).await.unwrap();
+    assert_eq!(best(memory, "tea").await.id(), "a");
+    embedder.take_passages();
+    for round in 0..5 {
+        let moved = entry("a", "green tea").with_metadata("round", round);
+        let edited = entry("b", &format!("coffee {round}"));
+        memory.remember_all([edited.clone(), moved.clone()]).await.unwrap();
+        assert_eq!(best(memory, "green tea").await.entry(), &moved);
+        assert_eq!(embedder.take_passages(), [edited.text()]);
+    }
+}
+
+#[tokio::test]
+async fn the_same_text_keeps_its_vectors_in_ram_and_in_sqlite() {
+    let (folder, embedder) = (tempfile::tempdir().unwrap(), Fake::words());
+    let open = || HybridMemory::open(folder.path().join("memory.db"), embedder.clone()).unwrap();
+    the_same_text_keeps_its_vectors(&HybridMemory::new(embedder.clone()), &embedder).await;
+    the_same_text_keeps_its_vectors(&open(), &embedder).await;
+    assert_eq!(best(&open(), "green tea").await.id(), "a");
+    assert!(embedder.take_passages().is_empty());
 }
 
 async fn no_text_is_syntax(memory: &dyn Memory) {

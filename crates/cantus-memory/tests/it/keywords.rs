@@ -1,7 +1,7 @@
-use cantus_core::memory::{Entry, Forget, MemoryExt, Query};
+use cantus_core::memory::{Entry, Forget, Memory, MemoryExt, Query};
 use cantus_memory::Bm25Memory;
 
-use crate::support::{best, entry, ids, random_text};
+use crate::support::{entry, ids, random_text};
 
 /// An entry, and queries for which it must be the best of them all.
 const CASES: &[(&str, &[&str])] = &[
@@ -40,24 +40,48 @@ const CASES: &[(&str, &[&str])] = &[
     ("I teach C", &["c"]),
     ("The Who", &["the who"]),
     ("No 🥜 please", &["🥜"]),
+    ("我的電腦壞了", &["电脑", "電腦"]),
+    ("说明书在柜子里", &["說明書", "櫃", "櫃子裡", "櫃子裏"]),
+    ("リンゴを三つ買った", &["りんご", "ﾘﾝｺﾞ"]),
+    ("Biuro: Łódź", &["Lodz", "ŁÓDŹ"]),
+    ("Søren Kierkegaard, Œuvres, İzmir", &["soren", "oeuvres", "izmir", "ızmır"]),
+    ("Die Straße ist gesperrt", &["Strasse", "STRASSE", "Straßen"]),
+    ("Die Häuser sind verkauft", &["Haus", "Häusern", "verkauft"]),
+    ("Nous avons vendu les chevaux", &["cheval"]),
+    ("Las canciones de mi abuela", &["canción", "abuelas"]),
+    ("De boeken staan op het rek", &["boek"]),
+    ("Jag har köpt bilarna", &["bil"]),
+    ("Flights from Rio de Janeiro", &["janeiro flight"]),
+    ("Мы гуляли с собакой", &["собака", "гулять", "СОБАКИ"]),
+    ("Ο δρόμος είναι κλειστός", &["ΔΡΟΜΟΣ", "δρόμου"]),
+    ("الموعد بعد أسبوع", &["اسبوع", "موعد"]),
+    ("وضعت المفتاح تحت الباب ٤٧", &["مفتاح", "47"]),
+    ("Deployed at 2031-04-05T06:07:08Z", &["2031-04-05", "2031/04/05"]),
+    ("Plumber 2031-05-04", &["2031-05-04"]),
+    ("Restore backup-2032-01-02.tar", &["2032-01-02"]),
+    ("Dentist 2032-02-01", &["2032.02.01"]),
 ];
+
+pub(crate) async fn finds_each_case(memory: &dyn Memory, others: usize) {
+    memory.remember_all(CASES.iter().map(|case| case.0)).await.unwrap();
+    memory.remember_all(std::iter::repeat_n("filler", others)).await.unwrap();
+    for &(text, queries) in CASES {
+        for &query in queries {
+            let hits = memory.recall(query).await.unwrap();
+            assert_eq!(hits.first().map(|hit| hit.text()), Some(text), "for {query}");
+        }
+    }
+    for unrelated in ["", "…", "zeppelin", "where is the zeppelin", "他的飛船", "เครื่องบิน"]
+    {
+        assert_eq!(memory.recall(unrelated).await.unwrap(), [], "for {unrelated}");
+    }
+}
 
 #[tokio::test]
 async fn finds_words_in_every_script() {
     // Enough other entries put the cases in a segment; with none they stay in the tail.
     for others in [0, 3000] {
-        let memory = Bm25Memory::new();
-        memory.remember_all(CASES.iter().map(|case| case.0)).await.unwrap();
-        memory.remember_all(std::iter::repeat_n("filler", others)).await.unwrap();
-        for &(text, queries) in CASES {
-            for &query in queries {
-                assert_eq!(best(&memory, query).await.text(), text, "for {query}");
-            }
-        }
-        for unrelated in ["", "…", "zeppelin", "where is the zeppelin", "他的飛船", "เครื่องบิน"]
-        {
-            assert_eq!(memory.recall(unrelated).await.unwrap(), [], "for {unrelated}");
-        }
+        finds_each_case(&Bm25Memory::new(), others).await;
     }
 }
 
@@ -124,7 +148,7 @@ async fn scores_do_not_depend_on_when_entries_were_indexed() {
         let query = Query::new(random_text(&mut random));
         let hits = often.recall(query.clone()).await.unwrap();
         assert_eq!(hits, once.recall(query.clone()).await.unwrap());
-        let longer = once.recall(query.with_limit(500)).await.unwrap();
-        assert_eq!(hits, longer[..10], "a higher limit only adds hits");
+        let longer = once.recall(query.with_limit(usize::MAX)).await.unwrap();
+        assert_eq!(hits, longer[..10], "with no limit, no entry is skipped");
     }
 }

@@ -3,6 +3,7 @@
 #![cfg(all(feature = "bm25", feature = "embedding", feature = "postgres", feature = "sqlite"))]
 
 mod agent;
+mod approximate;
 mod backup;
 mod cache;
 mod contract;
@@ -17,4 +18,5 @@ mod postgres;
 mod refusals;
 mod short_term;
 mod sqlite;
+mod stored_index;
 mod support;

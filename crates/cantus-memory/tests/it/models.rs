@@ -66,16 +66,63 @@ async fn full_vectors_match_sentence_transformers() {
 }
 
 #[tokio::test]
+#[ignore = "installs torch and downloads 2 GB"]
+async fn full_other_families_match_sentence_transformers() {
+    // candle gives DistilBERT the GELU that is approximated by tanh.
+    for (id, cosine) in [
+        ("FacebookAI/xlm-roberta-base", 0.99999),
+        ("answerdotai/ModernBERT-base", 0.99999),
+        ("distilbert/distilbert-base-uncased", 0.9999),
+    ] {
+        let ours = Embedder::from_hub(id).embed(texts(), Purpose::Passage).await.unwrap();
+        assert_close(&ours, &reference("vectors", id, texts().into()), cosine);
+    }
+}
+
+#[tokio::test]
+#[ignore = "installs torch and downloads 1 GB"]
+async fn full_a_prompt_is_pooled_or_left_out_as_in_sentence_transformers() {
+    for (id, pooling, include_prompt) in [
+        ("answerdotai/ModernBERT-base", "mean", true),
+        ("answerdotai/ModernBERT-base", "mean", false),
+        (SMALLEST, "cls", false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let texts =
+            Vec::from_iter(texts().into_iter().filter(|it| !it.is_empty() && it.trim() == it));
+        let settings = json!({
+            "folder": folder.path(), "pooling": pooling, "include_prompt": include_prompt,
+            "prompt": "search query: ", "model_max_length": 48, "texts": texts,
+        });
+        let theirs = reference("prompted", id, settings);
+        let ours = Embedder::from_dir(folder.path()).embed(texts, Purpose::Query).await.unwrap();
+        assert_close(&ours, &theirs, 0.99999);
+    }
+}
+
+#[tokio::test]
 #[ignore = "installs torch and downloads the reranker"]
 async fn full_the_reranker_adds_the_cross_encoders_logit() {
+    adds_the_logit("cross-encoder/ms-marco-MiniLM-L6-v2", Reranker::english()).await;
+}
+
+#[tokio::test]
+#[ignore = "installs torch and downloads 1 GB"]
+async fn full_an_xlm_roberta_reranks() {
+    let folder = tempfile::tempdir().unwrap();
+    reference("add_head", "FacebookAI/xlm-roberta-base", json!(folder.path()));
+    adds_the_logit(folder.path().to_str().unwrap(), Reranker::from_dir(folder.path())).await;
+}
+
+async fn adds_the_logit(model: &str, reranker: Reranker) {
     let (query, texts) = ("What can't I eat?", texts());
     let plain = HybridMemory::new(Fake::words());
     plain.remember_all(texts.iter().filter(|text| !text.is_empty())).await.unwrap();
     let before = plain.recall(query).await.unwrap();
     let pairs = before.iter().map(|hit| json!([query, hit.text()])).collect();
-    let logits = reference("logits", "cross-encoder/ms-marco-MiniLM-L6-v2", pairs);
+    let logits = reference("logits", model, pairs);
 
-    let after = plain.with_reranker(Reranker::english()).recall(query).await.unwrap();
+    let after = plain.with_reranker(reranker).recall(query).await.unwrap();
     assert!(after.len() == 4 && after.is_sorted_by(|a, b| a.score() >= b.score()));
     for (hit, logit) in before.iter().zip(logits) {
         let reranked = after.iter().find(|other| other.id() == hit.id()).unwrap();

@@ -1,11 +1,11 @@
 use std::{process::Stdio, sync::Arc};
 
-use cantus_core::memory::{Entry, Memory, MemoryError, MemoryErrorKind, MemoryExt, Query};
+use cantus_core::memory::{Entry, Filter, Memory, MemoryError, MemoryErrorKind, MemoryExt, Query};
 use cantus_memory::{Bm25Memory, EmbeddingMemory, HybridMemory};
 use xtask::postgres::{PASSWORD, Postgres};
 
 use crate::{
-    contract, heap, order, refusals,
+    approximate, contract, heap, order, refusals,
     support::{Fake, all, best, child, entry, fixture, ids, random_text, role, soon},
 };
 
@@ -98,7 +98,7 @@ async fn replacing_many_ids_takes_few_statements() {
     assert!(ids(&memory, "green tea").await.is_empty());
     let is_consistent = "DO 'BEGIN
         ASSERT (SELECT count(*) = 7500 FROM cantus_postings);
-        ASSERT (SELECT (entries, length) = (2500, (SELECT sum(length) FROM cantus_entries))
+        ASSERT (SELECT (entries, total_length) = (2500, (SELECT sum(length) FROM cantus_entries))
                 FROM cantus_scopes);
     END'";
     server.execute(&url, is_consistent).unwrap();
@@ -216,10 +216,16 @@ async fn a_sqlite_memory_moves_over_whole() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
-async fn format_1_opens_and_encodes_nothing_again() {
+async fn each_format_opens_and_encodes_nothing_again() {
     let server = Postgres::given_or_new().unwrap();
+    for dump in ["memory-1.sql", "memory-2.sql"] {
+        opens(&server, dump).await;
+    }
+}
+
+async fn opens(server: &Postgres, dump: &str) {
     let url = server.database().unwrap();
-    server.execute(&url, &std::fs::read_to_string(fixture("memory-1.sql")).unwrap()).unwrap();
+    server.execute(&url, &std::fs::read_to_string(fixture(dump)).unwrap()).unwrap();
     let embedder = Fake::words();
     let meaning = EmbeddingMemory::connect(&url, embedder.clone()).await.unwrap();
     assert_eq!(best(&meaning, Query::new("flight").with_scope("user-1")).await.id(), "a");
@@ -229,6 +235,66 @@ async fn format_1_opens_and_encodes_nothing_again() {
     assert_eq!(ids(&words, "花生").await, ["allergy"]);
     let trip = Query::new("leaving").with_scope("user-1").with_metadata("kind", "trip");
     assert_eq!(ids(&words, trip).await, ["a"]);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn migrating_derives_the_new_terms_and_locks_out_the_first_release() {
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    server.execute(&url, &std::fs::read_to_string(fixture("memory-1.sql")).unwrap()).unwrap();
+    let more = "
+        INSERT INTO cantus_scopes (name, last_key, entries) VALUES ('old', 2500, 2500);
+        INSERT INTO cantus_entries
+        SELECT scope, key, 0, 0, key::text::bytea,
+               convert_to('Die Häuser sind verkauft ' || key, 'UTF8'), '{}', '{}', '{}'
+        FROM cantus_scopes, generate_series(1, 2500) AS key WHERE name = 'old'";
+    server.execute(&url, more).unwrap();
+    // How each search and each write of the first release begins.
+    let released = [
+        "SELECT scope, entries, length FROM cantus_scopes WHERE name = ''",
+        "INSERT INTO cantus_scopes AS s (name, last_key, entries, length) VALUES ('', 0, 0, 0)
+         ON CONFLICT (name) DO UPDATE SET length = s.length",
+    ];
+    released.iter().for_each(|sql| server.execute(&url, sql).unwrap());
+
+    let (migrated, fresh) = (Bm25Memory::connect(&url).await.unwrap(), Bm25Memory::new());
+    fresh.remember_all(all(&migrated).await).await.unwrap();
+    for query in [Query::new("过敏"), Query::new("Haus 2222").with_scope("old")] {
+        let hits = migrated.recall(query.clone()).await.unwrap();
+        assert!(!hits.is_empty() && hits == fresh.recall(query).await.unwrap());
+    }
+    assert!(released.iter().all(|sql| server.execute(&url, sql).is_err()));
+    assert_eq!(migrated.forget_matching("old", Filter::all()).await.unwrap(), 2500);
+    let is_clean = "DO 'BEGIN ASSERT NOT EXISTS (
+        SELECT FROM cantus_postings WHERE scope NOT IN (SELECT scope FROM cantus_scopes)
+    ); END'";
+    server.execute(&url, is_clean).unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn keywords_match_in_every_script() {
+    let server = Postgres::given_or_new().unwrap();
+    let memory = Bm25Memory::connect(&server.database().unwrap()).await.unwrap();
+    crate::keywords::finds_each_case(&memory, 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn the_same_text_keeps_its_vectors() {
+    let (server, embedder) = (Postgres::given_or_new().unwrap(), Fake::words());
+    let memory = EmbeddingMemory::connect(&server.database().unwrap(), embedder.clone()).await;
+    contract::the_same_text_keeps_its_vectors(&memory.unwrap(), &embedder).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn approximate_search_keeps_the_top_ten() {
+    let server = Postgres::given_or_new().unwrap();
+    let memory =
+        EmbeddingMemory::connect(&server.database().unwrap(), approximate::embedder()).await;
+    approximate::keeps_the_top_ten(memory.unwrap()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -286,8 +352,8 @@ async fn a_wrong_set_up_is_named_without_the_password() {
     }
     assert_eq!(all(&memory).await.len(), 2);
 
-    server.execute(&url, "UPDATE cantus_format SET version = 2").unwrap();
-    assert_says(refusal(url).await, Incompatible, "version 2");
+    server.execute(&url, "UPDATE cantus_format SET version = 3").unwrap();
+    assert_says(refusal(url).await, Incompatible, "version 3");
 }
 
 #[tokio::test]

@@ -126,7 +126,7 @@ async fn a_file_that_is_not_ours_is_refused_and_left_alone() {
         (b"x".to_vec(), "not a cantus memory"),
         (b"Dear diary,\n".repeat(100), "not a cantus memory"),
         (changed(b"", "CREATE TABLE entries (key)"), "not a cantus memory"),
-        (changed(&ours, "PRAGMA user_version = 2"), "version 2"),
+        (changed(&ours, "PRAGMA user_version = 3"), "version 3"),
         (ours[..5000].to_vec(), "damaged"),
     ] {
         fs::write(&path, &bytes).unwrap();

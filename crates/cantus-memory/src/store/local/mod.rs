@@ -1,27 +1,29 @@
 //! The store in this process: an index in RAM for each scope, and perhaps a disk behind them.
 
 mod cache;
+mod prepare;
 mod scope_index;
 mod write;
 
 use std::{
     future::ready,
-    sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, atomic::AtomicI64},
+    ops::Range,
+    sync::{Arc, Mutex, atomic::AtomicI64},
 };
 
 use cantus_core::{
     BoxFuture,
-    memory::{Entry, Forget, Hit, MemoryErrorKind, Scope},
+    memory::{Entry, Hit, MemoryErrorKind, Scope},
 };
 use tokio::sync::oneshot;
 
 pub(crate) use self::cache::Lease;
 use self::{
     cache::Cache,
-    scope_index::ScopeIndex,
+    scope_index::{Found, Needs, ScopeIndex},
     write::{Change, Insert, Write},
 };
-use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Store};
+use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Selection, Store};
 use crate::{
     Result,
     queue::Queue,
@@ -35,14 +37,24 @@ const CACHE_BYTES: usize = 128 << 20;
 
 /// What makes the store durable. A write is on the disk when it returns.
 pub(super) trait Disk: Send {
-    /// Keeps all of the entries or none, under the keys from `first_key` on.
-    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<()>;
-    fn delete(&mut self, what: &Forget) -> Result<u64>;
+    /// Keeps all of the entries or none, under the keys from `first_key` on. For each, it
+    /// gives the key of the entry that it replaced.
+    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<Vec<Option<Key>>>;
+    /// Deletes the entries with these keys, which it has, or else the whole scope.
+    fn delete(&mut self, scope: &Scope, keys: Option<&[Key]>) -> Result<u64>;
+    fn key_of(&mut self, scope: &Scope, id: &str) -> Result<Option<Key>>;
+    fn entry(&mut self, scope: &Scope, key: Key) -> Result<Option<Entry>>;
     fn store_vectors(&mut self, encoded: &EncodedBatch) -> Result<()>;
     /// A page of the scopes that follow `after`.
     fn scopes(&mut self, after: Option<&Scope>) -> Result<Vec<Scope>>;
-    /// The entries that follow `after`, with their vectors if `dimension` is given.
-    fn page(&mut self, scope: &Scope, after: Key, dimension: Option<usize>) -> Result<Page>;
+    /// The first entries in `keys`, with their vectors if `dimension` is given.
+    fn page(&mut self, scope: &Scope, keys: Range<Key>, dimension: Option<usize>) -> Result<Page>;
+    /// The first key of the first segment that begins past `after`.
+    fn next_segment(&mut self, scope: &Scope, after: Key) -> Result<Option<Key>>;
+    /// The segment that begins at `first_key`, unless it is damaged.
+    fn segment(&mut self, scope: &Scope, first_key: Key) -> Result<Option<StoredSegment>>;
+    /// Keeps `segment` in place of any that it overlaps, until one of its entries goes.
+    fn store_segment(&mut self, scope: &Scope, segment: &StoredSegment) -> Result<()>;
     #[cfg(feature = "sqlite")]
     fn copy_to(&mut self, file: &mut std::fs::File) -> Result<()>;
 }
@@ -54,12 +66,19 @@ pub(super) struct Page {
     pub(super) is_last: bool,
 }
 
+/// The keyword index of some entries that follow each other.
+pub(super) struct StoredSegment {
+    pub(super) keys: Vec<Key>,
+    pub(super) bytes: Vec<u8>,
+}
+
 pub(crate) struct LocalStore {
     shared: Arc<Shared>,
     writes: Queue<Write>,
 }
 
-/// A scope's lock may be held while the disk's is taken, and never the other way round.
+/// The disk's lock is taken before a scope's. A write holds it until the cache has the change too,
+/// so under that lock the two agree.
 struct Shared {
     /// Tokio's mutex is fair, so a stream of writes cannot starve a read.
     disk: Option<tokio::sync::Mutex<Box<dyn Disk>>>,
@@ -111,8 +130,22 @@ impl Store for LocalStore {
         self.write(|reply| Change::Insert(Insert { entries, reply }))
     }
 
-    fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
-        self.write(|reply| Change::Delete(what, reply))
+    fn delete(&self, scope: Scope, which: Selection) -> BoxFuture<'_, Result<u64>> {
+        self.write(|reply| Change::Delete(scope, which, reply))
+    }
+
+    fn entry(&self, scope: Scope, id: String) -> BoxFuture<'_, Result<Option<Entry>>> {
+        self.run(move |shared| match &shared.disk {
+            Some(disk) => {
+                let mut disk = disk.blocking_lock();
+                disk.key_of(&scope, &id)?.map_or(Ok(None), |key| disk.entry(&scope, key))
+            }
+            None => {
+                let lease = shared.cache.get_or_add(&scope);
+                let index = unpoisoned(lease.index().read());
+                Ok(index.find(&id).map(|(_, entry)| entry.clone()))
+            }
+        })
     }
 
     fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>> {
@@ -120,9 +153,10 @@ impl Store for LocalStore {
         if let Ok(index) = lease.index().try_read()
             && index.is_quick(&request)
         {
-            return Box::pin(ready(self.shared.search(&index, &request)));
+            let hits = |found: Vec<Found>| found.into_iter().filter_map(Found::hit).collect();
+            return Box::pin(ready(self.shared.find(&index, &request).map(hits)));
         }
-        self.run(move |shared| shared.search(&*shared.prepare(&lease, request.keywords)?, &request))
+        self.run(move |shared| shared.search(&lease, &request))
     }
 
     fn pin(&self, scope: &Scope) -> Option<Lease> {
@@ -140,7 +174,7 @@ impl Store for LocalStore {
         if lease.index().try_read().is_ok_and(|index| index.is_encoded(after)) {
             return Box::pin(ready(Ok(None)));
         }
-        self.run(move |shared| Ok(shared.prepare(&lease, false)?.backlog(after, limit)))
+        self.run(move |shared| Ok(shared.prepare(&lease, Needs::ENTRIES)?.backlog(after, limit)))
     }
 
     fn store_vectors(&self, scope: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>> {
@@ -157,10 +191,7 @@ impl Store for LocalStore {
 
     fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>> {
         let scope = scope.clone();
-        self.run(move |shared| match &shared.disk {
-            Some(disk) => Ok(disk.blocking_lock().page(&scope, after, None)?.entries),
-            None => Ok(unpoisoned(shared.cache.get_or_add(&scope).index().read()).page(after)),
-        })
+        self.run(move |shared| shared.page(&scope, after))
     }
 
     #[cfg(feature = "sqlite")]
@@ -179,31 +210,11 @@ impl Store for LocalStore {
 }
 
 impl Shared {
-    /// Loads the scope if it is not in RAM, and indexes it if `keywords` is set. Locks are
-    /// released between steps, so that a large scope holds up neither writers nor other scopes.
-    fn prepare<'a>(
-        &self,
-        lease: &'a Lease,
-        keywords: bool,
-    ) -> Result<RwLockReadGuard<'a, ScopeIndex>> {
-        let mut ready = unpoisoned(lease.index().read());
-        while !ready.is_ready(keywords) {
-            drop(ready);
-            let mut index = unpoisoned(lease.index().write());
-            match (&self.disk, index.loading_after()) {
-                (Some(disk), Some(after)) => {
-                    let dimension =
-                        unpoisoned(self.model.lock()).as_ref().map(|model| model.dimension);
-                    let page = disk.blocking_lock().page(lease.scope(), after, dimension)?;
-                    index.load(page);
-                }
-                #[cfg(feature = "bm25")]
-                _ if keywords => index.index_keywords()?,
-                _ => {}
-            }
-            ready = RwLockWriteGuard::downgrade(index);
+    fn page(&self, scope: &Scope, after: Key) -> Result<Vec<(Key, Entry)>> {
+        match &self.disk {
+            Some(disk) => Ok(disk.blocking_lock().page(scope, after + 1..Key::MAX, None)?.entries),
+            None => Ok(unpoisoned(self.cache.get_or_add(scope).index().read()).page(after)),
         }
-        Ok(ready)
     }
 
     fn store_vectors(&self, lease: &Lease, encoded: &EncodedBatch) -> Result<()> {
@@ -222,7 +233,24 @@ impl Shared {
         Ok(())
     }
 
-    fn search(&self, index: &ScopeIndex, request: &SearchRequest) -> Result<Vec<Hit>> {
+    fn search(&self, lease: &Lease, request: &SearchRequest) -> Result<Vec<Hit>> {
+        let needs = Needs::of(request);
+        let mut found = self.find(&*self.prepare(lease, needs)?, request)?;
+        if let Some(disk) = self.disk.as_ref().filter(|_| found.iter().any(|it| it.entry.is_none()))
+        {
+            let mut disk = disk.blocking_lock();
+            for Found { key, entry, .. } in found.iter_mut().filter(|it| it.entry.is_none()) {
+                *entry = disk.entry(lease.scope(), *key)?;
+            }
+        }
+        // A write came between the search and the reading, and only half of it would show.
+        if found.iter().any(|found| found.entry.is_none()) {
+            found = self.find(&*self.prepare(lease, Needs { entries: true, ..needs })?, request)?;
+        }
+        Ok(found.into_iter().filter_map(Found::hit).collect())
+    }
+
+    fn find(&self, index: &ScopeIndex, request: &SearchRequest) -> Result<Vec<Found>> {
         if let Some((model, _)) = &request.meaning
             && let Some(recorded) = &*unpoisoned(self.model.lock())
         {

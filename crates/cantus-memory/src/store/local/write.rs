@@ -2,11 +2,16 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use cantus_core::memory::{Entry, Forget};
+use cantus_core::memory::{Entry, Scope};
 use tokio::sync::oneshot::Sender;
 
 use super::{Shared, scope_index::ScopeIndex};
-use crate::{Result, queue::Job, store::Key, unpoisoned};
+use crate::{
+    Result,
+    queue::Job,
+    store::{Key, Selection},
+    unpoisoned,
+};
 
 /// Inserts that wait side by side share a commit, up to so many entries.
 const MAX_GROUP: usize = 1000;
@@ -18,7 +23,7 @@ pub(super) struct Write {
 
 pub(super) enum Change {
     Insert(Insert),
-    Delete(Forget, Sender<Result<u64>>),
+    Delete(Scope, Selection, Sender<Result<u64>>),
 }
 
 pub(super) struct Insert {
@@ -33,8 +38,8 @@ impl Job for Write {
         let mut writes = writes.into_iter().peekable();
         while let Some(Self { shared, change }) = writes.next() {
             match change {
-                Change::Delete(what, reply) => {
-                    let result = shared.delete(&what);
+                Change::Delete(scope, which, reply) => {
+                    let result = shared.delete(&scope, &which);
                     drop(shared);
                     reply.send(result).ok();
                 }
@@ -78,32 +83,65 @@ impl Shared {
         let entries: Vec<&Entry> = inserts.iter().flat_map(|insert| &insert.entries).collect();
         entries.iter().try_for_each(|entry| entry.check())?;
         let first_key = self.last_key.fetch_add(entries.len() as Key, Ordering::Relaxed) + 1;
-        if let Some(disk) = &self.disk {
-            disk.blocking_lock().insert(first_key, &entries)?;
-        }
+        let mut disk = self.disk.as_ref().map(|disk| disk.blocking_lock());
+        let replaced = disk.as_mut().map(|disk| disk.insert(first_key, &entries)).transpose()?;
+        let replaced = replaced.into_iter().flatten().chain(std::iter::repeat(None));
+
         let entries = inserts.iter_mut().flat_map(|insert| std::mem::take(&mut insert.entries));
-        for (key, entry) in (first_key..).zip(entries) {
-            let lease = match self.disk {
-                Some(_) => self.cache.get(entry.scope()),
-                None => Some(self.cache.get_or_add(entry.scope())),
+        let mut entries = Vec::from_iter(entries.zip((first_key..).zip(replaced)));
+        // Each scope is locked once, so that no search sees part of the insert.
+        entries.sort_by(|(a, _), (b, _)| a.scope().cmp(b.scope()));
+        let mut entries = entries.into_iter().peekable();
+        while let Some(scope) = entries.peek().map(|(entry, _)| entry.scope().clone()) {
+            let lease = match disk {
+                Some(_) => self.cache.get(&scope),
+                None => Some(self.cache.get_or_add(&scope)),
             };
-            if let Some(lease) = &lease {
-                unpoisoned(lease.index().write()).apply_insert(key, entry);
+            let mut index = lease.as_ref().map(|lease| unpoisoned(lease.index().write()));
+            while let Some((entry, (key, replaced))) = entries.next_if(|it| *it.0.scope() == scope)
+            {
+                if let Some(index) = &mut index {
+                    index.apply_insert(key, entry, replaced);
+                }
             }
         }
         Ok(())
     }
 
-    fn delete(&self, what: &Forget) -> Result<u64> {
-        let on_disk = self.disk.as_ref().map(|disk| disk.blocking_lock().delete(what));
-        let Some(lease) = self.cache.get(what.scope()) else { return on_disk.unwrap_or(Ok(0)) };
+    fn delete(&self, scope: &Scope, which: &Selection) -> Result<u64> {
+        let keys = self.select(scope, which)?;
+        let mut disk = self.disk.as_ref().map(|disk| disk.blocking_lock());
+        let on_disk = disk.as_mut().map(|disk| disk.delete(scope, keys.as_deref()));
+        let Some(lease) = self.cache.get(scope) else { return on_disk.unwrap_or(Ok(0)) };
         let mut index = unpoisoned(lease.index().write());
-        let in_ram = match (&on_disk, what.id()) {
+        let before = index.len();
+        match (&on_disk, keys) {
             // On a full disk, a delete can fail after some of its steps.
-            (Some(Err(_)), _) => std::mem::replace(&mut *index, ScopeIndex::unloaded()).len(),
-            (_, Some(id)) => usize::from(index.remove(id)),
-            (_, None) => std::mem::take(&mut *index).len(),
-        };
-        on_disk.unwrap_or(Ok(in_ram as u64))
+            (Some(Err(_)), _) => *index = ScopeIndex::unloaded(),
+            (_, Some(keys)) => keys.into_iter().for_each(|key| index.remove(key)),
+            (_, None) => *index = ScopeIndex::default(),
+        }
+        on_disk.unwrap_or(Ok((before - index.len()) as u64))
+    }
+
+    /// The keys of the entries, or `None` for all. Only this worker writes, so they stay valid.
+    fn select(&self, scope: &Scope, which: &Selection) -> Result<Option<Vec<Key>>> {
+        let mut keys = Vec::new();
+        match (which, &self.disk) {
+            (Selection::All, _) => return Ok(None),
+            (Selection::Id(id), Some(disk)) => keys.extend(disk.blocking_lock().key_of(scope, id)?),
+            (Selection::Id(id), None) => {
+                let lease = self.cache.get_or_add(scope);
+                keys.extend(unpoisoned(lease.index().read()).find(id).map(|(key, _)| key));
+            }
+            (Selection::Matching(filter), _) => {
+                let mut after = 0;
+                while let page @ [.., (last, _)] = &self.page(scope, after)?[..] {
+                    keys.extend(page.iter().filter(|it| filter.admits(&it.1)).map(|it| it.0));
+                    after = *last;
+                }
+            }
+        }
+        Ok(Some(keys))
     }
 }

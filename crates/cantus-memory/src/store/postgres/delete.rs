@@ -3,7 +3,7 @@
 //! Rows are looked up first and then deleted by `ctid`. As a join, a delete could be planned to
 //! read the whole scope for each row, whenever the table's statistics are stale.
 
-use super::{PostgresError, Session, write::MAX_POSTINGS};
+use super::{PostgresError, Session, postings::MAX_POSTINGS};
 use crate::store::Key;
 
 const DELETE_ENTRIES: &str = "
@@ -14,7 +14,8 @@ const DELETE_ENTRIES: &str = "
         ))
         RETURNING key, terms, length
     ), counted AS (
-        UPDATE cantus_scopes AS s SET entries = s.entries - d.entries, length = s.length - d.length
+        UPDATE cantus_scopes AS s
+        SET entries = s.entries - d.entries, total_length = s.total_length - d.length
         FROM (SELECT count(*) AS entries, sum(length) AS length FROM deleted) AS d
         WHERE scope = $1 AND d.entries > 0
     )

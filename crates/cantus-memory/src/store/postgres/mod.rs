@@ -7,17 +7,21 @@ mod delete;
 mod error;
 mod order;
 mod pool;
+mod postings;
 mod read;
 mod schema;
+mod search;
 mod session;
+mod sketches;
 mod tls;
+mod vectors;
 mod write;
 
 use std::{future::pending, pin::pin, sync::Arc};
 
 use cantus_core::{
     BoxFuture,
-    memory::{Entry, Forget, Hit, MemoryError, MemoryErrorKind, Scope},
+    memory::{Entry, Hit, MemoryError, MemoryErrorKind, Scope},
 };
 use futures_util::future::{Either, select};
 use tokio::{
@@ -25,8 +29,10 @@ use tokio::{
     sync::{mpsc, oneshot},
 };
 
-use self::{error::PostgresError, order::Write, pool::Connections, session::Session};
-use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Store};
+use self::{
+    error::PostgresError, order::Write, pool::Connections, session::Session, sketches::Sketches,
+};
+use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Selection, Store};
 use crate::{
     Result,
     tasks::{self, blocking},
@@ -41,6 +47,8 @@ pub(crate) struct PostgresStore {
 /// Every call holds this, so the runtime stops once the memory is dropped and its calls have ended.
 struct Server {
     connections: Connections,
+    has_vectors: bool,
+    sketches: Sketches,
     runtime: Option<Runtime>,
 }
 
@@ -87,7 +95,8 @@ impl PostgresStore {
     pub(crate) async fn connect(url: &str, embedder: Option<&str>) -> Result<Self> {
         let (url, embedder) = (url.to_owned(), embedder.map(str::to_owned));
         // This reads certificates from the disk.
-        let store = blocking(move || Self::new(&url)).await?;
+        let has_vectors = embedder.is_some();
+        let store = blocking(move || Self::new(&url, has_vectors)).await?;
         let set_up = store.spawn(|server| async move {
             server.with(async |session| schema::set_up(session, embedder).await).await
         });
@@ -95,7 +104,7 @@ impl PostgresStore {
         Ok(store)
     }
 
-    fn new(url: &str) -> Result<Self> {
+    fn new(url: &str, has_vectors: bool) -> Result<Self> {
         let connections = pool::open(url)?;
         let mut builder = Builder::new_multi_thread();
         let owned = builder.worker_threads(2).thread_name("cantus-postgres").enable_all().build();
@@ -104,7 +113,8 @@ impl PostgresStore {
             MemoryError::new(MemoryErrorKind::Unavailable, message).with_source(error)
         })?;
         let (runtime, (writes, receiver)) = (owned.handle().clone(), mpsc::unbounded_channel());
-        let server = Arc::new(Server { connections, runtime: Some(owned) });
+        let sketches = Sketches::default();
+        let server = Arc::new(Server { connections, has_vectors, sketches, runtime: Some(owned) });
         runtime.spawn(order::dispatch(server.clone(), receiver));
         Ok(Self { server, runtime, writes })
     }
@@ -133,8 +143,14 @@ impl Store for PostgresStore {
         self.write(|reply| Write::Insert(entries, reply))
     }
 
-    fn delete(&self, what: Forget) -> BoxFuture<'_, Result<u64>> {
-        self.write(|reply| Write::Delete(what, reply))
+    fn delete(&self, scope: Scope, which: Selection) -> BoxFuture<'_, Result<u64>> {
+        self.write(|reply| Write::Delete(scope, which, reply))
+    }
+
+    fn entry(&self, scope: Scope, id: String) -> BoxFuture<'_, Result<Option<Entry>>> {
+        self.spawn(|server| async move {
+            server.with(async |session| read::entry(session, &scope, &id).await).await
+        })
     }
 
     fn search(&self, request: SearchRequest) -> BoxFuture<'_, Result<Vec<Hit>>> {
@@ -142,8 +158,10 @@ impl Store for PostgresStore {
         let server = self.server.clone();
         self.runtime.spawn(async move {
             let hits = async {
-                let (terms, request) = read::terms(request).await?;
-                let search = async |session: &Session| read::search(session, request, terms).await;
+                let (keywords, request) = search::keywords(request).await?;
+                let search = async |session: &Session| {
+                    search::search(session, &server.sketches, request, keywords).await
+                };
                 // A search that nobody waits for must not go ahead of those that someone does.
                 server.with_unless(reply.closed(), search).await
             };
@@ -167,7 +185,7 @@ impl Store for PostgresStore {
 
     fn store_vectors(&self, _: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>> {
         self.spawn(|server| async move {
-            server.with(async |session| write::store_vectors(session, encoded).await).await
+            server.with(async |session| vectors::store(session, encoded).await).await
         })
     }
 
@@ -180,7 +198,7 @@ impl Store for PostgresStore {
     fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>> {
         let scope = scope.clone();
         self.spawn(|server| async move {
-            server.with(async |session| read::page(session, scope, after).await).await
+            server.with(async |session| read::page(session, &scope, after).await).await
         })
     }
 }

@@ -6,15 +6,15 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use cantus_core::memory::{Entry, Forget, Scope};
+use cantus_core::memory::{Entry, Scope};
 use tokio::sync::{mpsc::UnboundedReceiver, oneshot::Sender, watch};
 
 use super::{Server, session::timed_out, write};
-use crate::{Result, tasks::blocking, unpoisoned};
+use crate::{Result, store::Selection, tasks::blocking, unpoisoned};
 
 pub(super) enum Write {
     Insert(Vec<Entry>, Sender<Result<()>>),
-    Delete(Forget, Sender<Result<u64>>),
+    Delete(Scope, Selection, Sender<Result<u64>>),
 }
 
 /// For each scope with a write under way, a channel that closes when the last such write ends.
@@ -30,13 +30,14 @@ pub(super) async fn dispatch(server: Arc<Server>, mut writes: UnboundedReceiver<
                 let ticket = Ticket::new(&last_writes, entries.iter().map(Entry::scope).collect());
                 tokio::spawn(ticket.run(server, reply, |server| async move {
                     let batches = blocking(|| write::Batch::split(entries)).await?;
-                    server.with(async |session| write::insert(session, batches).await).await
+                    let has_vectors = server.has_vectors;
+                    server.with(async |it| write::insert(it, batches, has_vectors).await).await
                 }));
             }
-            Write::Delete(what, reply) => {
-                let ticket = Ticket::new(&last_writes, [what.scope()].into());
+            Write::Delete(scope, which, reply) => {
+                let ticket = Ticket::new(&last_writes, [&scope].into());
                 tokio::spawn(ticket.run(server, reply, |server| async move {
-                    server.with(async |session| write::delete(session, what).await).await
+                    server.with(async |session| write::delete(session, scope, which).await).await
                 }));
             }
         }

@@ -2,11 +2,11 @@
 
 use cantus_core::memory::MemoryErrorKind;
 
-use super::{PostgresError, Session, recorded_model};
+use super::{PostgresError, Session, postings, recorded_model};
 
 /// The script at index `n` takes the tables from version `n` to `n + 1`; none is version 0.
 /// To change the format, add a script here and leave the earlier ones as they are.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql")];
 /// The advisory lock under which processes take turns to set up: "cantus" in ASCII.
 const LOCK: i64 = 0x6361_6e74_7573;
 
@@ -28,6 +28,7 @@ pub(super) async fn set_up(
     }
     if version < latest {
         session.execute(&MIGRATIONS[version as usize..].concat()).await?;
+        postings::derive_all(session).await?;
         session.query("UPDATE cantus_format SET version = $1", &[&latest]).await?;
     }
     if let Some(name) = embedder {

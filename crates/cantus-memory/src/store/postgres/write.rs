@@ -1,30 +1,25 @@
 use std::collections::{BTreeMap, HashSet};
 
-use cantus_core::memory::{Entry, Forget, MemoryErrorKind, Scope};
+use cantus_core::memory::{Entry, MemoryErrorKind, Scope};
 
-use super::{PostgresError, Session, check_model, delete, facet};
-use crate::{
-    keywords::Terms,
-    store::{EncodedBatch, PAGE, PAGE_BYTES},
+use super::{
+    PostgresError, Session, delete, facet,
+    postings::{MAX_POSTINGS, Postings},
+    read, vectors,
 };
-
-/// The most postings in one statement, so that a large write does not need a long deadline.
-pub(super) const MAX_POSTINGS: usize = 50_000;
+use crate::store::{PAGE, PAGE_BYTES, Selection};
 
 /// Entries of one scope that are inserted together, as the columns to send. They are numbered
-/// from 1, and each of their facets and postings has its entry's number beside it.
+/// from 1, and each of their facets has its entry's number beside it.
 #[derive(Default)]
 pub(super) struct Batch {
     ids: Vec<Vec<u8>>,
     texts: Vec<Vec<u8>>,
     times: Vec<i64>,
     metadata: Vec<Vec<u8>>,
-    lengths: Vec<i32>,
     facet_owners: Vec<i64>,
     facets: Vec<Vec<u8>>,
-    term_owners: Vec<i64>,
-    terms: Vec<Vec<u8>>,
-    term_counts: Vec<i32>,
+    postings: Postings,
     bytes: usize,
 }
 
@@ -46,37 +41,33 @@ impl Batch {
     }
 
     fn is_full(&self) -> bool {
-        self.ids.len() >= PAGE || self.terms.len() >= MAX_POSTINGS || self.bytes >= PAGE_BYTES
+        self.ids.len() >= PAGE
+            || self.postings.terms.len() >= MAX_POSTINGS
+            || self.bytes >= PAGE_BYTES
     }
 
     fn push(&mut self, entry: &Entry) {
-        let terms = Terms::of_entry(entry.text());
         self.ids.push(entry.id().into());
         self.texts.push(entry.text().into());
         self.times.push(entry.unix_micros());
         let metadata = serde_json::json!(entry.metadata()).to_string();
         self.bytes += entry.text().len() + metadata.len();
         self.metadata.push(metadata.into());
-        self.lengths.push(terms.length() as i32);
+        self.postings.push(entry.text());
 
         let number = self.ids.len() as i64;
         self.facets.extend(entry.metadata().iter().map(facet));
         self.facet_owners.resize(self.facets.len(), number);
-        let mut terms: Vec<&str> = terms.iter().collect();
-        terms.sort_unstable();
-        for repeats in terms.chunk_by(|a, b| a == b) {
-            self.term_owners.push(number);
-            self.terms.push(repeats[0].into());
-            self.term_counts.push(repeats.len() as i32);
-        }
     }
 }
 
 /// Locks the scope, creating it if need be, and reserves `$2` keys.
 const RESERVE_KEYS: &str = "
-    INSERT INTO cantus_scopes AS s (name, last_key, entries, length) VALUES ($1, $2, $2, $3)
+    INSERT INTO cantus_scopes AS s (name, last_key, entries, total_length, languages)
+    VALUES ($1, $2, $2, $3, $4)
     ON CONFLICT (name) DO UPDATE
-    SET last_key = s.last_key + $2, entries = s.entries + $2, length = s.length + $3
+    SET last_key = s.last_key + $2, entries = s.entries + $2,
+        total_length = s.total_length + $3, languages = s.languages | $4
     RETURNING scope, last_key - $2, entries - $2";
 
 const INSERT_ENTRIES: &str = "
@@ -94,11 +85,6 @@ const INSERT_ENTRIES: &str = "
         FROM unnest($10::bigint[], $11::bytea[]) AS t (n, term) GROUP BY n
     ) AS t USING (n)";
 
-const INSERT_POSTINGS: &str = "
-    INSERT INTO cantus_postings
-    SELECT $1::bigint, $2::bigint + n, count, ($3::integer[])[n], term
-    FROM unnest($4::bigint[], $5::bytea[], $6::integer[]) AS p (n, term, count)";
-
 /// A scope's row as it was before [`RESERVE_KEYS`].
 struct LockedScope {
     id: i64,
@@ -109,11 +95,13 @@ struct LockedScope {
 async fn lock_scope(
     session: &Session,
     name: &Scope,
-    new_entries: i64,
-    new_length: i64,
+    new: &Postings,
 ) -> Result<LockedScope, PostgresError> {
     let name = name.as_str().as_bytes();
-    let row = session.query(RESERVE_KEYS, &[&name, &new_entries, &new_length]).await?.pop();
+    let (count, length) = (new.lengths.len() as i64, new.lengths.iter().map(|&it| i64::from(it)));
+    let (length, languages) =
+        (length.sum::<i64>(), new.languages.iter().fold(0, |all, it| all | it.0 as i32));
+    let row = session.query(RESERVE_KEYS, &[&name, &count, &length, &languages]).await?.pop();
     let row = row.ok_or_else(|| {
         PostgresError::new(
             MemoryErrorKind::Incompatible,
@@ -124,93 +112,69 @@ async fn lock_scope(
     Ok(LockedScope { id: row.try_get(0)?, last_key: row.try_get(1)?, entries })
 }
 
+/// Only a memory that `has_vectors` knows that their table exists.
 pub(super) async fn insert(
     session: &Session,
     scopes: BTreeMap<Scope, Vec<Batch>>,
+    has_vectors: bool,
 ) -> Result<(), PostgresError> {
     session.begin_write().await?;
     for (name, batches) in scopes {
         for batch in batches {
-            insert_batch(session, &name, &batch).await?;
+            insert_batch(session, &name, &batch, has_vectors).await?;
         }
     }
     session.execute("COMMIT").await
 }
 
-async fn insert_batch(session: &Session, name: &Scope, batch: &Batch) -> Result<(), PostgresError> {
-    let Batch { ids, texts, times, metadata, lengths, .. } = batch;
-    let Batch { facet_owners, facets, term_owners, terms, term_counts, .. } = batch;
-    let length = lengths.iter().copied().map(i64::from).sum();
-    let LockedScope { id: scope, last_key, .. } =
-        lock_scope(session, name, ids.len() as i64, length).await?;
+async fn insert_batch(
+    session: &Session,
+    name: &Scope,
+    batch: &Batch,
+    has_vectors: bool,
+) -> Result<(), PostgresError> {
+    let Batch { ids, texts, times, metadata, facet_owners, facets, postings, .. } = batch;
+    let LockedScope { id: scope, last_key, entries } = lock_scope(session, name, postings).await?;
+    let kept = match has_vectors && entries > 0 {
+        true => vectors::of_same_texts(session, scope, ids, texts, last_key).await?,
+        false => Vec::new(),
+    };
     delete::entries(session, scope, ids).await?;
     #[rustfmt::skip]
     session.query(INSERT_ENTRIES, &[
-        &scope, &last_key, ids, texts, times, metadata, lengths,
-        facet_owners, facets, term_owners, terms,
+        &scope, &last_key, ids, texts, times, metadata, &postings.lengths,
+        facet_owners, facets, &postings.owners, &postings.terms,
     ]).await?;
-    for start in (0..terms.len()).step_by(MAX_POSTINGS) {
-        let part = start..terms.len().min(start + MAX_POSTINGS);
-        let (owners, counts) = (&term_owners[part.clone()], &term_counts[part.clone()]);
-        let terms = &terms[part];
-        session
-            .query(INSERT_POSTINGS, &[&scope, &last_key, lengths, &owners, &terms, &counts])
-            .await?;
-    }
-    Ok(())
+    let keys = Vec::from_iter((last_key + 1..).take(ids.len()));
+    postings.insert(session, &vec![scope; keys.len()], &keys).await?;
+    vectors::insert(session, scope, &kept).await
 }
 
-pub(super) async fn delete(session: &Session, what: Forget) -> Result<u64, PostgresError> {
+pub(super) async fn delete(
+    session: &Session,
+    name: Scope,
+    which: Selection,
+) -> Result<u64, PostgresError> {
     session.begin_write().await?;
     // Unlike `SELECT FOR UPDATE`, this also waits for a first insert whose commit timed out here
     // and may still take effect.
-    let scope = lock_scope(session, what.scope(), 0, 0).await?;
-    let deleted = match what.id() {
-        Some(id) => delete::entries(session, scope.id, &[id.into()]).await?,
-        None => scope.entries,
-    };
+    let scope = lock_scope(session, &name, &Postings::default()).await?;
+    let (mut deleted, mut after) = (0, 0);
+    match which {
+        Selection::All => deleted = scope.entries,
+        Selection::Id(id) => deleted = delete::entries(session, scope.id, &[id.into()]).await?,
+        Selection::Matching(filter) => {
+            while let page @ [.., (last, _)] = &read::page(session, &name, after).await?[..] {
+                let admitted = page.iter().filter(|(_, entry)| filter.admits(entry));
+                let ids = Vec::from_iter(admitted.map(|(_, entry)| entry.id().into()));
+                deleted += delete::entries(session, scope.id, &ids).await?;
+                after = *last;
+            }
+        }
+    }
     if deleted == scope.entries {
         delete::scope(session, scope.id).await?;
     }
     session.execute(if deleted > 0 { "COMMIT" } else { "ROLLBACK" }).await?;
     Ok(deleted)
-}
-
-const INSERT_VECTORS: &str = "
-    INSERT INTO cantus_vectors
-    SELECT $1::bigint, key, chunk, ($4::real[])[(n - 1) * $5::bigint + 1 : n * $5]::vector
-    FROM unnest($2::bigint[], $3::integer[]) WITH ORDINALITY AS v (key, chunk, n)
-    WHERE (SELECT true FROM cantus_entries AS e WHERE e.scope = $1 AND e.key = v.key)
-    ON CONFLICT DO NOTHING";
-
-pub(super) async fn store_vectors(
-    session: &Session,
-    encoded: EncodedBatch,
-) -> Result<(), PostgresError> {
-    /// How many vectors go in one statement.
-    const VECTORS: usize = 256;
-    let EncodedBatch { model, generation: scope, has_skipped, entries } = encoded;
-    session.begin_write().await?;
-    // `encoded_key` stays before a refused entry, so that any process can try it again.
-    let encoded_key = entries.last().map(|&(key, _)| key).filter(|_| !has_skipped);
-    let sql = "UPDATE cantus_scopes SET encoded_key = greatest(encoded_key, $2) WHERE scope = $1";
-    session.query(sql, &[&scope, &encoded_key]).await?;
-    if let Some(model) = model {
-        let sql =
-            "INSERT INTO cantus_model (name, dimension) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        session.query(sql, &[&model.name, &(model.dimension as i32)]).await?;
-        check_model(session, &model).await?;
-
-        let mut rows = Vec::new();
-        for (key, chunks) in &entries {
-            rows.extend((0_i32..).zip(chunks).map(|(chunk, vector)| (*key, chunk, vector)));
-        }
-        for rows in rows.chunks(VECTORS) {
-            let (keys, chunks): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.0, row.1)).unzip();
-            let numbers: Vec<f32> = rows.iter().flat_map(|row| row.2).copied().collect();
-            let dimension = model.dimension as i64;
-            session.query(INSERT_VECTORS, &[&scope, &keys, &chunks, &numbers, &dimension]).await?;
-        }
-    }
-    session.execute("COMMIT").await
 }

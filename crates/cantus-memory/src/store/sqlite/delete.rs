@@ -1,21 +1,25 @@
 //! Deletes entries and gives their space back, even on a full disk.
 
-use cantus_core::memory::Forget;
+use cantus_core::memory::Scope;
 use rusqlite::{Connection, Result, params};
+use serde_json::Value;
 
 use super::error::may_be_disk_full;
+use crate::store::Key;
 
 /// How many rows or pages a step takes at first, when they did not all fit in one.
 const FIRST_STEP: i64 = 64;
 
-/// Deletes in one transaction. If its journal does not fit on the disk, deletes in smaller ones.
-pub(super) fn entries(connection: &Connection, what: &Forget) -> Result<u64> {
-    let delete = |limit: i64| {
-        let scope = what.scope().as_str();
-        let count = match what.id() {
-            Some(id) => {
-                connection.execute("DELETE FROM entries WHERE scope = ? AND id = ?", [scope, id])
-            }
+/// Deletes those with `keys`, or else all of `scope`, in one transaction. If its journal does not
+/// fit on the disk, deletes in smaller ones.
+pub(super) fn entries(connection: &Connection, scope: &Scope, keys: Option<&[Key]>) -> Result<u64> {
+    let delete = |done: usize, limit: i64| {
+        let scope = scope.as_str();
+        let count = match keys {
+            Some(keys) => connection.execute(
+                "DELETE FROM entries WHERE key IN (SELECT value FROM json_each(?))",
+                [Value::from_iter(keys[done..].iter().take(limit as usize).copied()).to_string()],
+            ),
             None => connection.execute(
                 "DELETE FROM entries
                  WHERE key IN (SELECT key FROM entries WHERE scope = ? ORDER BY key LIMIT ?)",
@@ -26,20 +30,20 @@ pub(super) fn entries(connection: &Connection, what: &Forget) -> Result<u64> {
     };
     let mut deleted = 0;
     in_steps(|limit| {
-        let count = match delete(limit) {
+        let count = match delete(deleted, limit) {
             // Overwriting a long text copies it to the journal first. `FAST` only unlinks its
             // pages, which `shrink` then removes from the file.
             Err(error) if limit == 1 && may_be_disk_full(&error) => {
                 connection.execute_batch("PRAGMA secure_delete = FAST")?;
-                let count = delete(1);
+                let count = delete(deleted, 1);
                 connection.execute_batch("PRAGMA secure_delete = ON").and(count)
             }
             count => count,
         }?;
-        deleted += count as u64;
+        deleted += count as usize;
         Ok(count)
     })?;
-    Ok(deleted)
+    Ok(deleted as u64)
 }
 
 /// Gives free pages back to the file system. A file that was created without `auto_vacuum` keeps

@@ -6,34 +6,40 @@ mod error;
 mod journal;
 mod lock;
 mod schema;
+mod segments;
 
 use std::{
     fs::File,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
-use cantus_core::memory::{Entry, Forget, MemoryError, MemoryErrorKind, Scope};
+use cantus_core::memory::{Entry, MemoryError, MemoryErrorKind, Scope};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use self::{error::SqliteError, journal::Journal, lock::LockedFile};
 use super::{
     EncodedBatch, Key, LocalStore, Model, PAGE, PAGE_BYTES, entry_from_columns,
-    local::{Disk, Page},
+    local::{Disk, Page, StoredSegment},
 };
 use crate::Result;
 
-/// Opens the store at `path`, for the embedder named `embedder` or for keywords alone.
-pub(crate) fn open(path: &Path, embedder: Option<&str>) -> Result<LocalStore> {
+/// Opens the store at `path`, for the embedder named `embedder`, for `keywords` or for both.
+pub(crate) fn open(path: &Path, embedder: Option<&str>, keywords: bool) -> Result<LocalStore> {
     // To SQLite some relative names, such as `:memory:`, are not files.
     let path = std::path::absolute(path).map_err(|error| {
         MemoryError::new(MemoryErrorKind::Invalid, format!("cannot open {path:?}: {error}"))
     })?;
-    open_absolute(&path, embedder).map_err(|error| error.at(&path))
+    open_absolute(&path, embedder, keywords).map_err(|error| error.at(&path))
 }
 
-fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<LocalStore, SqliteError> {
+fn open_absolute(
+    path: &Path,
+    embedder: Option<&str>,
+    keywords: bool,
+) -> Result<LocalStore, SqliteError> {
     let (file, connection) = lock::open(path)?;
-    schema::set_up(&connection, &file.0)?;
+    let has_segments = schema::set_up(&connection, &file.0)? >= schema::WITH_SEGMENTS;
     let sql = "SELECT coalesce(max(key), 0) FROM entries";
     let last_key = connection.query_one(sql, [], |row| row.get(0))?;
     let model = connection.query_one("SELECT name, dimension FROM model", [], |row| {
@@ -48,7 +54,9 @@ fn open_absolute(path: &Path, embedder: Option<&str>) -> Result<LocalStore, Sqli
         tracing::warn!(%error, "no space is reserved for the memory to forget on a full disk");
     }
     let (path, reads_vectors) = (path.to_owned(), embedder.is_some());
-    Ok(LocalStore::on(Sqlite { connection, journal, file, path, reads_vectors }, last_key, model))
+    let reads_segments = keywords && has_segments;
+    let disk = Sqlite { connection, journal, file, path, reads_vectors, reads_segments };
+    Ok(LocalStore::on(disk, last_key, model))
 }
 
 /// The fields are dropped in this order, so the lock outlasts the connection and its journal.
@@ -58,6 +66,8 @@ struct Sqlite {
     file: LockedFile,
     path: PathBuf,
     reads_vectors: bool,
+    /// Whether the file has the table of segments, and the memory a use for them.
+    reads_segments: bool,
 }
 
 impl Sqlite {
@@ -70,22 +80,30 @@ impl Sqlite {
 }
 
 impl Disk for Sqlite {
-    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<()> {
+    fn insert(&mut self, first_key: Key, entries: &[&Entry]) -> Result<Vec<Option<Key>>> {
         self.with(|connection| {
             let transaction = connection.transaction()?;
-            for (key, entry) in (first_key..).zip(entries) {
-                let metadata = serde_json::json!(entry.metadata()).to_string();
-                let (scope, time) = (entry.scope().as_str(), entry.unix_micros());
-                transaction
-                    .prepare_cached("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)")?
-                    .execute(params![key, scope, entry.id(), entry.text(), time, metadata])?;
-            }
-            Ok(transaction.commit()?)
+            let inserts = (first_key..).zip(entries).map(|(key, it)| insert(&transaction, key, it));
+            let replaced = inserts.collect::<Result<_, _>>()?;
+            transaction.commit()?;
+            Ok(replaced)
         })
     }
 
-    fn delete(&mut self, what: &Forget) -> Result<u64> {
-        let count = self.with(|connection| Ok(delete::entries(connection, what)?))?;
+    fn key_of(&mut self, scope: &Scope, id: &str) -> Result<Option<Key>> {
+        self.with(|connection| {
+            let sql = "SELECT key FROM entries WHERE scope = ? AND id = ?";
+            let mut select = connection.prepare_cached(sql)?;
+            Ok(select.query_one([scope.as_str(), id], |row| row.get(0)).optional()?)
+        })
+    }
+
+    fn entry(&mut self, scope: &Scope, key: Key) -> Result<Option<Entry>> {
+        Ok(self.page(scope, key..key + 1, None)?.entries.pop().map(|(_, entry)| entry))
+    }
+
+    fn delete(&mut self, scope: &Scope, keys: Option<&[Key]>) -> Result<u64> {
+        let count = self.with(|connection| Ok(delete::entries(connection, scope, keys)?))?;
         // The entries are gone whether or not this works.
         let clean_up = || {
             delete::shrink(&self.connection)?;
@@ -130,15 +148,16 @@ impl Disk for Sqlite {
         })
     }
 
-    fn page(&mut self, scope: &Scope, after: Key, dimension: Option<usize>) -> Result<Page> {
+    fn page(&mut self, scope: &Scope, keys: Range<Key>, dimension: Option<usize>) -> Result<Page> {
         let dimension = dimension.filter(|_| self.reads_vectors);
         self.with(|connection| {
             let mut select = connection.prepare_cached(
                 "SELECT key, id, text, unix_micros, metadata,
                         iif(?, (SELECT chunks FROM vectors WHERE vectors.key = entries.key), NULL)
-                 FROM entries WHERE scope = ? AND key > ? ORDER BY key",
+                 FROM entries WHERE scope = ? AND key >= ? AND key < ? ORDER BY key",
             )?;
-            let mut rows = select.query(params![dimension.is_some(), scope.as_str(), after])?;
+            let mut rows =
+                select.query(params![dimension.is_some(), scope.as_str(), keys.start, keys.end])?;
             let (mut entries, mut vectors, mut bytes) = (Vec::new(), Vec::new(), 0);
             while entries.len() < PAGE && bytes < PAGE_BYTES {
                 let Some(row) = rows.next()? else {
@@ -156,6 +175,31 @@ impl Disk for Sqlite {
         })
     }
 
+    fn next_segment(&mut self, scope: &Scope, after: Key) -> Result<Option<Key>> {
+        match self.reads_segments {
+            true => self.with(|connection| Ok(segments::next(connection, scope, after)?)),
+            false => Ok(None),
+        }
+    }
+
+    fn segment(&mut self, scope: &Scope, first_key: Key) -> Result<Option<StoredSegment>> {
+        self.with(|connection| Ok(segments::read(connection, scope, first_key)?))
+    }
+
+    fn store_segment(&mut self, scope: &Scope, segment: &StoredSegment) -> Result<()> {
+        let has_table = self.reads_segments;
+        self.with(|connection| {
+            let transaction = connection.transaction()?;
+            if !has_table {
+                schema::add_segments(&transaction)?;
+            }
+            segments::write(&transaction, scope, segment)?;
+            Ok(transaction.commit()?)
+        })?;
+        self.reads_segments = true;
+        Ok(())
+    }
+
     fn copy_to(&mut self, file: &mut File) -> Result<()> {
         // After a write that failed, the next read completes its rollback.
         self.with(|connection| Ok(connection.query_one("PRAGMA user_version", [], |_| Ok(()))?))?;
@@ -164,6 +208,29 @@ impl Disk for Sqlite {
             MemoryError::new(MemoryErrorKind::Unavailable, error.to_string()).with_source(error)
         })
     }
+}
+
+/// Gives the key of the entry that `entry` replaces. If their texts are the same, the vectors stay.
+fn insert(connection: &Connection, key: Key, entry: &Entry) -> rusqlite::Result<Option<Key>> {
+    let metadata = serde_json::json!(entry.metadata()).to_string();
+    let (scope, id, text) = (entry.scope().as_str(), entry.id(), entry.text());
+    let columns = params![key, scope, id, text, entry.unix_micros(), metadata];
+    let sql = "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (scope, id) DO NOTHING";
+    let mut insert = connection.prepare_cached(sql)?;
+    if insert.execute(columns)? > 0 {
+        return Ok(None);
+    }
+    let sql = "SELECT key, iif(text = ?, (SELECT chunks FROM vectors WHERE key = e.key), NULL)
+               FROM entries AS e WHERE scope = ? AND id = ?";
+    let (old_key, vectors): (Key, Option<Vec<u8>>) =
+        connection.prepare_cached(sql)?.query_one([text, scope, id], |row| row.try_into())?;
+    connection.prepare_cached("DELETE FROM entries WHERE key = ?")?.execute([old_key])?;
+    insert.execute(columns)?;
+    if let Some(vectors) = vectors {
+        let sql = "INSERT INTO vectors VALUES (?, ?)";
+        connection.prepare_cached(sql)?.execute(params![key, vectors])?;
+    }
+    Ok(Some(old_key))
 }
 
 /// Only a file of release 0.1 that was opened on a full disk has a write-ahead log.

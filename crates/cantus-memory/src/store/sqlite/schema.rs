@@ -12,28 +12,34 @@ use super::{
 
 const APPLICATION_ID: i64 = 0x6361_6e74;
 
-/// The script at index `n` takes a file from version `n` to `n + 1`; an empty file is version 0.
-/// To change the format, add a script here and leave the earlier ones as they are.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
+/// The format of a file that has stored part of a keyword index. Until then it stays at version 1,
+/// so that opening one needs no space on the disk.
+pub(super) const WITH_SEGMENTS: i64 = 2;
 
-/// Nothing is written to a file before it is known to be empty, or ours and not newer.
-pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), SqliteError> {
+pub(super) fn add_segments(transaction: &Connection) -> rusqlite::Result<()> {
+    transaction.execute_batch(include_str!("2.sql"))
+}
+
+/// Gives the file's version. Nothing is written to a file before it is known to be empty, or ours
+/// and not newer.
+pub(super) fn set_up(connection: &Connection, file: &File) -> Result<i64, SqliteError> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
     let refuse = |why: String| Err(MemoryError::new(MemoryErrorKind::Incompatible, why).into());
-    let latest = MIGRATIONS.len() as i64;
     let version = match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, version) if (1..=latest).contains(&version) => version,
+        (APPLICATION_ID, version @ 1..=WITH_SEGMENTS) => version,
         (APPLICATION_ID, version) => {
-            return refuse(format!("its format is version {version}, and this reads {latest}"));
+            return refuse(format!(
+                "its format is version {version}, and this reads {WITH_SEGMENTS}"
+            ));
         }
-        _ if file.metadata()?.len() == 0 => 0,
+        _ if file.metadata()?.len() == 0 => {
+            let script = include_str!("1.sql");
+            connection
+                .execute_batch(&format!("BEGIN; {script} PRAGMA user_version = 1; COMMIT;"))?;
+            1
+        }
         _ => return refuse("it is not a cantus memory".to_owned()),
     };
-    if version < latest {
-        let scripts = MIGRATIONS[version as usize..].concat();
-        let migrate = format!("BEGIN; {scripts} PRAGMA user_version = {latest}; COMMIT;");
-        connection.execute_batch(&migrate)?;
-    }
     // With a rollback journal, unlike a write-ahead log, a commit is in the one file when it
     // returns. In exclusive locking mode, `DELETE` keeps the journal until the file is closed.
     match connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_mode = DELETE") {
@@ -42,11 +48,12 @@ pub(super) fn set_up(connection: &Connection, file: &File) -> Result<(), SqliteE
         }
         switched => switched?,
     }
-    Ok(connection.execute_batch(&format!(
+    connection.execute_batch(&format!(
         "PRAGMA journal_size_limit = {RESERVED_BYTES};
          PRAGMA temp_store = MEMORY;
          PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON;
          BEGIN EXCLUSIVE; COMMIT;"
-    ))?)
+    ))?;
+    Ok(version)
 }
