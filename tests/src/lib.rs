@@ -15,6 +15,7 @@ pages! {
     agents = "docs/agents.md",
     arguments = "docs/arguments.md",
     cookbook = "docs/cookbook.md",
+    documents = "docs/documents.md",
     guards = "docs/guards.md",
     inspect = "docs/inspect.md",
     journal = "docs/journal.md",

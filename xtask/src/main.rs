@@ -14,11 +14,12 @@ use xtask::{conda_install, root, run};
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
     [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
 
-const FEATURES: [&str; 11] = [
+const FEATURES: [&str; 12] = [
     "bm25",
     "embedding",
     "sqlite",
     "postgres",
+    "documents",
     "local",
     "openai",
     "anthropic",
@@ -165,7 +166,7 @@ impl Bench {
         bench.args(["--quiet", "-p", "cantus-bench", "--bench", name]);
         match name {
             "librarian" | "local" | "calls" | "tasks" => bench.args(["--features", "local", "--"]),
-            "memory" | "recall" => bench.args(["--features", "memory", "--"]),
+            "memory" | "recall" | "documents" => bench.args(["--features", "memory", "--"]),
             "scale" | "service" => bench.args(["--features", name, "--"]),
             "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
             _ => bench.arg("--"),

@@ -32,6 +32,7 @@
 //! | `embedding` | Embedding and reranking models in this process, for memory by meaning |
 //! | `sqlite` | Memory that outlasts the process |
 //! | `postgres` | Memory that many processes share |
+//! | `documents` | Answers from a folder of Markdown, text, HTML, PDF and DOCX, with citations |
 //! | `mcp` | MCP tools as skills, and skills as an MCP server |
 //! | `protobuf` | Calls as Protocol Buffers |
 //! | `temporal` | Runs as Temporal workflows |
@@ -60,9 +61,9 @@ pub mod prelude {
 
 pub use cantus_core::{
     Agent, AgentBuilder, Cause, CheckedCall, Conversation, Decision, Divergence, Fork, Journal,
-    JournalError, JournalErrorKind, JournalReader, Outcome, OutputError, PartialJson, Replay,
-    Resumable, Run, RunBuilder, RunError, RunStream, Steering, SteeringError, TextStream,
-    TurnSettings,
+    JournalError, JournalErrorKind, JournalReader, Knowledge, Outcome, OutputError, PartialJson,
+    Passage, Replay, Resumable, Run, RunBuilder, RunError, RunStream, Steering, SteeringError,
+    TextStream, TurnSettings,
 };
 
 /// For programs with no async runtime.
@@ -112,8 +113,8 @@ pub mod model {
 /// What an agent remembers, and how it finds it again.
 pub mod memory {
     pub use cantus_core::memory::{
-        Embed, Entries, Entry, Forget, Hit, Memory, MemoryError, MemoryErrorKind, MemoryExt,
-        Purpose, Query, Scope,
+        Condition, Embed, Entries, Entry, Filter, Forget, Hit, Memory, MemoryError,
+        MemoryErrorKind, MemoryExt, Purpose, Query, Scope,
     };
     #[cfg(feature = "bm25")]
     pub use cantus_memory::{Bm25Memory, HybridMemory};
@@ -122,6 +123,14 @@ pub mod memory {
     pub use cantus_memory::{EmbeddingMemory, Progress, ShortTermMemory, skills};
     #[cfg(feature = "openai")]
     pub use cantus_providers::OpenAiEmbedder;
+}
+
+/// Documents that an agent answers from and cites, kept in any memory.
+#[cfg(feature = "documents")]
+pub mod documents {
+    pub use cantus_documents::{
+        Documents, FolderSync, SkipCause, Skipped, SyncProgress, SyncReport,
+    };
 }
 
 /// The Model Context Protocol: a server's tools as skills, and a registry as a server.

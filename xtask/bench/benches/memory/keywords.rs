@@ -1,11 +1,13 @@
 //! `Bm25Memory` and plain tantivy, each in RAM or on disk.
 
+use std::time::Instant;
+
 use anyhow::{Result, ensure};
 use cantus::memory::{Bm25Memory, Entry, MemoryExt};
 use cantus_bench::peak_memory_mb;
 use serde::{Deserialize, Serialize};
 use tantivy::{
-    Index, ReloadPolicy, TantivyDocument,
+    Index, ReloadPolicy, Searcher, TantivyDocument,
     collector::TopDocs,
     doc,
     query::QueryParser,
@@ -14,12 +16,18 @@ use tantivy::{
 
 use crate::generated::{median_ms, query, text};
 
+const BATCH: usize = 100;
+const BATCHES: usize = 100;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Figures {
     /// To take in all the entries and answer a first query.
     pub(crate) load_ms: f64,
     pub(crate) recall_ms: f64,
+    /// The mean for a batch, over enough of them to include the writing of segments.
     pub(crate) remember_and_recall_ms: f64,
+    /// To open the files again and answer a first query.
+    pub(crate) reopen_ms: Option<f64>,
     pub(crate) peak_mb: f64,
 }
 
@@ -31,11 +39,18 @@ async fn measure(
         ensure!(remember_and_recall(new, query).await? > 0, "a query found nothing");
         Ok(())
     };
+    let load_ms = median_ms([(0..size, query(0))], &mut step).await?;
+    let recall_ms = median_ms((0..1000).map(|n| (0..0, query(n * 7 % size))), &mut step).await?;
+    let start = Instant::now();
+    for first in (size..).step_by(BATCH).take(BATCHES) {
+        step((first..first + BATCH, query(first))).await?;
+    }
+    let remember_and_recall_ms = 1e3 * start.elapsed().as_secs_f64() / BATCHES as f64;
     Ok(Figures {
-        load_ms: median_ms([(0..size, query(0))], &mut step).await?,
-        recall_ms: median_ms((0..1000).map(|n| (0..0, query(n * 7 % size))), &mut step).await?,
-        remember_and_recall_ms: median_ms((size..size + 100).map(|n| (n..n + 1, query(n))), step)
-            .await?,
+        load_ms,
+        recall_ms,
+        remember_and_recall_ms,
+        reopen_ms: None,
         peak_mb: peak_memory_mb()?,
     })
 }
@@ -47,14 +62,25 @@ pub(crate) async fn ours(size: usize, on_disk: bool) -> Result<Figures> {
     } else {
         Bm25Memory::new()
     };
-    measure(size, async |new, query| {
+    let mut figures = measure(size, async |new, query| {
         for first in new.clone().step_by(10_000) {
             let batch = (first..new.end).take(10_000);
             memory.remember_all(batch.map(|n| Entry::new(text(n)).with_id(n.to_string()))).await?;
         }
         Ok(memory.recall(query).await?.len())
     })
-    .await
+    .await?;
+    drop(memory);
+    let reopen = async |query| {
+        ensure!(
+            Bm25Memory::open(folder.path().join("memory.db"))?.recall(query).await?.len() == 10
+        );
+        Ok(())
+    };
+    if on_disk {
+        figures.reopen_ms = Some(median_ms((0..3).map(query), reopen).await?);
+    }
+    Ok(figures)
 }
 
 pub(crate) async fn tantivy(size: usize, on_disk: bool) -> Result<Figures> {
@@ -72,7 +98,13 @@ pub(crate) async fn tantivy(size: usize, on_disk: bool) -> Result<Figures> {
     let mut writer = index.writer_with_num_threads(1, 200_000_000)?;
     let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
     let parser = QueryParser::for_index(&index, vec![body]);
-    measure(size, async |new, query| {
+    let search = |searcher: Searcher, query: &str| -> Result<usize> {
+        let top = TopDocs::with_limit(10).order_by_score();
+        let hits = searcher.search(&parser.parse_query(query)?, &top)?;
+        let hits = hits.into_iter().map(|(_, address)| searcher.doc(address));
+        Ok(hits.collect::<Result<Vec<TantivyDocument>, _>>()?.len())
+    };
+    let mut figures = measure(size, async |new, query| {
         if !new.is_empty() {
             for n in new {
                 writer.add_document(doc!(id => n.to_string(), body => text(n)))?;
@@ -80,11 +112,16 @@ pub(crate) async fn tantivy(size: usize, on_disk: bool) -> Result<Figures> {
             writer.commit()?;
             reader.reload()?;
         }
-        let searcher = reader.searcher();
-        let top = TopDocs::with_limit(10).order_by_score();
-        let hits = searcher.search(&parser.parse_query(&query)?, &top)?;
-        let hits = hits.into_iter().map(|(_, address)| searcher.doc(address));
-        Ok(hits.collect::<Result<Vec<TantivyDocument>, _>>()?.len())
+        search(reader.searcher(), &query)
     })
-    .await
+    .await?;
+    writer.wait_merging_threads()?;
+    let reopen = async |query: String| {
+        ensure!(search(Index::open_in_dir(&folder)?.reader()?.searcher(), &query)? == 10);
+        Ok(())
+    };
+    if on_disk {
+        figures.reopen_ms = Some(median_ms((0..3).map(query), reopen).await?);
+    }
+    Ok(figures)
 }

@@ -2,6 +2,7 @@
 //!
 //! It goes up to 100,000 entries, or with `--peers` to 1,000,000; `--limit` sets another top.
 
+mod approximate;
 mod generated;
 mod keywords;
 mod meaning;
@@ -9,6 +10,7 @@ mod meaning;
 use std::{env, process::Command};
 
 use anyhow::{Result, bail};
+use cantus::memory::EmbeddingMemory;
 use cantus_bench::{Options, Target};
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -16,7 +18,7 @@ use xtask::stdout_of;
 
 /// Names the one case that this process is to measure, so that its peak memory is its own.
 const CASE: &str = "CANTUS_BENCH_CASE";
-/// The size at which keyword recall has targets, and is measured on disk too.
+/// The size from which keyword recall has targets, and is measured on disk too.
 const TARGET_SIZE: usize = 100_000;
 
 #[tokio::main]
@@ -35,10 +37,14 @@ async fn main() -> Result<()> {
     let top = options.limit.unwrap_or(if options.peers { 1_000_000 } else { TARGET_SIZE });
     for size in [10_000, TARGET_SIZE, 1_000_000].into_iter().filter(|&size| size <= top) {
         report_keywords(&options, size, false)?;
-        if size == TARGET_SIZE {
+        if size >= TARGET_SIZE {
             report_keywords(&options, size, true)?;
         }
         report_vectors(&options, size)?;
+    }
+    if top >= TARGET_SIZE {
+        approximate::compare(&options, "in RAM", EmbeddingMemory::new(generated::Generated), top)
+            .await?;
     }
     if options.peers {
         meaning::encoding(&options).await?;
@@ -58,10 +64,13 @@ fn report_keywords(options: &Options, size: usize, on_disk: bool) -> Result<()> 
         for (what, value, unit) in [
             ("load", figures.load_ms, "ms"),
             ("warm recall", figures.recall_ms, "ms"),
-            ("remember, then recall", figures.remember_and_recall_ms, "ms"),
+            ("remember 100, then recall", figures.remember_and_recall_ms, "ms"),
             ("peak memory", figures.peak_mb, "MB"),
         ] {
             options.report(&format!("{name}, {place}: {what}"), value, unit);
+        }
+        if let Some(ms) = figures.reopen_ms {
+            options.report(&format!("{name}, {place}: reopen and recall"), ms, "ms");
         }
         Ok(figures)
     };
@@ -70,17 +79,14 @@ fn report_keywords(options: &Options, size: usize, on_disk: bool) -> Result<()> 
         return Ok(());
     }
     let peer = measure("tantivy")?;
-    let speed_up = peer.remember_and_recall_ms / ours.remember_and_recall_ms;
-    for (what, ratio, target) in [
-        ("warm recall's time", ours.recall_ms / peer.recall_ms, Target::AtMost(1.5)),
-        ("remember-then-recall's speed", speed_up, Target::AtLeast(5.0)),
-    ] {
-        let case = format!("against tantivy, {place}: {what}");
-        match size {
-            TARGET_SIZE => options.report_against(&case, ratio, "x", target),
-            _ => options.report(&case, ratio, "x"),
-        }
+    let case = |what| format!("against tantivy, {place}: {what}");
+    let (warm, ratio) = (case("warm recall's time"), ours.recall_ms / peer.recall_ms);
+    match size {
+        TARGET_SIZE.. => options.report_against(&warm, ratio, "x", Target::AtMost(1.0)),
+        _ => options.report(&warm, ratio, "x"),
     }
+    let ratio = ours.remember_and_recall_ms / peer.remember_and_recall_ms;
+    options.report(&case("remember-then-recall's time"), ratio, "x");
     Ok(())
 }
 

@@ -13,6 +13,9 @@ const TARGETS: &[(&str, f64)] = &[
     ("locomo: hybrid", 0.76),
     ("locomo: hybrid, reranked", 0.80),
     ("drcd: BM25", 0.99),
+    ("drcd-simplified: BM25", 0.99),
+    ("xquad-ru-ru: BM25", 0.985),
+    ("xquad-ar-ar: BM25", 0.98),
     ("xquad-zh-en: embedding", 0.92),
     ("xquad-zh-en: hybrid", 0.90),
 ];

@@ -1,5 +1,7 @@
 //! cantus past one machine.
 
+#[path = "../memory/approximate.rs"]
+mod approximate;
 #[path = "../memory/generated.rs"]
 mod generated;
 mod postgres;

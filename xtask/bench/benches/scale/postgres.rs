@@ -1,5 +1,6 @@
 //! Memory on Postgres: with `--data`, its recall beside the embedded memory's on that set;
-//! without, its speed in one scope as the table grows to `--limit` entries, or 1,000,000.
+//! without, its speed in one scope as the table grows to `--limit` entries, or 1,000,000, and
+//! that of approximate search in a scope of that size.
 
 use anyhow::{Result, ensure};
 use cantus::memory::{Bm25Memory, EmbeddingMemory, Entry, HybridMemory, Memory, MemoryExt, Query};
@@ -7,6 +8,7 @@ use cantus_bench::{Options, Target};
 use xtask::postgres::Postgres;
 
 use crate::{
+    approximate,
     generated::{Generated, median_ms, query, text},
     sets::Set,
 };
@@ -20,7 +22,17 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     let server = Postgres::given_or_new()?;
     match &options.data {
         Some(folder) => recall(options, &server, &Set::read(folder, options.limit)?).await,
-        None => growth(options, &server).await,
+        None => {
+            let memory = EmbeddingMemory::connect(&server.database()?, Generated).await?;
+            approximate::compare(
+                options,
+                "on Postgres",
+                memory,
+                options.limit.unwrap_or(1_000_000),
+            )
+            .await?;
+            growth(options, &server).await
+        }
     }
 }
 
