@@ -43,6 +43,7 @@ pub(crate) struct Record {
     pub(crate) content: String,
     /// The hashes of its chunks, end to end.
     pub(crate) chunks: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skipped: Option<SkipCause>,
 }
 

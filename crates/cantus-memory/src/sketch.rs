@@ -11,13 +11,14 @@ const OVERSAMPLING: usize = 100;
 /// part, so without a centre most bits would be the same in all.
 pub(crate) struct Sketch {
     centre: Vec<f32>,
-    /// A row's first component is the highest bit of its first word, as pgvector has it.
-    bits: Vec<u64>,
+    /// For each 64 components, a word from every row, so that many rows are compared at once. The
+    /// first component is the highest bit, as pgvector has it.
+    columns: Vec<Vec<u64>>,
 }
 
 impl Sketch {
     pub(crate) fn new(centre: Vec<f32>) -> Self {
-        Self { centre, bits: Vec::new() }
+        Self { columns: vec![Vec::new(); centre.len().div_ceil(64)], centre }
     }
 
     #[cfg(feature = "postgres")]
@@ -25,52 +26,36 @@ impl Sketch {
         &self.centre
     }
 
-    fn width(&self) -> usize {
-        self.centre.len().div_ceil(64).max(1)
-    }
-
     pub(crate) fn rows(&self) -> usize {
-        self.bits.len() / self.width()
+        self.columns.first().map_or(0, Vec::len)
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.bits.capacity() * size_of::<u64>()
+        self.columns.iter().map(|column| column.capacity() * size_of::<u64>()).sum()
     }
 
     pub(crate) fn push(&mut self, vector: &[f32]) {
-        self.bits.extend(signs(vector, &self.centre));
+        let words = signs(vector, &self.centre);
+        self.columns.iter_mut().zip(words).for_each(|(column, word)| column.push(word));
     }
 
     /// Adds a row whose bits were worked out elsewhere.
     #[cfg(feature = "postgres")]
     pub(crate) fn push_bits(&mut self, bytes: &[u8]) {
         let mut bytes = bytes.iter().copied();
-        let word = |_| u64::from_be_bytes(std::array::from_fn(|_| bytes.next().unwrap_or(0)));
-        self.bits.extend((0..self.width()).map(word));
+        for column in &mut self.columns {
+            column.push(u64::from_be_bytes(std::array::from_fn(|_| bytes.next().unwrap_or(0))));
+        }
     }
 
     /// The rows that are worth scoring for the best `limit`, in order.
     pub(crate) fn candidates(&self, query: &[f32], limit: usize) -> Vec<usize> {
-        let query = Vec::from_iter(signs(query, &self.centre));
-        let mut distances = vec![0_u16; self.rows()];
-        let mut counts = vec![0_usize; 64 * self.width() + 1];
-        simd::run(
-            #[inline(always)]
-            || {
-                for (distance, row) in
-                    distances.iter_mut().zip(self.bits.chunks_exact(self.width()))
-                {
-                    let mut sum = 0;
-                    for (a, b) in row.iter().zip(&query) {
-                        sum += (a ^ b).count_ones();
-                    }
-                    *distance = sum as u16;
-                    counts[sum as usize] += 1;
-                }
-            },
-        );
+        let distances = self.distances(query);
         let wanted = (self.rows() / OVERSAMPLING).max(limit.max(20).saturating_mul(OVERSAMPLING));
-        let mut kept = 0;
+        // A sample shows how far out so many rows reach.
+        let stride = (self.rows() / 50_000).max(1);
+        let (mut counts, mut kept) = (vec![0; 64 * self.columns.len() + 1], 0);
+        distances.iter().step_by(stride).for_each(|&it| counts[usize::from(it)] += stride);
         let farthest = counts.iter().position(|count| {
             kept += count;
             kept >= wanted
@@ -78,6 +63,28 @@ impl Sketch {
         let farthest = farthest.map_or(u16::MAX, |distance| distance as u16);
         let near = distances.iter().enumerate().filter(|&(_, &distance)| distance <= farthest);
         near.map(|(row, _)| row).collect()
+    }
+
+    /// In how many bits each row differs from `query`.
+    fn distances(&self, query: &[f32]) -> Vec<u16> {
+        /// The distances of so many rows stay in the nearest cache.
+        const BLOCK: usize = 4096;
+        let (query, mut distances) =
+            (Vec::from_iter(signs(query, &self.centre)), vec![0; self.rows()]);
+        simd::run(
+            #[inline(always)]
+            || {
+                for (block, distances) in distances.chunks_mut(BLOCK).enumerate() {
+                    for (column, word) in self.columns.iter().zip(&query) {
+                        for (distance, other) in distances.iter_mut().zip(&column[block * BLOCK..])
+                        {
+                            *distance += (word ^ other).count_ones() as u16;
+                        }
+                    }
+                }
+            },
+        );
+        distances
     }
 }
 

@@ -145,23 +145,29 @@ impl Vectors {
         limit: usize,
         admits: impl Fn(usize) -> bool,
     ) -> Option<Vec<(usize, f32)>> {
-        let mut rows = self.sketch.as_ref()?.candidates(query, limit);
-        rows.retain(|&row| admits(self.rows[row].slot as usize));
+        let rows = self.sketch.as_ref()?.candidates(query, limit);
         let (query, step) = quantise(query);
-        let coarse = rows.iter().map(|row| &self.coarse[row * self.dimension..][..self.dimension]);
-        let mut dots = vec![0.0; rows.len()];
-        coarse.zip(dots.chunks_mut(1)).for_each(|(row, dot)| scan(row, &query, dot));
-        self.refine(&mut dots, |index| rows[index], &query, limit, |_| true);
-        let slots = rows.iter().map(|&row| self.rows[row].slot as usize);
-        let mut best = Vec::from_iter(slots.zip(dots.iter().map(|dot| dot * step)));
+        let (mut dots, mut gathered) = (vec![0.0; rows.len()], Vec::new());
+        // Rows that are copied together wait for memory together.
+        for (rows, dots) in rows.chunks(64).zip(dots.chunks_mut(64)) {
+            gathered.clear();
+            let coarse =
+                rows.iter().map(|row| &self.coarse[row * self.dimension..][..self.dimension]);
+            coarse.for_each(|row| gathered.extend_from_slice(row));
+            scan(&gathered, &query, dots);
+        }
+        let refined = self.refine(&mut dots, |index| rows[index], &query, limit, admits);
+        let hit = |index: usize| (self.rows[rows[index]].slot as usize, dots[index] * step);
+        let mut best = Vec::from_iter(refined.into_iter().map(hit));
         best.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         best.dedup_by_key(|(slot, _)| *slot);
         rank::keep_best(&mut best, limit);
-        // Removed entries may have taken the places of those that are left.
+        // Removed entries, or one entry's many chunks, may have taken the places of the others.
         (best.len() == limit).then_some(best)
     }
 
     /// Scales each of the coarse `dots` by its row's step, and adds the fine bytes to the best.
+    /// It gives the indices of those.
     fn refine(
         &self,
         dots: &mut [f32],
@@ -169,14 +175,16 @@ impl Vectors {
         query: &[i16],
         limit: usize,
         admits: impl Fn(usize) -> bool,
-    ) {
+    ) -> Vec<usize> {
         let row = |index| self.rows[row_of(index)];
         dots.iter_mut().enumerate().for_each(|(index, dot)| *dot *= row(index).step);
         let contenders = limit.saturating_mul(2).saturating_add(32);
-        for (index, _) in rank::top(dots, contenders, |index| admits(row(index).slot as usize)) {
+        let best = rank::top(dots, contenders, |index| admits(row(index).slot as usize));
+        for &(index, _) in &best {
             let fine = dot(&self.fine[row_of(index) * self.dimension..][..self.dimension], query);
             dots[index] += fine as f32 * row(index).step / FINE_STEPS as f32;
         }
+        best.into_iter().map(|(index, _)| index).collect()
     }
 }
 

@@ -69,10 +69,13 @@ impl Plan {
         let (mut to_read, mut report) =
             (Vec::new(), SyncReport { skipped, ..SyncReport::default() });
         let origin = (folder.name.clone(), folder.root.to_string_lossy().into_owned());
+        let shared = store::fingerprint(&[], &(READER, &origin));
         for file in files {
             let metadata = store::fields(&file.name, describe(&file.name))?;
-            let stamp =
-                file.state.map(|it| store::fingerprint(&[], &(READER, &origin, it, &metadata)));
+            let stamp = file.state.map(|state| {
+                let state = state.map(u64::to_le_bytes);
+                store::fingerprint(state.as_flattened(), &(&shared, &metadata))
+            });
             match records.remove(&file.name) {
                 Some(old) if stamp.is_some() && old.stamp == stamp => {
                     report.unchanged += usize::from(old.went_in());

@@ -15,6 +15,15 @@ const ENGLISH: &str = "\
 /// Only these characters alone are ignored. The pairs that they are part of still count.
 const CHINESE: &str = "的了是在我你妳他她它们吗呢吧啊么什哪谁这那个和与也都就有为";
 
+/// As they are folded. The stemmer would take a letter off some, and make other words of them.
+const ARABIC: &str =
+    "في من الي عن مع ان ما ماذا متي اين كيف كم لماذا اي هل هو هي الذي التي هذا هذه كان كانت";
+
+pub(super) fn is_arabic(word: &str) -> bool {
+    word.starts_with(|c| ('\u{600}'..='\u{6ff}').contains(&c))
+        && ARABIC.split(' ').any(|it| it == word)
+}
+
 pub(super) fn is_english(word: &str) -> bool {
     // This runs for every word, and comparing numbers takes a third of the time of hashing.
     static WORDS: LazyLock<Vec<u128>> = LazyLock::new(|| {

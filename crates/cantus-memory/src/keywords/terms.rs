@@ -144,7 +144,7 @@ fn stands_alone(c: char) -> bool {
 fn each_term(text: &str, emit: Emit<'_>) {
     let word = |word: &str, emit: Emit<'_>| {
         let word = fold::case(&word[..word.floor_char_boundary(MAX_TERM)]);
-        if stop_words::is_english(&word) {
+        if stop_words::is_english(&word) || stop_words::is_arabic(&word) {
             emit(&word, Kind::Weak);
         } else if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
             emit(&word, Kind::Latin);

@@ -183,8 +183,8 @@ impl SentenceModel {
         let tokenize = |text: &String| -> Result<Vec<Tokens>, BoxError> {
             let text = if self.lower_case { &text.to_lowercase() } else { text };
             // To a tokenizer of bytes, the space that ends a prefix belongs to the next word.
-            let text = format!("{}{}", &prefix[prefix.trim_end().len()..], text.trim());
-            let encoding = self.tokenizer.encode_fast(text.trim_end(), false)?;
+            let text = format!("{}{text}", &prefix[prefix.trim_end().len()..]);
+            let encoding = self.tokenizer.encode_fast(text, false)?;
             let framed = |ids| Tokens { ids: [open, ids, &[*close]].concat(), second: usize::MAX };
             Ok(chunks(encoding.get_ids(), room, long_text).into_iter().map(framed).collect())
         };
@@ -192,7 +192,11 @@ impl SentenceModel {
         let counts: Vec<usize> = chunks.iter().map(Vec::len).collect();
         let chunks: Vec<Tokens> = chunks.into_iter().flatten().collect();
 
-        let skipped = if self.includes_prompt || prefix.is_empty() { 0 } else { open.len() };
+        // sentence-transformers counts the prefix with its last space, and models are trained so.
+        let skipped = match self.includes_prompt || prefix.is_empty() {
+            true => 0,
+            false => self.tokenizer.encode_fast(prefix, true)?.len().saturating_sub(1),
+        };
         let mut vectors = (self.encode)(&chunks, Pooler { pooling: self.pooling, skipped })?;
         vectors.iter_mut().for_each(|vector| normalise(vector));
         let mut vectors = vectors.into_iter();

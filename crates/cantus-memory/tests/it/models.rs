@@ -88,14 +88,12 @@ async fn full_a_prompt_is_pooled_or_left_out_as_in_sentence_transformers() {
         (SMALLEST, "cls", false),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        let texts =
-            Vec::from_iter(texts().into_iter().filter(|it| !it.is_empty() && it.trim() == it));
         let settings = json!({
             "folder": folder.path(), "pooling": pooling, "include_prompt": include_prompt,
-            "prompt": "search query: ", "model_max_length": 48, "texts": texts,
+            "prompt": "search query: ", "model_max_length": 48, "texts": texts(),
         });
         let theirs = reference("prompted", id, settings);
-        let ours = Embedder::from_dir(folder.path()).embed(texts, Purpose::Query).await.unwrap();
+        let ours = Embedder::from_dir(folder.path()).embed(texts(), Purpose::Query).await.unwrap();
         assert_close(&ours, &theirs, 0.99999);
     }
 }
