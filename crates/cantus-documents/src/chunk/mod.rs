@@ -1,5 +1,7 @@
 //! Cuts sections into chunks, between paragraphs or else between sentences.
 
+use std::ops::Range;
+
 use cantus_core::Passage;
 use text_splitter::{ChunkConfig, ChunkSizer, TextSplitter};
 
@@ -25,7 +27,6 @@ impl ChunkSizer for Tokens {
 
 /// The chunks of the document `name`, in order.
 pub(crate) fn chunks(name: &str, sections: &[Section]) -> Result<Vec<Passage>, SkipCause> {
-    let splitter = TextSplitter::new(ChunkConfig::new(MAX_TOKENS).with_sizer(Tokens));
     let mut chunks = Vec::new();
     for (index, section) in sections.iter().enumerate() {
         let mut push = |text: &str, lines| {
@@ -39,8 +40,8 @@ pub(crate) fn chunks(name: &str, sections: &[Section]) -> Result<Vec<Passage>, S
             }
         };
         let (mut line, mut counted) = (section.first_line, 0);
-        for (start, chunk) in splitter.chunk_indices(&unwrapped(section)) {
-            let text = &section.text[start..start + chunk.len()];
+        for Range { start, end } in split(&unwrapped(section)) {
+            let text = &section.text[start..end];
             line = line.map(|line| line + newlines(&section.text[counted..start]));
             counted = start;
             push(text, line.map(|first| [first, first + newlines(text)]))?;
@@ -55,6 +56,22 @@ pub(crate) fn chunks(name: &str, sections: &[Section]) -> Result<Vec<Passage>, S
         }
     }
     Ok(chunks)
+}
+
+/// The splitter looks ahead to a sentence's end for each chunk, which takes quadratic time in a text
+/// that has none. So it is shown a window at a time.
+fn split(text: &str) -> Vec<Range<usize>> {
+    const WINDOW: usize = 6_000;
+    let splitter = TextSplitter::new(ChunkConfig::new(MAX_TOKENS).with_sizer(Tokens));
+    let (mut chunks, mut start) = (Vec::new(), 0);
+    while start < text.len() {
+        let end = text.floor_char_boundary(start + WINDOW);
+        let found = splitter.chunk_indices(&text[start..end]);
+        chunks.extend(found.map(|(at, chunk)| start + at..start + at + chunk.len()));
+        let unfinished = chunks.pop_if(|last| end < text.len() && last.start > start);
+        start = unfinished.map_or(end, |last| last.start);
+    }
+    chunks
 }
 
 /// The text with spaces for its soft breaks, which the splitter would prefer to a sentence's end.

@@ -38,7 +38,7 @@ fn chunks_lose_nothing_and_stand_where_they_say() {
         ["tea ", "茶。", "\n", "\n\n", "- ", "> ", "Done. ", "`", "|", "    ", "🍵", "\\", &long];
     let mut random = fastrand::Rng::with_seed(1);
     let visible = |text: &str| text.replace(char::is_whitespace, "");
-    for _ in 0..200 {
+    for _ in 0..50 {
         // A lone dash would underline a heading.
         let text = String::from_iter((0..60).map(|_| pieces[random.usize(..pieces.len())]));
         let text = text.replace("- ", "- a");

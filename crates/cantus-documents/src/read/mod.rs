@@ -71,7 +71,7 @@ impl Format {
 fn text(bytes: &[u8]) -> Result<String, SkipCause> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // UTF-16 with no byte order mark passes for UTF-8 that is half NULs.
-    if is_malformed || text.contains('\0') {
+    if is_malformed || text.matches('\0').count() > text.len() / 4 {
         return Err(SkipCause::NotUtf8);
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))

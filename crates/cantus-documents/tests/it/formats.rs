@@ -8,7 +8,7 @@ fn bytes(name: &str) -> Vec<u8> {
 async fn each_format_gives_its_text_and_its_places() {
     let (folder, documents) = (Folder::new(), in_ram());
     folder.write("menu.md", "# Drinks\n\n## 茶\n\n烏龍茶一壺 180 元。\n");
-    folder.write("NOTES.TXT", "\n\n# not a heading\nThe gate code is 4172.");
+    folder.write("NOTES.TXT", "\n\n# not a heading\nThe gate code is 4172.\0");
     let page = "<!doctype html><style>.zebra {}</style><nav>Zebra</nav><h1>Fares</h1>\
         <p>A ferry ticket costs &euro;4.<script>zebra()</script><img src='data:zebra'>";
     folder.write("web/fares.html", page);
@@ -63,6 +63,7 @@ async fn what_cannot_be_read_is_named_at_every_sync_and_the_rest_go_in() {
         folder.write(name, bytes(name));
     }
     folder.write("big5.txt", b"\xaf\xf9\xb8\xad");
+    folder.write("bomless.txt", b"t\0e\0a\0");
     folder.write("cut.docx", &bytes("handbook.docx")[..500]);
     folder.write("cut.pdf", &bytes("manual.pdf")[..300]);
     folder.write("deep.html", "<div>".repeat(1_000));
@@ -74,6 +75,7 @@ async fn what_cannot_be_read_is_named_at_every_sync_and_the_rest_go_in() {
         let report = folder.sync(&documents).await;
         let expected = [
             ("big5.txt", "not in UTF-8"),
+            ("bomless.txt", "not in UTF-8"),
             ("cut.docx", "damaged"),
             ("cut.pdf", "damaged"),
             ("deep.html", "nest over 200"),
