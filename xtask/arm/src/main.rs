@@ -3,7 +3,7 @@
 //! `cargo xtask arm` runs their tests under emulation. The program itself is the jobs whose
 //! instructions `cargo xtask bench arm` counts.
 
-#![allow(dead_code, reason = "the callers are in the crates")]
+#![allow(dead_code, unexpected_cfgs, reason = "the callers and the features are in the crates")]
 
 mod jobs;
 #[path = "../../../crates/cantus-local/src/kernel/mod.rs"]
@@ -16,6 +16,8 @@ mod rank;
 mod scan;
 #[path = "../../../crates/cantus-memory/src/simd.rs"]
 mod simd;
+#[path = "../../../crates/cantus-memory/src/sketch.rs"]
+mod sketch;
 #[path = "../../../crates/cantus-memory/src/vectors.rs"]
 mod vectors;
 

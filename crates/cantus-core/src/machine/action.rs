@@ -12,7 +12,7 @@ use crate::{
 
 /// What a run wants of its driver.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "it is never kept, and a box would slow each step")]
+#[allow(clippy::large_enum_variant, reason = "it is never kept, and a box would slow each step")]
 pub enum Next<Work = Action> {
     /// Record this. When it is `Stopping`, drop the calls that are under way.
     Record(EventKind),
