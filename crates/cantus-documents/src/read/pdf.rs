@@ -1,3 +1,4 @@
+use unicode_normalization::char::decompose_compatible;
 use unpdf::{
     Error,
     model::{Block, Page},
@@ -21,6 +22,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Reading, SkipCause> {
         for block in &page.elements {
             let mut text = String::new();
             block.append_plain_text(&mut text);
+            let text = as_typed(&text);
             is_blank &= text.trim().is_empty();
             match block {
                 Block::Paragraph(it) if let Some(level) = it.heading_level() => {
@@ -41,6 +43,28 @@ pub(super) fn read(bytes: &[u8]) -> Result<Reading, SkipCause> {
     }
 }
 
+/// A font may map a glyph to the radical that looks like its character, or to a ligature.
+fn as_typed(text: &str) -> String {
+    let mut typed = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{2f00}'..='\u{2fdf}' | '\u{fb00}'..='\u{fb06}' => {
+                decompose_compatible(c, |c| typed.push(c))
+            }
+            _ => typed.push(c),
+        }
+    }
+    typed
+}
+
 fn shows_something(page: &Page) -> bool {
     page.image_op_count > 0 || page.suppressed_text_runs > 0 || page.undecodable_content_streams > 0
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn radicals_and_ligatures_become_what_was_typed() {
+        assert_eq!(super::as_typed("員\u{2f2f}\u{2f3f}冊，o\u{fb03}ce ①"), "員工手冊，office ①");
+    }
 }
