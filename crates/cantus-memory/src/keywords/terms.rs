@@ -58,6 +58,7 @@ impl Terms {
 }
 
 /// One of the things that a query is searched by.
+#[derive(Clone)]
 pub(crate) struct Keyword {
     text: String,
     kind: Kind,
@@ -66,10 +67,11 @@ pub(crate) struct Keyword {
 }
 
 impl Keyword {
-    /// The distinct keywords of `query`. Weak ones count only if there are no others.
+    /// The keywords of `query`, each once but for dates. Weak ones count only if there are no others.
     pub(crate) fn all_in(query: &str) -> Vec<Self> {
         let (mut strong, mut weak, mut seen) = (Vec::<Self>::new(), Vec::new(), HashSet::new());
-        each_term(&fold::letters(query), &mut |text, kind| {
+        let query = fold::letters(query);
+        each_term(&query, &mut |text, kind| {
             let all = if kind == Kind::Weak { &mut weak } else { &mut strong };
             if all.len() >= MAX_QUERY_TERMS {
                 return;
@@ -81,6 +83,10 @@ impl Keyword {
                 all.push(Self { text: text.to_owned(), kind, english });
             }
         });
+        // A date outweighs its three parts, which another date may have in another order.
+        let dates: HashSet<String> = dates(&query).take(MAX_QUERY_TERMS).collect();
+        let dates = Vec::from_iter(strong.iter().filter(|it| dates.contains(&it.text)).cloned());
+        strong.extend(std::iter::repeat_n(dates, 3).flatten());
         if strong.is_empty() { weak } else { strong }
     }
 
@@ -216,8 +222,8 @@ fn each_word(compound: &str, emit: &mut dyn FnMut(&str)) {
 const DATE: usize = "2031-04-05".len();
 
 /// The digits of each date in a time stamp or a file's name, with `-`, `/` or `.` between its parts.
-fn dates(compound: &str) -> impl Iterator<Item = String> {
-    compound.as_bytes().array_windows::<DATE>().filter_map(|date| {
+fn dates(text: &str) -> impl Iterator<Item = String> {
+    text.as_bytes().array_windows::<DATE>().filter_map(|date| {
         let digits = date.iter().filter(|byte| byte.is_ascii_digit()).map(|&byte| char::from(byte));
         let is_date =
             b"-/.".contains(&date[4]) && date[7] == date[4] && digits.clone().count() == 8;
