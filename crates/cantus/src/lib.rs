@@ -129,7 +129,7 @@ pub mod memory {
 #[cfg(feature = "documents")]
 pub mod documents {
     pub use cantus_documents::{
-        Documents, FolderSync, SkipCause, Skipped, SyncProgress, SyncReport,
+        Documents, FolderSync, NewText, SkipCause, Skipped, SyncProgress, SyncReport,
     };
 }
 
