@@ -26,7 +26,7 @@ pub(crate) struct Outline {
 
 impl Outline {
     /// Starts a section under the heading `title`.
-    pub(crate) fn heading(&mut self, level: u8, title: &str) -> &mut Section {
+    pub(crate) fn heading(&mut self, level: u8, title: &str) {
         let title = Vec::from_iter(title.split_whitespace()).join(" ");
         self.open.retain(|&(outer, _)| outer < level);
         if !title.is_empty() {
@@ -36,7 +36,6 @@ impl Outline {
         if title.len() > MAX_HEADING {
             section.text = title;
         }
-        section
     }
 
     pub(crate) fn turn_to_page(&mut self, page: u32) {

@@ -129,13 +129,13 @@ impl Store {
             let context = format!("{} {}", title.display(), headings.join(" ")).replace('\n', " ");
             let text = format!("{context}\n{text}");
             // Its id follows from its text, so that it keeps its vectors when it moves.
-            let mut hash = XxHash3_64::oneshot(text.as_bytes());
-            if taken.contains(&hex(hash)) {
-                hash = XxHash3_64::oneshot_with_seed(entries.len() as u64, text.as_bytes());
+            let mut hash = hex(XxHash3_64::oneshot(text.as_bytes()));
+            if taken.contains(&hash) {
+                hash = hex(XxHash3_64::oneshot_with_seed(entries.len() as u64, text.as_bytes()));
             }
-            taken.insert(hex(hash));
-            record.chunks += &hex(hash);
-            let entry = Entry::new(text).with_id(format!("{name}#{}", hex(hash)));
+            record.chunks += &hash;
+            let entry = Entry::new(text).with_id(chunk_id(name, &hash));
+            taken.insert(hash);
             let entry = metadata
                 .iter()
                 .fold(entry, |it, (key, value)| it.with_metadata(key, value.clone()));
@@ -164,7 +164,7 @@ impl Store {
     }
 
     fn gone_chunk(&self, name: &str, hash: &str) -> Entry {
-        tombstone(&self.chunks, format!("{name}#{hash}"))
+        tombstone(&self.chunks, chunk_id(name, hash))
     }
 
     /// Gives the tombstones, to [sweep](Self::sweep).
@@ -225,6 +225,10 @@ pub(crate) fn fields(name: &str, metadata: Value) -> Result<Map<String, Value>> 
 pub(crate) fn fingerprint(bytes: &[u8], more: &impl Serialize) -> String {
     let more = serde_json::to_vec(more).unwrap_or_default();
     hex(XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(&more), bytes))
+}
+
+fn chunk_id(name: &str, hash: &str) -> String {
+    format!("{name}#{hash}")
 }
 
 fn hex(hash: u64) -> String {

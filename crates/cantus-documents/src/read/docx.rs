@@ -16,7 +16,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Outline, SkipCause> {
         match block {
             Block::Paragraph(paragraph) => match paragraph.heading.level() {
                 0 => outline.paragraph(&paragraph.plain_text()),
-                level => _ = outline.heading(level, &paragraph.plain_text()),
+                level => outline.heading(level, &paragraph.plain_text()),
             },
             Block::Table(table) => outline.paragraph(&table.plain_text()),
             Block::Note { content, .. } => {

@@ -45,7 +45,7 @@ impl Folder {
         Ok(Self { name, root })
     }
 
-    /// The files to read and those to skip, each in the order of their names.
+    /// The files to read, in the order of their names, and those to skip.
     pub(super) fn walk(&self) -> (Vec<File>, Vec<Skipped>) {
         let (mut files, mut skipped, now) = (Vec::new(), Vec::new(), SystemTime::now());
         // A user's own Git settings would give each machine other documents.
