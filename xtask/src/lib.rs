@@ -7,6 +7,8 @@ pub mod temporal;
 
 use std::{
     env, fs,
+    hash::{BuildHasher, RandomState},
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -31,6 +33,14 @@ pub fn stdout_of(command: &mut Command) -> Result<String> {
     let output = output.with_context(|| format!("cannot start {command:?}"))?;
     ensure!(output.status.success(), "{command:?} failed: {}", output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A loopback port for a server that cannot pick its own. It lies below the range that the system
+/// hands out, so no other test's connection or listener takes it first.
+pub fn free_port() -> Result<u16> {
+    let random = RandomState::new();
+    let mut ports = (0..1_000).map(|attempt| 10_000 + (random.hash_one(attempt) % 20_000) as u16);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no port is free")
 }
 
 /// Where installed programs are kept between runs: `CANTUS_TOOLS`, or `target/tools`.
@@ -59,6 +69,22 @@ pub fn conda_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
         run(micromamba.arg(prefix).args(packages).stdout(std::io::stderr()))
             .context("this needs micromamba on the PATH")
     })
+}
+
+/// A command for `program`, of the npm `packages`, on a Node that is new enough for them.
+pub fn npm_program(name: &str, packages: &[&str], program: &str) -> Result<Command> {
+    let node = conda_install("node", &["nodejs=22"])?;
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([node].into_iter().chain(env::split_paths(&inherited)))?;
+    let bin = install(name, packages, |prefix| {
+        fs::create_dir_all(prefix)?;
+        let mut npm = Command::new("npm");
+        npm.args(["install", "--global", "--loglevel=error", "--no-audit", "--no-fund", "--prefix"]);
+        run(npm.arg(prefix).args(packages).env("PATH", &path).stdout(std::io::stderr()))
+    })?;
+    let mut command = Command::new(bin.join(program));
+    command.env("PATH", path);
+    Ok(command)
 }
 
 /// The command that runs `script`, a Python file of the checkout that imports `xtask/browser.py`.

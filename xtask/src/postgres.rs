@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    net::TcpListener,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{SystemTime, UNIX_EPOCH},
@@ -34,7 +33,7 @@ impl Postgres {
 
     /// Installs a server and starts it on loopback. It offers TLS for the name `localhost`.
     pub fn new() -> Result<Self> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let port = crate::free_port()?;
         let url = format!("postgres://cantus:{PASSWORD}@127.0.0.1:{port}/postgres");
         let folder = tempfile::tempdir()?;
         let files = folder.path().to_owned();

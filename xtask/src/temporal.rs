@@ -3,17 +3,22 @@
 use std::{
     env,
     ffi::OsStr,
-    net::TcpListener,
+    io::{Read, Seek},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 
 /// By default a shard looks for new tasks 20 times a second, and a development server has one.
 pub const UNTHROTTLED: &str = "history.transferProcessorMaxPollRPS=100000";
+
+/// The server picks ports for its inner services and binds them later, and it dies or hangs if
+/// another process has taken one by then. Each start picks anew.
+const STARTS: usize = 4;
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The server at `CANTUS_TEMPORAL`, or else a development server on loopback, which stops when
 /// this is dropped.
@@ -50,9 +55,9 @@ impl Temporal {
 
     fn new(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self> {
         let mut command = Command::new(program()?);
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+        let port = crate::free_port()?.to_string();
         command.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port]);
-        command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null());
+        command.args(arguments).stdout(Stdio::null());
         let address = format!("127.0.0.1:{port}");
         let mut server = Self { address, command: Some(command), process: None };
         server.start()?;
@@ -61,14 +66,32 @@ impl Temporal {
 
     /// Starts the server, and waits until the namespace `default` answers.
     pub fn start(&mut self) -> Result<()> {
-        self.process = Some(self.command.as_mut().context("this server is not ours")?.spawn()?);
-        for _ in 0..300 {
-            thread::sleep(Duration::from_millis(200));
-            if self.cli(&["workflow", "count"]).is_ok() {
+        let mut log = tempfile::tempfile()?;
+        for _ in 0..STARTS {
+            let command = self.command.as_mut().context("this server is not ours")?;
+            self.process = Some(command.stderr(log.try_clone()?).spawn()?);
+            if self.comes_up()? {
                 return Ok(());
             }
+            self.crash();
         }
-        bail!("Temporal did not start: {:?}", self.command)
+        let mut said = String::new();
+        log.rewind().and_then(|()| log.read_to_string(&mut said))?;
+        bail!("Temporal did not start in {STARTS} attempts: {:?}\n{said}", self.command)
+    }
+
+    fn comes_up(&mut self) -> Result<bool> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(200));
+            if self.process.as_mut().context("it was not started")?.try_wait()?.is_some() {
+                break;
+            }
+            if self.cli(&["workflow", "count", "--command-timeout", "10s"]).is_ok() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Kills the server, if it was started here.

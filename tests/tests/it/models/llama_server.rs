@@ -1,7 +1,6 @@
 //! A real server: llama.cpp's, with SmolLM2-135M.
 
 use std::{
-    net::TcpListener,
     path::PathBuf,
     process::{Command, Stdio},
     sync::LazyLock,
@@ -39,7 +38,7 @@ fn weights() -> PathBuf {
 /// The server, which is killed when it is dropped, and its URL.
 async fn start(arguments: &[&str]) -> (Child, String) {
     let bin = xtask::conda_install("llama-cpp", &["llama.cpp=9222"]).unwrap();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = xtask::free_port().unwrap();
     let mut server = tokio::process::Command::new(bin.join("llama-server"));
     server.arg("--model").arg(&*WEIGHTS).args(["--host", "127.0.0.1", "--port", &port.to_string()]);
     server.args(["--threads", "1", "--ctx-size", "1024", "--parallel", "1", "--jinja"]);
