@@ -79,7 +79,14 @@ pub fn npm_program(name: &str, packages: &[&str], program: &str) -> Result<Comma
     let bin = install(name, packages, |prefix| {
         fs::create_dir_all(prefix)?;
         let mut npm = Command::new("npm");
-        npm.args(["install", "--global", "--loglevel=error", "--no-audit", "--no-fund", "--prefix"]);
+        npm.args([
+            "install",
+            "--global",
+            "--loglevel=error",
+            "--no-audit",
+            "--no-fund",
+            "--prefix",
+        ]);
         run(npm.arg(prefix).args(packages).env("PATH", &path).stdout(std::io::stderr()))
     })?;
     let mut command = Command::new(bin.join(program));

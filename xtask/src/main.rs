@@ -14,7 +14,7 @@ use xtask::{conda_install, root, run};
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
     [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
 
-const FEATURES: [&str; 12] = [
+const FEATURES: [&str; 15] = [
     "bm25",
     "embedding",
     "sqlite",
@@ -24,6 +24,9 @@ const FEATURES: [&str; 12] = [
     "openai",
     "anthropic",
     "gemini",
+    "bedrock",
+    "vertex",
+    "prices",
     "mcp",
     "protobuf",
     "temporal",
@@ -167,7 +170,7 @@ impl Bench {
         match name {
             "librarian" | "local" | "calls" | "tasks" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" | "documents" => bench.args(["--features", "memory", "--"]),
-            "scale" | "service" => bench.args(["--features", name, "--"]),
+            "recorded" | "scale" | "service" => bench.args(["--features", name, "--"]),
             "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
             _ => bench.arg("--"),
         };

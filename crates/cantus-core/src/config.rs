@@ -142,13 +142,22 @@ impl Config {
 
     /// Whether the agent, one of its skills or an agent below it keeps memories.
     pub(crate) fn uses_scope(self: &Arc<Self>) -> bool {
+        self.team().iter().any(|agent| {
+            agent.memory.is_some() || agent.registry().skills().iter().any(Skill::is_scoped)
+        })
+    }
+
+    pub(crate) fn models(&self) -> impl Iterator<Item = &dyn Model> {
+        let named = self.named_models.iter().map(|(_, model)| model);
+        [&self.model].into_iter().chain(named).map(|model| &**model)
+    }
+
+    /// This agent, and every sub-agent and handoff below it.
+    pub(crate) fn team(self: &Arc<Self>) -> Vec<Arc<Self>> {
         let mut agents = vec![self.clone()];
         let mut visited = 0;
         while let Some(agent) = agents.get(visited).cloned() {
             let skills = agent.registry().skills();
-            if agent.memory.is_some() || skills.iter().any(Skill::is_scoped) {
-                return true;
-            }
             let sub_agents = skills.iter().filter_map(SubAgent::behind).map(|behind| &behind.agent);
             for below in sub_agents.chain(agent.handoffs.iter().map(|handoff| &handoff.agent)) {
                 if !agents.iter().any(|known| Arc::ptr_eq(known, below)) {
@@ -157,7 +166,7 @@ impl Config {
             }
             visited += 1;
         }
-        false
+        agents
     }
 }
 

@@ -9,6 +9,7 @@
 mod agent;
 #[expect(clippy::wildcard_enum_match_arm, reason = "it matches on JSON and schemas, not events")]
 mod args;
+mod attachment;
 pub mod blocking;
 mod builtin;
 mod config;
@@ -40,15 +41,18 @@ pub mod testing;
 mod trust;
 mod version;
 
-pub use self::message::{Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
+pub use self::{
+    attachment::Attachment,
+    message::{Call, CallResult, Failure, Image, Message, Opaque, Part, Role},
+};
 
 pub use self::args::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
-#[doc(hidden)]
-pub use self::skill::support as __private;
 pub use self::skill::{
-    CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
+    Answer, CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
     RegistryError, Skill, SkillBuilder, SkillError, SkillFn, get_registry, register_skill,
 };
+#[doc(hidden)]
+pub use self::{args::schema::order as property_order, skill::support as __private};
 
 pub use self::{
     agent::{Agent, AgentBuilder, Resumable, RunBuilder, RunStream, TextStream},

@@ -7,14 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::{MAX_STORED_DEPTH, json_text, nests_within};
+use crate::{
+    attachment::{Attachment, decoded_len},
+    json::{MAX_STORED_DEPTH, json_text, nests_within},
+};
 
 /// Who a [`Message`] is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// The user, or cantus on the user's side: text and images.
+    /// The user, or cantus on the user's side: text, images and files.
     User,
     /// The model: text, calls and opaque data, in the order that it sent them.
     Assistant,
@@ -43,7 +46,7 @@ impl Message {
         Self::new(Role::User, [Part::Text(text.into())])
     }
 
-    /// Adds a part, such as an [`Image`].
+    /// Adds a part, such as an [`Image`] or an [`Attachment`].
     #[must_use]
     pub fn with(mut self, part: impl Into<Part>) -> Self {
         self.parts.push(part.into());
@@ -104,6 +107,8 @@ pub enum Part {
     /// What memory recalled for this turn, already marked as data. Models see it as text; it
     /// comes before the user's own words and is left out of [`Part::text_of`].
     Recalled(String),
+    /// A file.
+    Attachment(Attachment),
 }
 
 impl Part {
@@ -117,6 +122,7 @@ impl Part {
                 Part::Text(text) => text,
                 Part::Json(value) => &json_text(value),
                 Part::Image(_)
+                | Part::Attachment(_)
                 | Part::Call(_)
                 | Part::Result(_)
                 | Part::Opaque(_)
@@ -144,6 +150,7 @@ impl Part {
             Part::Text(_)
             | Part::Json(_)
             | Part::Image(_)
+            | Part::Attachment(_)
             | Part::Call(_)
             | Part::Result(_)
             | Part::Opaque(_)
@@ -155,11 +162,26 @@ impl Part {
         if let Part::Result(result) = self { Some(result) } else { None }
     }
 
-    /// The bytes of the files of the images among `parts`.
-    pub(crate) fn image_bytes(parts: &[Part]) -> usize {
+    /// Whether this is an image or an attachment.
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self, Part::Image(_) | Part::Attachment(_))
+    }
+
+    /// What to call the images and attachments among `parts`.
+    pub(crate) fn files_noun(parts: &[Part]) -> &'static str {
+        if parts.iter().any(|part| matches!(part, Part::Attachment(_))) {
+            "files"
+        } else {
+            "images"
+        }
+    }
+
+    /// The bytes of the images and attachments among `parts`.
+    pub(crate) fn file_bytes(parts: &[Part]) -> usize {
         let bytes = |part: &Part| match part {
-            Part::Image(image) => image.base64.trim_end_matches('=').len() * 3 / 4,
-            Part::Result(result) => Self::image_bytes(&result.parts),
+            Part::Image(image) => decoded_len(&image.base64),
+            Part::Attachment(file) => file.bytes(),
+            Part::Result(result) => Self::file_bytes(&result.parts),
             Part::Text(_) | Part::Json(_) | Part::Call(_) | Part::Opaque(_) | Part::Recalled(_) => {
                 0
             }
@@ -171,6 +193,12 @@ impl Part {
 impl From<Image> for Part {
     fn from(image: Image) -> Self {
         Self::Image(image)
+    }
+}
+
+impl From<Attachment> for Part {
+    fn from(file: Attachment) -> Self {
+        Self::Attachment(file)
     }
 }
 
@@ -234,7 +262,7 @@ pub struct CallResult {
     pub id: String,
     /// The skill's name.
     pub name: String,
-    /// Text, JSON and images. For a failure, text that says what to do about it.
+    /// Text, JSON, images and files. For a failure, text that says what to do about it.
     pub parts: Vec<Part>,
     /// Set when the call failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

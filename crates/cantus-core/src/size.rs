@@ -37,7 +37,8 @@ pub(crate) fn of_parts(parts: &[Part]) -> usize {
     let of_part = |part: &Part| match part {
         Part::Text(text) | Part::Recalled(text) => of_text(text),
         Part::Json(value) => of_json(value),
-        Part::Image(_) => IMAGE_TOKENS,
+        Part::Attachment(file) if file.is_text() && file.url().is_none() => file.bytes() / 3,
+        Part::Image(_) | Part::Attachment(_) => IMAGE_TOKENS,
         Part::Call(call) => FRAME_TOKENS + of_text(&call.name) + of_text(&call.arguments),
         Part::Result(result) => of_parts(&result.parts),
         Part::Opaque(_) => 0,

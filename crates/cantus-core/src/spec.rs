@@ -1,9 +1,12 @@
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    args::schema::{Origin, publish, simplify},
+    args::{
+        Shape,
+        schema::{Origin, order, publish, simplify},
+    },
     json::is_default,
 };
 
@@ -23,6 +26,9 @@ pub struct Spec {
     /// The parameters that the model may [word itself](crate::Skill::free).
     #[serde(default, skip_serializing_if = "is_default")]
     pub free: Vec<String>,
+    /// The declared order of each object's properties, where it is not the required ones first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) property_orders: Vec<Vec<String>>,
 }
 
 /// Whether a skill changes anything.
@@ -52,17 +58,39 @@ impl Spec {
             args_schema,
             access: Access::Undeclared,
             free: Vec::new(),
+            property_orders: Vec::new(),
         }
     }
 
+    /// The spec of a type's `shape`.
+    pub(crate) fn of<T: DeserializeOwned + JsonSchema>(
+        name: &str,
+        description: &str,
+        shape: &Shape<T>,
+    ) -> Self {
+        let property_orders = shape.property_orders();
+        Self { property_orders, ..Self::new(name, description, shape.schema().clone()) }
+    }
+
     pub(crate) fn to_json(&self) -> Value {
-        let Self { name, description, args_schema, access: _, free: _ } = self;
+        let Self { name, description, args_schema, .. } = self;
         json!({ "args_schema": args_schema, "description": description, "name": name })
     }
 
-    /// The schema as a skill would publish it, for providers: a spec may be built by hand.
+    /// `args_schema` as compact JSON, with each object's properties in their declared order, which
+    /// a `Value` may not keep. Where that is not known, the required ones come first.
+    pub fn schema_text(&self) -> String {
+        let mut schema = self.args_schema.clone();
+        order::mark(&mut schema, &self.property_orders);
+        order::to_text(&schema)
+    }
+
+    /// The schema as a skill would publish it, marked with its order, for providers: a spec may be
+    /// built by hand.
     #[doc(hidden)]
     pub fn published_schema(&self) -> Result<Value, String> {
-        publish(simplify(&self.args_schema)?, Origin::Document)
+        let mut schema = publish(simplify(&self.args_schema)?, Origin::Document)?;
+        order::mark(&mut schema, &self.property_orders);
+        Ok(schema)
     }
 }

@@ -254,6 +254,7 @@ pub(crate) fn is_failure(outcome: &Outcome) -> bool {
         Outcome::Answered | Outcome::Paused | Outcome::Unfinished => false,
         Outcome::OutOfIterations
         | Outcome::OutOfTokens
+        | Outcome::OutOfBudget
         | Outcome::OutOfTime
         | Outcome::Repeating
         | Outcome::Cancelled
@@ -303,6 +304,11 @@ fn of_earlier_message(message: &Message) -> Vec<Fact> {
 
 fn of_reply(reply: &Reply) -> Vec<Fact> {
     let mut facts = of_parts(Label::Text, &reply.parts);
+    facts.extend(reply.citations.iter().map(|source| {
+        Label::Cited
+            .text(format!("{} {}", source.title, source.url).trim())
+            .with_note("by the provider")
+    }));
     facts.extend(match &reply.finish {
         Finish::Truncated => Some(Label::Finish.text("cut off by the output limit")),
         Finish::Refused(reason) => Some(Label::Finish.text(format!("refused: {reason}"))),
@@ -325,7 +331,9 @@ fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
     for part in parts {
         match part {
             Part::Text(text) => match facts.last_mut() {
-                Some(last) if last.form == Form::Text => last.text.push_str(text),
+                Some(last) if last.form == Form::Text && last.note.is_empty() => {
+                    last.text.push_str(text)
+                }
                 _ => facts.push(label.text(text)),
             },
             Part::Json(value) => facts.push(label.json(value)),
@@ -335,6 +343,7 @@ fn of_parts(label: Label, parts: &[Part]) -> Vec<Fact> {
                 let note = format!("{}, {}", image.media_type, count(bytes, "byte"));
                 facts.push(Fact { form: Form::Image, ..label.text(address) }.with_note(note));
             }
+            Part::Attachment(file) => facts.push(label.text(file.to_string()).with_note("a file")),
             // Callers show these themselves, since each has its own label.
             Part::Call(_) | Part::Result(_) => {}
             Part::Opaque(_) | Part::Recalled(_) => {}

@@ -13,7 +13,7 @@ use crate::{
     facts::{self, Fact, Form, Label},
     run_state::{EventContext, OpenCall},
     terminal::{Palette, Style, one_line, printable},
-    units::{count, duration, tokens},
+    units::{count, duration, spent},
 };
 
 /// The width of the column of labels.
@@ -198,7 +198,7 @@ impl Lines {
     }
 
     fn replied(&mut self, reply: &Reply, context: &EventContext, facts: &[Fact]) {
-        self.step(context, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), tokens));
+        self.step(context, &reply.usage.map_or_else(|| "tokens unknown".to_owned(), spent));
         self.facts(facts, None);
         for (asked, call) in reply.calls().zip(&context.calls) {
             self.entry(Style::Cyan, "call", &title(call), &asked.arguments);

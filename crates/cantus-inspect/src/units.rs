@@ -28,12 +28,23 @@ pub(crate) fn count(value: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
 }
 
+/// Such as `1,200 in (1,000 cached), 80 out`.
 pub(crate) fn tokens(usage: Usage) -> String {
-    let cached = match usage.cached {
-        0 => String::new(),
-        cached => format!(" ({} cached)", number(cached)),
+    let of_which = |parts: &[(u64, &str)]| {
+        let parts = parts.iter().filter(|(tokens, _)| *tokens > 0);
+        let parts =
+            Vec::from_iter(parts.map(|(tokens, kind)| format!("{} {kind}", number(*tokens))));
+        if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
     };
-    format!("{} in{cached}, {} out", number(usage.input), number(usage.output))
+    let cache = of_which(&[(usage.cached, "cached"), (usage.cache_writes, "written to the cache")]);
+    let reasoning = of_which(&[(usage.reasoning, "reasoning")]);
+    format!("{} in{cache}, {} out{reasoning}", number(usage.input), number(usage.output))
+}
+
+/// The [`tokens`] of one request, and their cost if it is known.
+pub(crate) fn spent(usage: Usage) -> String {
+    let cost = usage.cost().map(|cost| format!(", {cost}"));
+    tokens(usage) + &cost.unwrap_or_default()
 }
 
 #[cfg(test)]

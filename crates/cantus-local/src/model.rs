@@ -12,7 +12,7 @@ use cantus_core::{
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
-    chat::{self, Chat},
+    chat::Chat,
     error::Error,
     inference::{InferenceSession, LoadedModel},
     settings::{GenerationSettings, LoadSettings, ModelLocation, Prompting, Quantization},
@@ -261,8 +261,10 @@ impl Model for LocalModel {
 
     fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
         let generation = self.generation.with(request.sampling);
-        let reply = async move {
-            chat::check(&request)?;
+        let reply = async move |request: Request| {
+            if request.messages.is_empty() {
+                return Err(Error::Request("the request has no messages".into()));
+            }
             generation.check()?;
             self.run_queued(move |model, chat, is_cancelled| {
                 chat.reply(
@@ -273,6 +275,11 @@ impl Model for LocalModel {
             })
             .await
         };
-        Box::pin(async { reply.await.map_err(|error| error.into_model_error(self.name())) })
+        Box::pin(async {
+            let reply = reply(request.keep_files(|_, _| false)?).await;
+            let mut reply = reply.map_err(|error| error.into_model_error(self.name()))?;
+            reply.model = Some(self.name().to_owned());
+            Ok(reply)
+        })
     }
 }

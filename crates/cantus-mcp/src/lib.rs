@@ -20,10 +20,12 @@ mod error;
 mod server;
 
 pub use self::{
-    client::{Client, Connection},
+    client::{Client, Connection, OAuth, Prompt, Resource},
     error::{McpError, McpErrorKind},
     server::{HttpServer, Server},
 };
 
 /// How long a call may take where nothing else is set. rmcp has no limit of its own.
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+/// The largest message, in either direction. It is rmcp's limit over stdio.
+const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -1,30 +1,23 @@
-//! One turn of any provider: prepare it, send it, and turn what comes back into a reply.
+//! What every provider's model holds, and what it does around a turn.
 
-use std::{
-    fmt,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{fmt, sync::Arc};
 
 use cantus_core::{
-    Opaque, Part, Role,
-    model::{Delta, Deltas, ModelError, ModelErrorKind, Reply, Request},
+    Message, Role,
+    model::{Deltas, ModelError, ModelErrorKind, Reply, Request, Usage},
 };
-use serde_json::{Value, json};
 
 use crate::{
-    ToolChoice,
-    arguments::StreamedArguments,
-    history,
-    json::patch,
-    schema::{Tool, wire_name},
+    files::{self, FileKind},
+    prices::{self, Surcharges},
     settings::ModelSettings,
-    transport::{Endpoint, Provider, ResponseParser},
+    transport::{Endpoint, MALFORMED_CALL, Provider},
+    workarounds::Workarounds,
 };
 
-/// What every provider's model holds.
+/// How many times in one turn a model is told that the server refused its call.
+const MAX_CALL_CORRECTIONS: usize = 2;
+
 #[derive(Clone)]
 pub(crate) struct ModelClient {
     /// The model as the server names it.
@@ -33,61 +26,24 @@ pub(crate) struct ModelClient {
     pub(crate) name: String,
     pub(crate) endpoint: Endpoint,
     pub(crate) settings: ModelSettings,
+    pub(crate) workarounds: Workarounds,
 }
 
 impl ModelClient {
     pub(crate) fn new(provider: &'static Provider, model: String) -> Self {
-        let name = format!("{}:{model}", provider.name);
-        Self { model, name, endpoint: Endpoint::new(provider), settings: ModelSettings::default() }
-    }
-
-    /// Prepares `request` for a wire format. `format`, such as `chat.1`, also tags the opaque parts
-    /// that this format stores in histories.
-    pub(crate) fn turn<'a>(
-        &'a self,
-        format: &str,
-        request: &'a Request,
-        deltas: Deltas,
-    ) -> Result<ProviderTurn<'a>, ModelError> {
-        if self.settings.no_images && history::has_image(&request.messages) {
-            let message = format!("{} does not take images", self.name);
-            return Err(ModelError::new(ModelErrorKind::Unsupported, message));
+        Self {
+            name: format!("{}:{model}", provider.name),
+            model,
+            endpoint: Endpoint::new(provider),
+            settings: ModelSettings::default(),
+            workarounds: Workarounds::default(),
         }
-        let native_output = (self.settings.native_output)
-            .unwrap_or_else(|| request.skills.is_empty() || self.endpoint.is_official_host());
-        let output = request.output.as_deref().filter(|_| native_output);
-        Ok(ProviderTurn {
-            client: self,
-            model: &self.model,
-            settings: &self.settings,
-            temperature: request.sampling.temperature.or(self.settings.temperature),
-            max_tokens: request.sampling.max_tokens.or(self.settings.max_tokens),
-            request,
-            tools: request.skills.iter().map(|spec| Tool::new(spec)).collect::<Result<_, _>>()?,
-            choice: self.choice(request)?,
-            output: output.map(Tool::new).transpose()?,
-            origin: format!("{format}@{}", self.endpoint.server()?),
-            deltas,
-            has_emitted: AtomicBool::new(false),
-            arguments: Mutex::default(),
-        })
     }
 
-    fn choice(&self, request: &Request) -> Result<Option<ToolChoice>, ModelError> {
-        let follows_user = request.messages.last().is_some_and(|last| last.role == Role::User)
-            && !request.is_correction;
-        Ok(match &self.settings.tool_choice {
-            _ if request.skills.is_empty() => None,
-            Some(ToolChoice::Required | ToolChoice::Named(_)) if !follows_user => None,
-            Some(ToolChoice::Named(name)) => {
-                if !request.skills.iter().any(|spec| spec.name == *name) {
-                    let message = format!("the tool choice `{name}` is not one of the skills");
-                    return Err(ModelError::new(ModelErrorKind::InvalidRequest, message));
-                }
-                Some(ToolChoice::Named(wire_name(name).into_owned()))
-            }
-            other => other.clone(),
-        })
+    pub(crate) fn has_price(&self) -> bool {
+        let (provider, sample) = (self.endpoint.provider, Usage::new(1_000, 0, 1_000));
+        provider.reports_cost
+            || prices::listed_cost(provider, &self.model, sample, Surcharges::default()).is_some()
     }
 }
 
@@ -98,8 +54,62 @@ impl fmt::Debug for ModelClient {
     }
 }
 
-/// Implements `Model` for a type that holds a [`ModelClient`] as `client`, and has a method
-/// `take_turn`.
+/// A model that speaks one provider's wire format.
+pub(crate) trait WireModel: Sync {
+    fn client(&self) -> &ModelClient;
+
+    fn file_kinds(&self) -> &'static [FileKind] {
+        self.client().endpoint.provider.file_kinds
+    }
+
+    fn take_turn(
+        &self,
+        request: &Request,
+        deltas: &Deltas,
+    ) -> impl Future<Output = Result<Reply, ModelError>> + Send;
+}
+
+/// Takes a turn, and takes it again after an error that a change to the conversation can mend.
+pub(crate) async fn reply(
+    model: &impl WireModel,
+    request: Request,
+    deltas: Deltas,
+) -> Result<Reply, ModelError> {
+    let client = model.client();
+    let mut request = request.keep_files(|media_type, is_url| {
+        !(client.settings.no_images && media_type.starts_with("image/"))
+            && files::takes(model.file_kinds(), media_type, is_url)
+    })?;
+    client.endpoint.record_address();
+    prices::load().await;
+    let mut corrections = 0;
+    loop {
+        let error = match model.take_turn(&request, &deltas).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        if error.kind() == ModelErrorKind::Unsupported
+            && request.messages.iter().any(files::has_file)
+        {
+            // The file may be one of an earlier turn, which must not spoil this one.
+            request = request.keep_files(|_, _| false).map_err(|_| error)?;
+        } else if error.message().starts_with(MALFORMED_CALL) && corrections < MAX_CALL_CORRECTIONS
+        {
+            tracing::warn!(model = client.name, %error, "telling the model of its mistake");
+            corrections += 1;
+            request.is_correction |=
+                request.messages.last().is_some_and(|it| it.role != Role::User);
+            let advice =
+                "Nothing ran. Call a listed tool again, with arguments that fit its schema.";
+            let correction = Message::user(format!("[{}. {advice}]", error.message()));
+            Arc::make_mut(&mut request.messages).push(correction);
+        } else {
+            return Err(error);
+        }
+    }
+}
+
+/// Implements `Model` for a [`WireModel`].
 macro_rules! impl_model {
     ($provider:ty) => {
         impl cantus_core::model::Model for $provider {
@@ -111,121 +121,18 @@ macro_rules! impl_model {
                 self.client.settings.context_size
             }
 
+            fn has_price(&self) -> bool {
+                self.client.has_price()
+            }
+
             fn reply(
                 &self,
                 request: Request,
                 deltas: Deltas,
             ) -> cantus_core::BoxFuture<'_, Result<Reply, ModelError>> {
-                Box::pin(self.take_turn(request, deltas))
+                Box::pin($crate::client::reply(self, request, deltas))
             }
         }
     };
 }
 pub(crate) use impl_model;
-
-/// One request to a provider, prepared as far as all wire formats agree.
-pub(crate) struct ProviderTurn<'a> {
-    client: &'a ModelClient,
-    pub(crate) model: &'a str,
-    pub(crate) settings: &'a ModelSettings,
-    /// This and `max_tokens` are the request's, or else those of `settings`.
-    pub(crate) temperature: Option<f64>,
-    pub(crate) max_tokens: Option<usize>,
-    pub(crate) request: &'a Request,
-    pub(crate) tools: Vec<Tool>,
-    pub(crate) choice: Option<ToolChoice>,
-    /// The schema of typed output, if the server is to enforce it.
-    pub(crate) output: Option<Tool>,
-    /// Marks the opaque parts that this server made.
-    pub(crate) origin: String,
-    deltas: Deltas,
-    has_emitted: AtomicBool,
-    arguments: Mutex<StreamedArguments>,
-}
-
-impl ProviderTurn<'_> {
-    pub(crate) fn streams(&self) -> bool {
-        !self.settings.no_streaming
-    }
-
-    /// Posts `body` to `path`, and reads each attempt's response with a new parser.
-    pub(crate) async fn send<R: ResponseParser<Output = Reply>>(
-        &self,
-        path: &str,
-        mut body: Value,
-        parser: impl Fn() -> R,
-    ) -> Result<Reply, ModelError> {
-        for changes in &self.settings.patches {
-            patch(&mut body, changes.clone());
-        }
-        let parser = || {
-            *self.arguments() = StreamedArguments::default();
-            parser()
-        };
-        let mut reply =
-            self.client.endpoint.post(path, body, parser, || !self.has_emitted()).await?;
-        for part in &mut reply.parts {
-            if let Part::Call(call) = part {
-                call.name = self.skill_name(&call.name).unwrap_or(&call.name).to_owned();
-            }
-        }
-        self.complete_arguments(&reply);
-        Ok(reply)
-    }
-
-    /// Whether text or reasoning has reached the caller, which a retry would repeat. Arguments do
-    /// not count, since their offsets let them start again.
-    pub(crate) fn has_emitted(&self) -> bool {
-        self.has_emitted.load(Ordering::Relaxed)
-    }
-
-    /// The skill that was sent under the name `sent`.
-    pub(crate) fn skill_name(&self, sent: &str) -> Option<&str> {
-        let index = self.tools.iter().position(|tool| tool.name == sent)?;
-        Some(&self.request.skills[index].name)
-    }
-
-    /// Streams a piece of the answer, if the caller is listening.
-    pub(crate) fn emit_text(&self, text: &str) {
-        self.emit(Delta::Text, text);
-    }
-
-    /// Streams a piece of the reasoning, if the caller is listening.
-    pub(crate) fn emit_reasoning(&self, text: &str) {
-        self.emit(Delta::Reasoning, text);
-    }
-
-    /// Streams a piece of the arguments of the reply's call at `index`, named as it was sent.
-    pub(crate) fn emit_arguments(&self, index: usize, name: &str, piece: &str) {
-        if self.deltas.is_watched() {
-            let delta =
-                self.arguments().extend(index, self.skill_name(name).unwrap_or(name), piece);
-            delta.into_iter().for_each(|delta| self.deltas.send(delta));
-        }
-    }
-
-    /// Streams whatever it takes for the pieces to add up to the arguments in `reply`.
-    pub(crate) fn complete_arguments(&self, reply: &Reply) {
-        for (index, call) in reply.calls().enumerate().filter(|_| self.deltas.is_watched()) {
-            let delta = self.arguments().complete(index, call);
-            delta.into_iter().for_each(|delta| self.deltas.send(delta));
-        }
-    }
-
-    fn arguments(&self) -> MutexGuard<'_, StreamedArguments> {
-        self.arguments.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn emit(&self, delta: fn(String) -> Delta, text: &str) {
-        if !text.is_empty() && self.deltas.is_watched() {
-            self.has_emitted.store(true, Ordering::Relaxed);
-            self.deltas.send(delta(text.to_owned()));
-        }
-    }
-
-    /// An opaque part with `data` to send back to this server, under one of the keys that
-    /// [`history`] reads.
-    pub(crate) fn opaque_part(&self, key: &str, data: Value) -> Part {
-        Part::Opaque(Opaque::new(&self.origin, json!({ key: data })))
-    }
-}

@@ -6,10 +6,10 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use cantus_core::{Call, CallResult, Image, Message, Part, Role};
+use cantus_core::{Call, CallResult, Message, Part, Role};
 use serde_json::{Map, Value};
 
-use crate::json::shorten;
+use crate::{files::File, json::shorten};
 
 /// The key of a whole block or item, such as a piece of reasoning.
 pub(crate) const ITEM: &str = "item";
@@ -27,7 +27,7 @@ const QUOTED_CHARS: usize = 500;
 /// A part of a message, with whatever fields the server attached to it.
 pub(crate) enum WirePart<'a> {
     Text(Cow<'a, str>, Option<&'a Value>),
-    Image(&'a Image),
+    File(File<'a>),
     Call(&'a Call, Option<&'a Value>),
     Result(Cow<'a, CallResult>),
     Item(&'a Value),
@@ -51,7 +51,7 @@ pub(crate) fn read<'a>(
                 Part::Json(_) => {
                     Some(WirePart::Text(Part::text_of(std::slice::from_ref(part)).into(), None))
                 }
-                Part::Image(image) => Some(WirePart::Image(image)),
+                Part::Image(_) | Part::Attachment(_) => File::of(part).map(WirePart::File),
                 Part::Call(call) => {
                     if object(call).is_none() && !call.arguments.trim().is_empty() {
                         malformed.insert(&call.id, call.arguments.as_str());
@@ -115,24 +115,4 @@ pub(crate) fn arguments_text(call: &Call) -> &str {
 /// A result's text, for formats that have no flag for a failure.
 pub(crate) fn flagged_text(result: &CallResult) -> String {
     if result.failure.is_some() { format!("Error: {}", result.text()) } else { result.text() }
-}
-
-pub(crate) fn images(parts: &[Part]) -> impl Iterator<Item = &Image> {
-    parts.iter().filter_map(|part| match part {
-        Part::Image(image) => Some(image),
-        Part::Text(_)
-        | Part::Json(_)
-        | Part::Call(_)
-        | Part::Result(_)
-        | Part::Opaque(_)
-        | Part::Recalled(_) => None,
-        _ => None,
-    })
-}
-
-pub(crate) fn has_image(messages: &[Message]) -> bool {
-    messages.iter().any(|message| {
-        let in_results = message.results().flat_map(|result| images(&result.parts));
-        images(&message.parts).chain(in_results).next().is_some()
-    })
 }

@@ -15,23 +15,33 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 // Each provider uses only a part of what they share.
 #![cfg_attr(
-    not(all(feature = "anthropic", feature = "gemini", feature = "openai")),
+    not(all(feature = "bedrock", feature = "openai", feature = "prices", feature = "vertex")),
     allow(dead_code, unused_imports, unused_macros)
 )]
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
 mod arguments;
+#[cfg(feature = "bedrock")]
+mod bedrock;
 mod client;
+mod files;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod history;
 mod json;
 #[cfg(feature = "openai")]
 mod openai;
+mod prices;
+mod receipt;
 mod schema;
 mod settings;
+mod thought;
 mod transport;
+mod turn;
+#[cfg(feature = "vertex")]
+mod vertex;
+mod workarounds;
 
 #[cfg(feature = "anthropic")]
 pub use self::anthropic::Anthropic;

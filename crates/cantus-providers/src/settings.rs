@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::json::{items, patch};
+
 /// Whether a model may, must or must not call skills.
 ///
 /// A forced choice holds for the first turn after a user's message. Later turns are left to the
@@ -33,6 +35,38 @@ pub(crate) struct ModelSettings {
     pub(crate) patches: Vec<Value>,
 }
 
+impl ModelSettings {
+    /// `body` with the user's own fields. Their tools join the skills, but for any of the same name.
+    pub(crate) fn patched(&self, mut body: Value) -> Value {
+        for mut changes in self.patches.iter().cloned() {
+            if let Some(Value::Array(own)) =
+                changes.get_mut("tools").filter(|it| !items(it).is_empty())
+            {
+                let is_replaced =
+                    |tool: &Value| own.iter().any(|it| identity(it) == identity(tool));
+                let kept = Vec::from_iter(
+                    items(&body["tools"]).iter().filter(|it| !is_replaced(it)).cloned(),
+                );
+                own.splice(..0, kept);
+            }
+            patch(&mut body, changes);
+        }
+        body
+    }
+
+    pub(crate) fn has_own_tools(&self) -> bool {
+        self.patches.iter().any(|changes| !items(&changes["tools"]).is_empty())
+    }
+}
+
+/// A tool's name or type. Gemini's have neither, and are known by their one key.
+fn identity(tool: &Value) -> Option<&str> {
+    let named = [&tool["name"], &tool["function"]["name"], &tool["type"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    named.or_else(|| Some(tool.as_object()?.keys().next()?))
+}
+
 /// The setters of a type that holds an `Endpoint` at the given field.
 macro_rules! endpoint_setters {
     ($($field:ident).+) => {
@@ -40,7 +74,7 @@ macro_rules! endpoint_setters {
         /// missing version path such as `/v1` is added, and a route such as `/messages` is left out.
         #[must_use]
         pub fn with_base_url(mut self, url: impl Into<String>) -> Self {
-            self.$($field).+.edit().base_url = Some(url.into());
+            self.$($field).+.edit().base_url = Ok(url.into());
             self
         }
 
@@ -89,6 +123,22 @@ macro_rules! endpoint_setters {
         #[must_use]
         pub fn with_retries(mut self, retries: u32) -> Self {
             self.$($field).+.edit().retries = retries;
+            self
+        }
+
+        /// Has at most this many requests under way. The others wait their turn. Clones made
+        /// afterwards share the limit.
+        #[must_use]
+        pub fn with_max_concurrent_requests(mut self, requests: usize) -> Self {
+            self.$($field).+.edit().throttle.limit_concurrency(requests);
+            self
+        }
+
+        /// Starts at most this many requests, retries included, in any minute. The others wait
+        /// their turn. Clones made afterwards share the limit.
+        #[must_use]
+        pub fn with_max_requests_per_minute(mut self, requests: usize) -> Self {
+            self.$($field).+.edit().throttle.limit_rate(requests);
             self
         }
 
@@ -151,7 +201,8 @@ macro_rules! model_setters {
         }
 
         /// Merges a field into each request's body. Objects merge key by key, and `null` removes
-        /// a field that cantus would send.
+        /// a field that cantus would send. A list of `tools`, such as the provider's own web
+        /// search, is sent beside the skills.
         #[must_use]
         pub fn with_body_field(
             mut self,
@@ -176,7 +227,7 @@ macro_rules! model_setters {
             self
         }
 
-        /// With `false`, a request that holds an image fails as unsupported and is not sent. This
+        /// With `false`, a request whose last message holds an image fails as unsupported and is not sent. This
         /// is for servers that would ignore the image.
         #[must_use]
         pub fn with_images(mut self, accepted: bool) -> Self {

@@ -116,9 +116,9 @@ impl Activities {
 }
 
 async fn work(performer: Performer, input: ActivityInput) -> Result<Performed, ActivityError> {
-    let ActivityInput { run, path, work, tokens_left, .. } = input;
+    let ActivityInput { run, path, work, allowance, .. } = input;
     let call = work.call().cloned();
-    let task = Task { run, path, work, tokens_left };
+    let task = Task { run, path, work, allowance };
     let mut performed = performer.perform_detached(task).await.map_err(failure)?;
     performed.keep_at_most(MAX_KEPT_BYTES);
     let mut bytes = json_size(&performed);

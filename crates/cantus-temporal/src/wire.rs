@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use cantus_core::{
     Message,
-    driver::{FormatVersion, NewRun, Path, Resolution, Snapshot, Work},
+    driver::{Allowance, FormatVersion, NewRun, Path, Resolution, Snapshot, Work},
     event::Event,
 };
 use serde::{Deserialize, Serialize};
@@ -71,8 +71,8 @@ pub(crate) struct ActivityInput {
     pub(crate) scope: Option<String>,
     pub(crate) path: Path,
     pub(crate) work: Work,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) tokens_left: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) allowance: Allowance,
 }
 
 /// A stretch of a run's events, as observers are shown it and clients find it in the history.

@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo run -p cantus --features bm25,sqlite --example remember
-//! cargo run -p cantus --features bm25,sqlite,openai --example remember -- --model openai:gpt-5
+//! cargo run -p cantus --features bm25,sqlite,openai --example remember -- --model openai:gpt-6-sol
 //! ```
 
 use std::{env, path::PathBuf, process::Command};

@@ -28,6 +28,8 @@
 //! | --- | --- |
 //! | `local` | A language [model] in this process |
 //! | `openai`, `anthropic`, `gemini` | [Models](model) over HTTP |
+//! | `bedrock`, `vertex` | Claude on Amazon Bedrock; Claude and Gemini on Google's Vertex AI |
+//! | `prices` | A table of hosted models' prices, for a run's [cost](Run::cost) |
 //! | `bm25` | [Memory](memory) by keywords, in any script |
 //! | `embedding` | Embedding and reranking models in this process, for memory by meaning |
 //! | `sqlite` | Memory that outlasts the process |
@@ -39,15 +41,18 @@
 
 mod model_name;
 
-pub use cantus_core::{BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role};
+pub use cantus_core::{
+    Attachment, BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role,
+};
 
 pub use cantus_macros::{debug, skill};
 
 #[doc(hidden)]
 pub use cantus_core::__private;
 pub use cantus_core::{
-    Access, CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param, Registry,
-    RegistryError, Skill, SkillBuilder, SkillError, SkillFn, Spec, get_registry, register_skill,
+    Access, Answer, CallError, Cancel, Checked, Context, FallibleFn, MissingValue, Output, Param,
+    Registry, RegistryError, Skill, SkillBuilder, SkillError, SkillFn, Spec, get_registry,
+    register_skill,
 };
 pub use cantus_core::{ArgsError, Coercion, Fault, FaultKind, ParamPool, parse_param};
 
@@ -93,8 +98,8 @@ pub mod testing {
 /// The [`Model`](model::Model) trait, and the models that implement it.
 pub mod model {
     pub use cantus_core::model::{
-        Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Reply, Request,
-        Sampling, Usage,
+        Citation, Cost, Delta, Deltas, Fallback, Finish, Model, ModelError, ModelErrorKind, Price,
+        Priced, Reply, Request, Sampling, Usage,
     };
     #[cfg(feature = "local")]
     pub use cantus_local::{LocalModel, Prompting, Quantization};
@@ -136,7 +141,9 @@ pub mod documents {
 /// The Model Context Protocol: a server's tools as skills, and a registry as a server.
 #[cfg(feature = "mcp")]
 pub mod mcp {
-    pub use cantus_mcp::{Client, Connection, HttpServer, McpError, McpErrorKind, Server};
+    pub use cantus_mcp::{
+        Client, Connection, HttpServer, McpError, McpErrorKind, OAuth, Prompt, Resource, Server,
+    };
 }
 
 /// Durable runs: workers that drive agents as Temporal workflows, and a client that starts them.

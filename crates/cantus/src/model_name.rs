@@ -1,26 +1,38 @@
 use cantus_core::model::{Model, ModelError, ModelErrorKind};
 
 /// Each provider, and the feature that brings it.
-const PROVIDERS: [(&str, &str); 7] = [
+const PROVIDERS: [(&str, &str); 16] = [
     ("anthropic", "anthropic"),
     ("azure", "openai"),
+    ("bedrock", "bedrock"),
+    ("deepseek", "openai"),
     ("gemini", "gemini"),
+    ("groq", "openai"),
+    ("lmstudio", "openai"),
     ("local", "local"),
+    ("mistral", "openai"),
     ("ollama", "openai"),
     ("openai", "openai"),
     ("openai-responses", "openai"),
+    ("openrouter", "openai"),
+    ("vertex", "vertex"),
+    ("vllm", "openai"),
+    ("xai", "openai"),
 ];
 
 /// Picks a model by one string, `PROVIDER:MODEL`, as a command line or a settings file gives it.
 ///
 /// | Name | Model | Feature |
 /// | --- | --- | --- |
-/// | `openai:NAME` | Chat Completions, at OpenAI or a compatible server | `openai` |
+/// | `openai:NAME` | OpenAI, or a compatible server | `openai` |
 /// | `openai-responses:NAME` | Responses | `openai` |
 /// | `azure:DEPLOYMENT` | Azure OpenAI | `openai` |
 /// | `ollama:NAME` | Ollama | `openai` |
+/// | `deepseek:`, `groq:`, `lmstudio:`, `mistral:`, `openrouter:`, `vllm:`, `xai:` | That service | `openai` |
 /// | `anthropic:NAME` | Messages | `anthropic` |
 /// | `gemini:NAME` | Gemini | `gemini` |
+/// | `bedrock:ID` | Claude on Amazon Bedrock | `bedrock` |
+/// | `vertex:NAME` | Claude or Gemini on Vertex AI | `vertex` |
 /// | `local:ID` | A folder, a file or a Hugging Face id, run in this process | `local` |
 /// | `local:recommended` | `LocalModel::recommended()` | `local` |
 ///
@@ -57,6 +69,14 @@ pub fn from_name(name: &str, base_url: Option<&str>) -> Result<Box<dyn Model>, M
         "anthropic" => hosted!(crate::model::Anthropic::new(model)),
         #[cfg(feature = "gemini")]
         "gemini" => hosted!(crate::model::Gemini::new(model)),
+        #[cfg(feature = "openai")]
+        service if *feature == "openai" => hosted!(crate::model::OpenAi::service(service, model)?),
+        #[cfg(feature = "bedrock")]
+        "bedrock" => hosted!(crate::model::Anthropic::bedrock(model)),
+        #[cfg(feature = "vertex")]
+        "vertex" if model.starts_with("claude") => hosted!(crate::model::Anthropic::vertex(model)),
+        #[cfg(feature = "vertex")]
+        "vertex" => hosted!(crate::model::Gemini::vertex(model)),
         "local" if base_url.is_some() => invalid("a `local:` model takes no base URL".into()),
         #[cfg(feature = "local")]
         "local" if model.eq_ignore_ascii_case("recommended") => {

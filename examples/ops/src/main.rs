@@ -25,7 +25,7 @@ mod tests;
 /// Reads, searches and edits the files under one folder.
 #[derive(Parser)]
 struct Args {
-    /// The model, such as openai:gpt-5 or ollama:llama3.2.
+    /// The model, such as openai:gpt-6-sol or ollama:llama3.2.
     #[arg(long)]
     model: String,
     /// A server to ask in place of the provider's own.

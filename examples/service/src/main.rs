@@ -34,7 +34,7 @@ mod tests;
 /// Serves an agent on loopback.
 #[derive(Parser)]
 struct Args {
-    /// The model, such as openai:gpt-5 or ollama:llama3.2.
+    /// The model, such as openai:gpt-6-sol or ollama:llama3.2.
     #[arg(long)]
     model: String,
     /// A server to ask in place of the provider's own.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 /// Reads an expense from a note, and prints it as JSON.
 #[derive(Parser)]
 struct Args {
-    /// The model, such as openai:gpt-5 or ollama:llama3.2.
+    /// The model, such as openai:gpt-6-sol or ollama:llama3.2.
     #[arg(long)]
     model: String,
     /// A server to ask in place of the provider's own.

@@ -6,7 +6,7 @@ use crate::{
     config::{Config, Handoff},
     event::{Observer, micros},
     memory::Memory,
-    model::Model,
+    model::{Cost, Model},
 };
 
 /// Sets up an [`Agent`].
@@ -117,6 +117,14 @@ impl AgentBuilder {
         self
     }
 
+    /// Asks the model no more once a run has [cost](crate::Run::cost) this much, sub-agents and
+    /// summaries included. A run then refuses to start if one of its models has no price. There is
+    /// no default.
+    pub fn max_cost(mut self, cost: Cost) -> Self {
+        self.0.limits.cost = Some(cost);
+        self
+    }
+
     /// Ends a run after this long, not counting pauses. There is no default.
     pub fn max_time(mut self, time: Duration) -> Self {
         self.0.limits.time = Some(micros(time));
@@ -150,8 +158,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Allows this many bytes of images in the user's message, and in each result. A message with
-    /// more is refused, and a result loses its images and says so. The default is 64 MiB.
+    /// Allows this many bytes of images and attachments in the user's message, and in each result.
+    /// A message with more is refused, and a result loses them and says so. The default is 64 MiB.
     pub fn max_image_bytes(mut self, bytes: usize) -> Self {
         self.0.max_image_bytes = bytes;
         self

@@ -16,7 +16,7 @@ use crate::{
     journal::Writer,
     machine::{Resolution, Tree},
     memory::Scope,
-    model::Model,
+    model::{Cost, Model},
     run::output::OutputType,
     scheduler::{NewRun, Overrides, RunInput, Scheduler},
 };
@@ -82,7 +82,7 @@ impl RunBuilder {
 
     /// Makes this run part of the call that a skill got `context` for. It has that call's values,
     /// scope and cancellation. Its events and tokens count in the calling run, whose policy and
-    /// limit on tokens bind it.
+    /// limits on tokens and cost bind it.
     pub fn within(mut self, context: &Context) -> Self {
         self.options.context = context.under(&self.options.context);
         self
@@ -188,6 +188,12 @@ impl RunBuilder {
     /// Overrides the [agent's limit](super::AgentBuilder::max_total_tokens).
     pub fn max_total_tokens(mut self, tokens: u64) -> Self {
         self.options.overrides.tokens = Some(tokens);
+        self
+    }
+
+    /// Overrides the [agent's limit](super::AgentBuilder::max_cost).
+    pub fn max_cost(mut self, cost: Cost) -> Self {
+        self.options.overrides.cost = Some(cost);
         self
     }
 

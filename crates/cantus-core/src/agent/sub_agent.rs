@@ -53,9 +53,12 @@ impl Agent {
     {
         let (name, output) = (name.into(), OutputType::of::<Out>());
         let shape = (output.spec)().and_then(|_| Shape::<In>::new());
-        let schema = shape.map_err(|reason| SkillError::new(&name, reason))?.schema().clone();
+        let shape = shape.map_err(|reason| SkillError::new(&name, reason))?;
         let read = |answer: &str| Output::serialized(&output::parse::<Out>(answer)?.0);
-        self.into_skill_of(Spec::new(name, description, schema), Some(Typed { output, read }))
+        self.into_skill_of(
+            Spec::of(&name, &description.into(), &shape),
+            Some(Typed { output, read }),
+        )
     }
 
     fn into_skill_of(self, spec: Spec, typed: Option<Typed>) -> Result<Skill, SkillError> {

@@ -44,6 +44,10 @@ impl ArgsError {
     pub fn faults(&self) -> &[Fault] {
         &self.0.listed
     }
+
+    pub(super) fn faults_mut(&mut self) -> &mut [Fault] {
+        &mut self.0.listed
+    }
 }
 
 impl From<Fault> for ArgsError {

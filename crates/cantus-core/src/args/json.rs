@@ -22,8 +22,8 @@ pub(crate) enum Json<'a> {
     Object(Vec<Member<'a>>),
 }
 
-pub(super) struct Parsed<'a> {
-    pub(super) json: Json<'a>,
+pub(crate) struct Parsed<'a> {
+    pub(crate) json: Json<'a>,
     /// Whether the text was anything but standard JSON with distinct keys.
     pub(super) repaired: bool,
 }
@@ -31,9 +31,9 @@ pub(super) struct Parsed<'a> {
 impl<'a> Json<'a> {
     /// Reads JSON, and the slips that have one reading: a code fence, trailing commas, single
     /// quotes, Python's literals, raw line breaks in strings, and a key repeated with one value.
-    pub(super) fn parse(text: &'a str) -> Result<Parsed<'a>, ArgsError> {
+    pub(crate) fn parse(text: &'a str) -> Result<Parsed<'a>, ArgsError> {
         let inner = unwrapped(text);
-        let mut parser = Parser { scanner: Scanner::new(inner) };
+        let mut parser = Parser { scanner: Scanner::new(inner), saves_room: inner.len() > 4096 };
         let json = parser.value(0)?;
         if parser.scanner.peek().is_some() {
             return Err(parser.error("nothing after the one JSON value"));
@@ -44,9 +44,9 @@ impl<'a> Json<'a> {
 
     /// The start of this value as JSON, for a message.
     pub(crate) fn excerpt(&self) -> String {
-        let mut text = String::new();
+        let mut text = String::with_capacity(24);
         self.write(&mut text, EXCERPT_CHARS * 4 + 1);
-        cut(&text)
+        if text.len() <= EXCERPT_CHARS { text } else { cut(&text) }
     }
 
     /// Appends compact JSON, and may stop once `out` is `limit` bytes long.
@@ -128,7 +128,7 @@ pub(super) fn write_string(mut text: &str, out: &mut String) {
 }
 
 /// `text` without a byte order mark, outer space or a Markdown code fence.
-pub(super) fn unwrapped(text: &str) -> &str {
+pub(crate) fn unwrapped(text: &str) -> &str {
     let text = text.trim_start_matches('\u{feff}').trim();
     let Some(fenced) = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")) else {
         return text;
@@ -140,6 +140,9 @@ pub(super) fn unwrapped(text: &str) -> &str {
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
+    /// Whether to give back spare room, which is most of a tree of many small lists and objects.
+    /// For a short text that only costs time.
+    saves_room: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -160,7 +163,9 @@ impl<'a> Parser<'a> {
                     items.push(parser.value(depth + 1)?);
                     Ok(())
                 })?;
-                items.shrink_to_fit();
+                if self.saves_room {
+                    items.shrink_to_fit();
+                }
                 Ok(Json::List(items))
             }
             Some(b'{') => self.object(depth),
@@ -241,8 +246,9 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
-        // Room for four members is most of the tree where there are many small objects.
-        members.shrink_to_fit();
+        if self.saves_room {
+            members.shrink_to_fit();
+        }
         Ok(Json::Object(members))
     }
 }

@@ -5,11 +5,14 @@
 
 use std::{borrow::Cow, collections::BTreeSet, fmt};
 
-use serde::de::{self, DeserializeSeed, Deserializer, Visitor, value::StrDeserializer};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, Visitor,
+    value::{BorrowedStrDeserializer, MapAccessDeserializer, StrDeserializer},
+};
 
 use super::{
     MAX_BYTES, MAX_DEPTH, Plan,
-    plan::{Integer, List, Node, NodeId, Number, Object},
+    plan::{Integer, List, Node, NodeId, Number, Object, Union},
     scalar,
     scan::Scanner,
 };
@@ -133,6 +136,35 @@ impl<'de> Reader<'de> {
         let text = self.string()?;
         members.iter().filter_map(|member| member.as_str()).find(|m| *m == text).ok_or(Doubt)
     }
+
+    /// The branch of `union` that the next value must be, if its start settles that. Objects with
+    /// no tag are told apart only `by_key`, as an enum's variants are: serde would try each in turn.
+    fn branch(&self, union: &'de Union, by_key: bool) -> Result<&'de Node, Doubt> {
+        let (plan, mut ahead) = (self.plan, self.scanner.clone());
+        let start = ahead.peek().ok_or(Doubt)?;
+        let mut string_after =
+            |mark| (ahead.eat(mark) && ahead.eat(b'"')).then(|| ahead.string(b'"').ok())?;
+        let key = string_after(b'{');
+        if let Some((name, tags)) = &union.tag {
+            let tag = string_after(b':').filter(|_| key.as_deref() == Some(name)).ok_or(Doubt)?;
+            let Node::Choice(tags) = &plan[*tags] else { return Err(Doubt) };
+            let index = tags.iter().position(|known| *known == *tag).ok_or(Doubt)?;
+            return Ok(&plan[union.branches[index]]);
+        }
+        let mut fitting = union.branches.iter().map(|id| &plan[*id]).filter(|node| match node {
+            Node::Bool => matches!(start, b't' | b'f'),
+            Node::Integer(_) | Node::Number(_) => matches!(start, b'-' | b'0'..=b'9'),
+            Node::Text(_) => start == b'"',
+            Node::Choice(members) => start == b'"' || !members.iter().all(|it| it.is_string()),
+            Node::List(_) => start == b'[',
+            Node::Object(object) => match key.as_deref().filter(|_| by_key) {
+                Some(key) => object.position(key).or_else(|| object.other(key)).is_some(),
+                None => start == b'{',
+            },
+            _ => true,
+        });
+        fitting.next().filter(|_| fitting.next().is_none()).ok_or(Doubt)
+    }
 }
 
 /// The next value of a [`Reader`], as serde sees it.
@@ -152,6 +184,9 @@ impl<'de> Deserializer<'de> for ValueDeserializer<'_, 'de> {
                 return visitor.visit_unit();
             }
             node = &reader.plan[*inner];
+        }
+        if let Node::Union(union) = node {
+            node = reader.branch(union, false)?;
         }
         match node {
             Node::Bool if reader.word("true") => visitor.visit_bool(true),
@@ -221,8 +256,21 @@ impl<'de> Deserializer<'de> for ValueDeserializer<'_, 'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Doubt> {
-        let Node::Choice(members) = self.node else { return Err(Doubt) };
-        visitor.visit_enum(StrDeserializer::new(self.reader.choice(members)?))
+        let Self { reader, mut node } = self;
+        if let Node::Union(union) = node {
+            node = reader.branch(union, true)?;
+        }
+        match node {
+            Node::Choice(members) => {
+                visitor.visit_enum(StrDeserializer::new(reader.choice(members)?))
+            }
+            Node::Object(object) => {
+                let mut members = reader.members(object)?;
+                let value = visitor.visit_enum(MapAccessDeserializer::new(&mut members))?;
+                sure(members.key()?.is_none()).map(|()| value)
+            }
+            _ => Err(Doubt),
+        }
     }
 
     serde::forward_to_deserialize_any! {
@@ -321,13 +369,12 @@ impl<'de> de::MapAccess<'de> for Members<'_, 'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Doubt> {
-        let key = self.key()?;
-        let name = match &key {
+        let name = match self.key()? {
             None => return Ok(None),
-            Some(Key::Field(index)) => &*self.object.fields[*index].name,
-            Some(Key::Other(key)) => key,
+            Some(Key::Field(index)) => &self.object.fields[index].name,
+            Some(Key::Other(key)) => return seed.deserialize(StrDeserializer::new(&key)).map(Some),
         };
-        seed.deserialize(StrDeserializer::new(name)).map(Some)
+        seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some)
     }
 
     #[inline]

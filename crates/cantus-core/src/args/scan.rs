@@ -5,6 +5,7 @@ use std::borrow::Cow;
 /// What should have come at the scanner's position.
 pub(super) type Expected = &'static str;
 
+#[derive(Clone)]
 pub(super) struct Scanner<'a> {
     text: &'a str,
     at: usize,

@@ -7,14 +7,14 @@ use std::{
     sync::{Arc, PoisonError, RwLock},
 };
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     ArgsError, Coercion, Fault, FaultKind, Json, Plan, check_size, cut,
     reader::{Doubt, Reader},
-    schema::{self, Origin},
+    schema::{self, Origin, order},
     walk::Rules,
 };
 use crate::panic::catch_panic;
@@ -36,13 +36,24 @@ impl<T: DeserializeOwned + JsonSchema> Shape<T> {
         &self.schema
     }
 
+    /// See [`order::declared`].
+    pub(crate) fn property_orders(&self) -> Vec<Vec<String>> {
+        let settings = SchemaSettings::draft2020_12().for_serialize();
+        order::declared(
+            &self.schema,
+            settings.into_generator().into_root_schema_for::<T>().as_value(),
+        )
+    }
+
     pub(crate) fn parse(&self, raw: &str) -> Result<(T, Vec<Coercion>), ArgsError> {
         guarded(raw, || {
             if let Ok(value) = read(&self.plan, raw) {
                 return Ok((value, Vec::new()));
             }
             let clean = self.plan.clean(raw, Rules::COERCED)?;
-            Ok((deserialize_clean(&clean.json, "")?, clean.coercions))
+            let value =
+                deserialize_clean(&clean.json, "").map_err(|error| clean.name_formats(error))?;
+            Ok((value, clean.coercions))
         })
     }
 }
@@ -123,7 +134,8 @@ pub fn parse_param<T: DeserializeOwned + JsonSchema + 'static>(raw: &str) -> Res
             .map_err(|reason| type_refused(String::new(), &reason, raw))?;
         let clean =
             plan.clean_tree(plan.root, &Json::Text(raw.into()), raw.len(), Rules::COERCED)?;
-        read(&plan, &clean.json).or_else(|Doubt| deserialize_clean(&clean.json, ""))
+        let value = read(&plan, &clean.json).or_else(|Doubt| deserialize_clean(&clean.json, ""));
+        value.map_err(|error| clean.name_formats(error))
     })
 }
 

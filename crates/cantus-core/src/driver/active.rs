@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     mem,
-    sync::{Arc, Mutex, atomic::AtomicU64},
+    sync::{Arc, Mutex},
 };
 
 use tracing::Span;
@@ -61,7 +61,7 @@ impl Active {
             mailbox: mailbox.clone(),
             policies: known.policies().cloned().collect(),
             holds_text: origin.holds_text || known.holds_text(),
-            tokens_left: AtomicU64::new(u64::MAX),
+            allowance: Mutex::default(),
         });
         let is_streamed = !host.holds_text && !host.watchers.is_empty();
         let streamed = is_streamed.then(Arc::<Mutex<String>>::default);

@@ -6,22 +6,23 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
-    Host, Performer,
+    Performer,
     result_size::{self, Bounds, Fitted},
     sources::Untraced,
     spans,
 };
 use crate::{
-    Call, CallError, CallResult, Checked, Failure, Output, Part, Registry, builtin,
+    Call, CallError, CallResult, Checked, Context, Failure, Output, Part, Registry, builtin,
     config::SubAgent,
     event::{CheckedCall, Decision, EventKind, Outcome, Recovery, Setup, micros},
     hooks::Hook,
     json::{MAX_STORED_DEPTH, json_text, json_value, nests_within},
-    knowledge::{self, block, retrieval::Room},
+    knowledge::{self, block},
     machine::prompts,
     model::Usage,
     scheduler::{Ending, NewRun, Overrides, RunInput},
     selection,
+    skill::Deferral,
     trust::Evidence,
 };
 
@@ -220,28 +221,22 @@ impl Performer {
 
     pub(super) async fn run_call(
         &self,
-        host: &Arc<Host>,
         setup: &Setup,
         mut call: Arc<Call>,
         approved: Option<Arc<str>>,
-        last_number: u32,
+        context: Context,
         max_bytes: usize,
     ) -> Result<EventKind, Refusal> {
         if let Some(approved) = approved {
             call = Box::pin(self.bind(setup, &call, approved)).await?;
         }
         let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
-        let mut context = self.context().for_call(&call.id).with_host(Some(host.clone()));
-        if call.name == knowledge::SEARCH {
-            // No token has over four bytes.
-            context = context.with(Room { last_number, tokens: max_bytes / 4 });
-        }
         let timeout = Some(agent.skill_timeout);
         let start = move |checked: Checked<'_>| Box::pin(checked.run_or_defer(context, timeout));
         let running = self.check(setup, &call, start).await?;
         let result = match running.instrument(span.clone()).await {
             Ok(mut output) => match output.take_deferred() {
-                Some(details) => return Box::pin(self.defer(setup, &call, details)).await,
+                Some(deferral) => return Box::pin(self.defer(setup, &call, deferral)).await,
                 None => CallResult::ok(&call, result_size::parts_of(output).await),
             },
             Err(error) => CallResult::failed(&call, error.failure(), error.to_string()),
@@ -255,7 +250,7 @@ impl Performer {
         &self,
         setup: &Setup,
         call: &Call,
-        details: Value,
+        Deferral { details, is_question }: Deferral,
     ) -> Result<EventKind, Refusal> {
         let details = match nests_within(&details, MAX_STORED_DEPTH) {
             true => details,
@@ -265,6 +260,7 @@ impl Performer {
             id: call.id.clone(),
             arguments: self.arguments(setup, call).await?,
             details,
+            is_question,
         })
     }
 
@@ -392,7 +388,7 @@ impl Performer {
     }
 
     fn bounds(&self, setup: &Setup, text_bytes: usize) -> Bounds {
-        let image_bytes = self.agent().max_image_bytes;
-        Bounds { cut: self.cut, text_bytes, image_bytes, keep_bytes: setup.keep_bytes }
+        let file_bytes = self.agent().max_image_bytes;
+        Bounds { cut: self.cut, text_bytes, file_bytes, keep_bytes: setup.keep_bytes }
     }
 }

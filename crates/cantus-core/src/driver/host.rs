@@ -4,10 +4,7 @@
 use std::{
     any::Any,
     mem,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
     task::Waker,
 };
 
@@ -16,7 +13,7 @@ use futures_util::task::AtomicWaker;
 use super::{Clock, new_run_id, recorder::Watchers};
 use crate::{
     Context,
-    event::{CheckedCall, Event, EventKind},
+    event::{Allowance, CheckedCall, Event, EventKind},
     hooks::Hook,
     lock,
     machine::{is_below, sub_agent_id},
@@ -53,8 +50,7 @@ pub(crate) struct Host {
     pub(super) policies: Vec<Hook<CheckedCall>>,
     /// Whether a guard, here or above, must pass an answer before any text is shown.
     pub(super) holds_text: bool,
-    /// What the run may still spend, or `u64::MAX`.
-    pub(super) tokens_left: AtomicU64,
+    pub(super) allowance: Mutex<Allowance>,
 }
 
 impl Host {
@@ -82,20 +78,12 @@ impl Host {
     /// Takes an event of a run within one of this run's calls.
     pub(super) fn forward(&self, event: &Event) {
         if let Some(usage) = event.kind.own_usage() {
-            let spend = |left: u64| (left < u64::MAX).then(|| left.saturating_sub(usage.total()));
-            let _ = self.tokens_left.fetch_update(Relaxed, Relaxed, spend);
+            let mut allowance = lock(&self.allowance);
+            *allowance = allowance.after(usage);
         }
         let parent = event.parent.clone().or_else(|| Some(self.run.clone()));
         lock(&self.mailbox.events).push(Event { parent, ..event.clone() });
         self.mailbox.driver.wake();
-    }
-
-    pub(super) fn set_tokens_left(&self, tokens: Option<u64>) {
-        self.tokens_left.store(tokens.unwrap_or(u64::MAX), Relaxed);
-    }
-
-    pub(super) fn tokens_left(&self) -> Option<u64> {
-        Some(self.tokens_left.load(Relaxed)).filter(|left| *left < u64::MAX)
     }
 }
 

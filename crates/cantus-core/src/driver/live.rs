@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     CallResult, Cause, Failure, Run, RunError,
-    event::{EventKind, Outcome},
+    event::{Allowance, EventKind, Outcome},
+    lock,
     machine::{Next, OutOfOrder},
     scheduler::{Delegation, Scheduler, Task, Work},
 };
@@ -138,8 +139,11 @@ impl Driver {
                     (may_start, now) = (self.reader.gate.is_open(), self.clock.now());
                 }
                 Next::Perform(_) | Next::Wait if self.is_cancelled() => self.cancel()?,
-                Next::Perform(step) if step.asks_model() && self.host_tokens() == Some(0) => {
-                    self.stop(run, Outcome::OutOfTokens)?;
+                Next::Perform(step)
+                    if step.asks_model()
+                        && let Some(outcome) = self.host_allowance().outcome() =>
+                {
+                    self.stop(run, outcome)?;
                 }
                 Next::Perform(step) if may_start => {
                     let task = self.scheduler.begin(run, step, now)?;
@@ -199,7 +203,7 @@ impl Driver {
         self.jobs.push(Job { run: Arc::default(), future });
     }
 
-    fn launch(&mut self, Task { run, work, .. }: Task) -> Result<(), OutOfOrder> {
+    fn launch(&mut self, Task { run, work, allowance, .. }: Task) -> Result<(), OutOfOrder> {
         let Some(active) = self.actives.get(&self.scheduler, &run) else {
             return self.refuse_sub_agent(&run);
         };
@@ -209,7 +213,9 @@ impl Driver {
         }
         let is_call = work.call().is_some();
         if is_call {
-            self.share_tokens();
+            self.share_allowance();
+        } else if work.asks_model() {
+            *lock(&active.host.allowance) = allowance.and(self.host_allowance());
         }
         // A call's start is on disk before its skill acts.
         let flush = (!work.is_quick()).then(|| self.recorder.flush(is_call));
@@ -247,7 +253,7 @@ impl Driver {
                 let has_spent = kind.own_usage().is_some();
                 self.scheduler.accept(run, kind, now)?;
                 if has_spent && self.scheduler.has_sub_agents() {
-                    self.share_tokens();
+                    self.share_allowance();
                 }
             }
             Err(cause) => {
@@ -285,19 +291,19 @@ impl Driver {
                 self.publish();
             }
         }
-        self.share_tokens();
+        self.share_allowance();
     }
 
     /// What the run whose skill started this one may still spend.
-    fn host_tokens(&self) -> Option<u64> {
-        self.reader.host.as_ref()?.tokens_left()
+    fn host_allowance(&self) -> Allowance {
+        self.reader.host.as_ref().map(|host| *lock(&host.allowance)).unwrap_or_default()
     }
 
     /// Tells the agents that skills are running how much they may still spend.
-    fn share_tokens(&self) {
+    fn share_allowance(&self) {
         for active in self.actives.iter() {
-            let own = self.scheduler.tree().tokens_left(&active.host.run);
-            active.host.set_tokens_left(own.into_iter().chain(self.host_tokens()).min());
+            let own = self.scheduler.tree().allowance(&active.host.run);
+            *lock(&active.host.allowance) = own.and(self.host_allowance());
         }
     }
 

@@ -41,7 +41,7 @@ pub use self::{
     steering::{Steering, SteeringError},
 };
 pub use crate::{
-    event::FormatVersion,
+    event::{Allowance, FormatVersion},
     json::json_size,
     machine::{Next, Resolution},
     scheduler::{

@@ -9,7 +9,8 @@ use crate::{
     config::Config,
     event::{CheckedCall, Event, EventKind, Limits, Recollection, Setup},
     hooks::Hook,
-    knowledge::{block, marks, retrieval::Room},
+    knowledge::{self, block, marks, retrieval::Room},
+    lock,
     machine::{Action, prompts},
     memory::{Entry, MAX_TEXT, MemoryExt, Query, Scope},
     model::{Deltas, Model, ModelError, ModelErrorKind, Reply, Request},
@@ -107,7 +108,7 @@ impl Performer {
             mailbox: Arc::default(),
             policies: self.policies().cloned().collect(),
             holds_text: true,
-            tokens_left: task.tokens_left.unwrap_or(u64::MAX).into(),
+            allowance: task.allowance.into(),
         });
         let kind = self.perform(task.work, &host, &Deltas::default()).await?;
         let mut nested = host.mailbox.take();
@@ -171,7 +172,7 @@ impl Performer {
             Action::Summarize { dropped, request } => Box::pin(async move {
                 let model = self.model(setup.choices.model.as_deref());
                 let Reply { parts, usage, .. } =
-                    self.ask(model, request, Deltas::default()).await?;
+                    self.ask(host, model, request, Deltas::default()).await?;
                 let summary = Message::new(Role::Assistant, parts).text();
                 let longest = context_tokens.map_or(usize::MAX, |context| context / 8);
                 let summary = size::cut(summary.trim(), longest).to_owned();
@@ -184,7 +185,7 @@ impl Performer {
                     None => self.model(setup.choices.model.as_deref()),
                 };
                 request.skill_search = setup.has_more_skills.then(|| selection::SEARCH.into());
-                match self.ask(model, request, deltas.clone()).await {
+                match self.ask(host, model, request, deltas.clone()).await {
                     Err(error) if can_shorten && error.kind() == ModelErrorKind::ContextTooLong => {
                         Ok(EventKind::Overflowed { message: error.to_string() })
                     }
@@ -196,9 +197,17 @@ impl Performer {
                     async move { Ok(self.check_call(&setup, &call, approved, evidence).await) },
                 )
             }
-            Action::Run { call, approved, last_number, .. } => Box::pin(async move {
-                let ended =
-                    self.run_call(host, &setup, call, approved, last_number, result_bytes).await;
+            Action::Run { call, approved, last_number, answer, .. } => Box::pin(async move {
+                let mut context = self
+                    .context
+                    .for_call(&call.id)
+                    .with_host(Some(host.clone()))
+                    .with_answer(answer);
+                if call.name == knowledge::SEARCH {
+                    // No token has over four bytes.
+                    context = context.with(Room { last_number, tokens: result_bytes / 4 });
+                }
+                let ended = self.run_call(&setup, call, approved, context, result_bytes).await;
                 Ok(ended.unwrap_or_else(refused))
             }),
             Action::CheckAnswer(answer) => {
@@ -222,19 +231,29 @@ impl Performer {
 
     async fn ask(
         &self,
+        host: &Host,
         model: &dyn Model,
         request: Request,
         deltas: Deltas,
     ) -> Result<Reply, ModelError> {
+        let needs_cost = lock(&host.allowance).cost.is_some();
+        if needs_cost {
+            require_price(model)?;
+        }
         let span = spans::chat(&self.agent, model.name(), &request);
         let reply = model.reply(request, deltas).instrument(span.clone()).await;
         spans::end_chat(&span, &self.agent, &reply);
-        let calls = reply.as_ref().map_or(0, |reply| reply.calls().count());
-        if calls > MAX_CALLS {
-            let message = format!("the reply holds {calls} calls, and the limit is {MAX_CALLS}");
-            return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
-        }
-        reply
+        let reply = reply?;
+        let fault = match reply.calls().count() {
+            calls if calls > MAX_CALLS => {
+                format!("the reply holds {calls} calls, and the limit is {MAX_CALLS}")
+            }
+            _ if needs_cost && reply.usage.is_none_or(|usage| usage.cost().is_none()) => {
+                format!("{} did not say what its reply cost, which `max_cost` needs", model.name())
+            }
+            _ => return Ok(reply),
+        };
+        Err(ModelError::new(ModelErrorKind::InvalidReply, fault))
     }
 
     async fn recall(&self, setup: &Setup, mut budget: usize) -> Result<Vec<Recollection>, Cause> {
@@ -273,6 +292,19 @@ impl Performer {
             Err(error) => EventKind::AnswerChecked { coercions: Vec::new(), error: Some(error) },
         }
     }
+}
+
+/// A limit on cost that cannot be kept must not seem to be.
+pub(super) fn require_price(model: &dyn Model) -> Result<(), ModelError> {
+    if model.has_price() {
+        return Ok(());
+    }
+    let message = format!(
+        "`max_cost` is set, and {} has no known price: give it one with `Priced`, or turn on the \
+         `prices` feature",
+        model.name()
+    );
+    Err(ModelError::new(ModelErrorKind::InvalidRequest, message))
 }
 
 #[expect(clippy::boxed_local, reason = "it takes a `Result`'s error")]

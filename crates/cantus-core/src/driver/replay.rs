@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::{Performer, result_size::Cut};
 use crate::{
-    BoxFuture, CallResult, Context, Registry,
+    BoxFuture, CallResult, Context, Registry, Spec,
+    args::schema,
     config::Config,
     event::{Event, EventKind, Setup},
     json::json_text,
-    machine::{Action, Next},
+    machine::{Action, Next, prompts},
     scheduler::{Rule, Scheduler, Step, Task, Work},
 };
 
@@ -237,7 +238,9 @@ fn subject_of(action: &Action) -> Option<String> {
 }
 
 fn compare_setups(recorded: &Setup, today: &Setup) -> Result<(), Divergence> {
-    same("the system prompt", &recorded.system, &today.system)?;
+    same("the system prompt", &own_prompt(recorded), &own_prompt(today))?;
+    let output = |setup: &Setup| setup.output.as_deref().map(comparable);
+    same("the type of the answer", &output(recorded), &output(today))?;
     // The record has no place at which to ask a hook that it was made without. A fork's first
     // steps were made by another agent.
     if today.hooks.has_more_than(recorded.hooks) && recorded.forked_from.is_none() {
@@ -246,9 +249,24 @@ fn compare_setups(recorded: &Setup, today: &Setup) -> Result<(), Divergence> {
     let names = |setup: &Setup| Vec::from_iter(setup.skills.iter().map(|spec| spec.name.clone()));
     same("the list of skills", &names(recorded), &names(today))?;
     for (recorded, today) in recorded.skills.iter().zip(&*today.skills) {
-        same(&format!("the spec of `{}`", today.name), &recorded.to_json(), &today.to_json())?;
+        same(&format!("the spec of `{}`", today.name), &comparable(recorded), &comparable(today))?;
     }
     Ok(())
+}
+
+/// The system prompt without the answer's schema, whose properties release 0.1 sorted.
+fn own_prompt(setup: &Setup) -> &str {
+    if setup.output.is_some() {
+        prompts::before_output_schema(&setup.system)
+    } else {
+        &setup.system
+    }
+}
+
+fn comparable(spec: &Spec) -> Value {
+    let mut json = spec.to_json();
+    schema::as_first_published(&mut json["args_schema"]);
+    json
 }
 
 /// `today`, with the record's own choice of what was small enough to store.

@@ -25,7 +25,7 @@ pub(super) enum Cut {
 pub(super) struct Bounds {
     pub(super) cut: Cut,
     pub(super) text_bytes: usize,
-    pub(super) image_bytes: usize,
+    pub(super) file_bytes: usize,
     /// How much of a text that is cut may be kept aside.
     pub(super) keep_bytes: usize,
 }
@@ -45,16 +45,20 @@ pub(super) fn fit(parts: Vec<Part>, bounds: Bounds) -> impl Future<Output = Fitt
     let is_long = parts.iter().any(|part| match part {
         Part::Text(text) => text.len() > INLINE_BYTES,
         Part::Json(value) => exceeds(value, INLINE_BYTES),
-        Part::Image(_) | Part::Call(_) | Part::Result(_) | Part::Opaque(_) | Part::Recalled(_) => {
-            false
-        }
+        Part::Image(_)
+        | Part::Attachment(_)
+        | Part::Call(_)
+        | Part::Result(_)
+        | Part::Opaque(_)
+        | Part::Recalled(_) => false,
     });
     let fit = move || {
         let mut fitted = cut_text(parts.into_iter().map(Part::storable).collect(), bounds);
-        let image_bytes = Part::image_bytes(&fitted.parts);
-        if image_bytes > bounds.image_bytes {
-            fitted.parts.retain(|part| !matches!(part, Part::Image(_)));
-            fitted.parts.push(prompts::images_left_out(image_bytes, bounds.image_bytes));
+        let file_bytes = Part::file_bytes(&fitted.parts);
+        if file_bytes > bounds.file_bytes {
+            let noun = Part::files_noun(&fitted.parts);
+            fitted.parts.retain(|part| !part.is_file());
+            fitted.parts.push(prompts::files_left_out(noun, file_bytes, bounds.file_bytes));
         }
         fitted
     };
@@ -65,7 +69,12 @@ fn cut_text(mut parts: Vec<Part>, Bounds { cut, text_bytes, keep_bytes, .. }: Bo
     let bytes = parts.iter().map(|part| match part {
         Part::Text(text) => text.len(),
         Part::Json(value) => json_size(value),
-        Part::Image(_) | Part::Call(_) | Part::Result(_) | Part::Opaque(_) | Part::Recalled(_) => 0,
+        Part::Image(_)
+        | Part::Attachment(_)
+        | Part::Call(_)
+        | Part::Result(_)
+        | Part::Opaque(_)
+        | Part::Recalled(_) => 0,
     });
     if bytes.sum::<usize>() <= text_bytes {
         return Fitted { parts, cut_from: None, kept: None };
@@ -78,7 +87,7 @@ fn cut_text(mut parts: Vec<Part>, Bounds { cut, text_bytes, keep_bytes, .. }: Bo
             (head.to_owned() + &prompts::cut_notice(whole.len()), None)
         }
     };
-    parts.retain(|part| matches!(part, Part::Image(_)));
+    parts.retain(Part::is_file);
     parts.insert(0, Part::Text(shown));
     let kept = match keep_bytes.checked_sub(whole.len()) {
         Some(_) => Some(whole.into()),

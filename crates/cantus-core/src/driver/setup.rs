@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Performer;
+use super::{Performer, performer::require_price};
 use crate::{
     Access, Cause, Conversation, Message, Part, Role, Skill, Spec, builtin,
     config::Config,
@@ -24,7 +24,12 @@ impl Performer {
             return Err(refusal.into());
         }
         let setup = self.setup_where_left(input).await?;
-        Ok(Setup { limits: overrides.over(setup.limits), ..setup })
+        let limits = overrides.over(setup.limits);
+        if limits.cost.is_some() {
+            let team = self.agent().team();
+            team.iter().flat_map(|agent| agent.models()).try_for_each(require_price)?;
+        }
+        Ok(Setup { limits, ..setup })
     }
 
     /// What a recorded run would start from today.
@@ -74,10 +79,11 @@ impl Performer {
     }
 
     pub(super) fn check_message(&self, message: &Message) -> Result<(), Cause> {
-        let (bytes, limit) = (Part::image_bytes(&message.parts), self.agent().max_image_bytes);
+        let (bytes, limit) = (Part::file_bytes(&message.parts), self.agent().max_image_bytes);
         if bytes > limit {
             return Err(Cause::Invalid(format!(
-                "the message's images have {bytes} bytes, and `max_image_bytes` is {limit}"
+                "the message's {} have {bytes} bytes, and `max_image_bytes` is {limit}",
+                Part::files_noun(&message.parts)
             )));
         }
         if self.agent().memory.is_some() {

@@ -12,6 +12,16 @@ use crate::{
     model::{Finish, ModelError, Reply, Request, Usage},
 };
 
+/// The providers that the conventions have another name for.
+const PROVIDERS: [(&str, &str); 6] = [
+    ("azure", "azure.ai.openai"),
+    ("bedrock", "aws.bedrock"),
+    ("gemini", "gcp.gemini"),
+    ("mistral", "mistral_ai"),
+    ("vertex", "gcp.vertex_ai"),
+    ("xai", "x_ai"),
+];
+
 pub(super) fn run(agent: &Config, machine: &Machine) -> Span {
     let (_, model) = provider_and_model(agent.model.name());
     info_span!(
@@ -59,6 +69,13 @@ pub(super) fn chat(agent: &Config, model: &str, request: &Request) -> Span {
         "gen_ai.output.type" = request.output.as_ref().map(|_| "json"),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
+        gen_ai.usage.reasoning.output_tokens = Empty,
+        gen_ai.response.model = Empty,
+        gen_ai.response.id = Empty,
+        // The model fills these in.
+        server.address = Empty,
+        server.port = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.system_instructions = Empty,
         gen_ai.input.messages = Empty,
@@ -82,7 +99,14 @@ pub(super) fn end_chat(span: &Span, agent: &Config, reply: &Result<Reply, ModelE
     if let Some(usage) = reply.usage {
         record_usage(span, usage.input, usage.output);
         span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached));
+        let if_any = |count| (count > 0).then(|| signed(count));
+        span.record("gen_ai.usage.cache_creation.input_tokens", if_any(usage.cache_writes));
+        span.record("gen_ai.usage.reasoning.output_tokens", if_any(usage.reasoning));
     }
+    if let Some((provider, model)) = reply.model.as_deref().map(provider_and_model) {
+        span.record("gen_ai.provider.name", provider).record("gen_ai.response.model", model);
+    }
+    span.record("gen_ai.response.id", reply.id.as_deref());
     if wants_content(span, agent) {
         let turn = Message::new(Role::Assistant, reply.parts.clone());
         let mut output = message(&turn);
@@ -131,10 +155,11 @@ pub(super) fn end_call(span: &Span, agent: &Config, ended: &EventKind) {
 }
 
 fn provider_and_model(name: &str) -> (&str, &str) {
-    match name.split_once(':') {
-        Some(("gemini", model)) => ("gcp.gemini", model),
-        both => both.unwrap_or((name, name)),
-    }
+    // A fallback's turn is asked of its first model.
+    let name = name.split('|').next().unwrap_or(name);
+    let (provider, model) = name.split_once(':').unwrap_or((name, name));
+    let conventional = PROVIDERS.iter().find(|(ours, _)| *ours == provider);
+    (conventional.map_or(provider, |(_, theirs)| theirs), model)
 }
 
 fn wants_content(span: &Span, agent: &Config) -> bool {
@@ -176,7 +201,7 @@ fn message(message: &Message) -> Value {
         Part::Result(result) => {
             Some(json!({"type": "tool_call_response", "id": result.id, "response": result.text()}))
         }
-        Part::Json(_) | Part::Image(_) | Part::Opaque(_) => None,
+        Part::Json(_) | Part::Image(_) | Part::Attachment(_) | Part::Opaque(_) => None,
     };
     json!({"role": role, "parts": Value::from_iter(message.parts.iter().filter_map(part))})
 }

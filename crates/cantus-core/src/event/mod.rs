@@ -1,5 +1,6 @@
 //! What happens in a run. A run is its events: all else is worked out from them.
 
+mod allowance;
 mod outcome;
 mod setup;
 mod source;
@@ -13,16 +14,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::setup::Handoffs;
+#[doc(hidden)]
+pub use self::{
+    allowance::Allowance,
+    setup::{Choices, HookPoints},
+    version::FormatVersion,
+};
 pub use self::{
     outcome::Outcome,
     setup::{Limits, Setup},
     source::{Origin, Source},
     turn_settings::TurnSettings,
-};
-#[doc(hidden)]
-pub use self::{
-    setup::{Choices, HookPoints},
-    version::FormatVersion,
 };
 use crate::{
     Call, CallResult, Coercion, Message, Part, Passage,
@@ -211,6 +213,9 @@ pub enum EventKind {
         /// What it said to whoever gives the result.
         #[serde(default, skip_serializing_if = "is_default")]
         details: Value,
+        /// Whether it asked a [question](crate::Output::question), and runs again with the answer.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_question: bool,
     },
     /// A deferred call was given its result, which the hooks have yet to see.
     #[non_exhaustive]

@@ -16,6 +16,8 @@ pub enum Outcome {
     OutOfIterations,
     /// The run spent its tokens.
     OutOfTokens,
+    /// The run spent its money.
+    OutOfBudget,
     /// The run used up its time.
     OutOfTime,
     /// The model kept making the same calls and getting the same results.
@@ -46,6 +48,7 @@ impl Outcome {
             Self::Paused
                 | Self::OutOfIterations
                 | Self::OutOfTokens
+                | Self::OutOfBudget
                 | Self::OutOfTime
                 | Self::Cancelled
                 | Self::Failed(_)
@@ -61,6 +64,7 @@ impl fmt::Display for Outcome {
             Self::Paused => f.write_str("paused"),
             Self::OutOfIterations => f.write_str("out of iterations"),
             Self::OutOfTokens => f.write_str("out of tokens"),
+            Self::OutOfBudget => f.write_str("out of budget"),
             Self::OutOfTime => f.write_str("out of time"),
             Self::Repeating => f.write_str("repeating itself"),
             Self::Cancelled => f.write_str("cancelled"),

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Spec, json::is_default};
+use crate::{Message, Spec, json::is_default, model::Cost};
 
 /// All that a run starts from, apart from the application's own values, which are never stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -138,6 +138,9 @@ pub struct Limits {
     /// Tokens in and out, sub-agents' included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
+    /// Money, sub-agents' included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     /// Microseconds of running, which leaves out pauses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<u64>,
@@ -171,6 +174,7 @@ impl Default for Limits {
         Self {
             iterations: 20,
             tokens: None,
+            cost: None,
             time: None,
             repeats: 3,
             concurrency: 8,

@@ -3,7 +3,7 @@
 //! Data is written under the lowest version that holds it, so an older release goes on reading
 //! whatever uses nothing new, and refuses the rest. A new event, part or field gets its version here.
 
-use super::{Event, EventKind, Setup};
+use super::{Event, EventKind, Outcome, Setup};
 use crate::{CallResult, Message, Part, json::is_default, version::Version};
 
 /// The version of a journal, a `Run`, a `Conversation` or a payload on Temporal.
@@ -16,7 +16,7 @@ impl FormatVersion {
     }
 
     /// Version 2 if `is_needed`. It has guards, handoffs, steering, deferred calls, kept results,
-    /// untrusted ones and knowledge.
+    /// untrusted ones, knowledge, attachments and limits on cost.
     pub fn second_if(is_needed: bool) -> Self {
         Self(1 + u32::from(is_needed))
     }
@@ -26,8 +26,8 @@ impl FormatVersion {
             EventKind::Started(setup) => {
                 Self::of_setup(setup).max(Self::second_if(event.starts_within_a_skill()))
             }
-            EventKind::Resumed { model: _, limits: _, hooks } => {
-                Self::second_if(!is_default(hooks))
+            EventKind::Resumed { model: _, limits, hooks } => {
+                Self::second_if(!is_default(hooks) || limits.cost.is_some())
             }
             EventKind::Replied(reply) => Self::of_parts(&reply.parts),
             EventKind::CallChecked { sequential, polling, .. } => {
@@ -35,6 +35,9 @@ impl FormatVersion {
             }
             EventKind::CallEnded { result, kept, stops_callers, .. } => {
                 Self::of_result(result).max(Self::second_if(kept.is_some() || *stops_callers))
+            }
+            EventKind::Stopping { outcome } | EventKind::Ended { outcome } => {
+                Self::second_if(*outcome == Outcome::OutOfBudget)
             }
             EventKind::Steered { .. }
             | EventKind::InputChecked { .. }
@@ -55,9 +58,7 @@ impl FormatVersion {
             | EventKind::CallStarted { .. }
             | EventKind::CallPaused { .. }
             | EventKind::AnswerChecked { .. }
-            | EventKind::Remembered {}
-            | EventKind::Stopping { .. }
-            | EventKind::Ended { .. } => Self::FIRST,
+            | EventKind::Remembered {} => Self::FIRST,
         }
     }
 
@@ -68,6 +69,7 @@ impl FormatVersion {
             && *keep_bytes == 0
             && is_default(choices)
             && untrusted.is_empty()
+            && setup.limits.cost.is_none()
             && !setup.knowledge;
         Self::second_if(!is_plain).max(Self::of_messages(history)).max(Self::of_parts(&input.parts))
     }
@@ -83,6 +85,7 @@ impl FormatVersion {
     pub(crate) fn of_parts(parts: &[Part]) -> Self {
         let of_part = |part: &Part| match part {
             Part::Result(result) => Self::of_result(result),
+            Part::Attachment(_) => Self(2),
             Part::Text(_)
             | Part::Json(_)
             | Part::Image(_)

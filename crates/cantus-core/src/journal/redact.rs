@@ -11,11 +11,13 @@ use serde_json::Value;
 
 use super::Redact;
 use crate::{
-    Coercion, Part, Passage, builtin,
+    Coercion, Part, Passage,
+    attachment::{Attachment, FileSource},
+    builtin,
     event::{Decision, EventKind, Outcome, Source},
     json::json_text,
     machine::{drop_opaque, prompts},
-    model::Finish,
+    model::{Citation, Finish},
 };
 
 /// What the redaction of a journal's earlier events has found.
@@ -83,6 +85,9 @@ impl Redactor<'_> {
             EventKind::Overflowed { message } => self.texts([message]),
             EventKind::Replied(reply) => {
                 self.parts(&mut reply.parts);
+                for Citation { url, title, quote } in &mut reply.citations {
+                    self.texts([url, title, quote]);
+                }
                 if let Finish::Refused(reason) | Finish::Other(reason) = &mut reply.finish {
                     self.texts([reason]);
                 }
@@ -151,8 +156,18 @@ impl Redactor<'_> {
                 Part::Json(value) => self.json(value),
                 Part::Call(call) => self.text_or_json(&mut call.arguments),
                 Part::Result(result) => self.parts(&mut result.parts),
+                Part::Attachment(file) => self.file(file),
                 Part::Opaque(_) | Part::Image(_) => {}
             }
+        }
+    }
+
+    fn file(&self, file: &mut Attachment) {
+        self.texts(&mut file.name);
+        if let Some(text) = file.text() {
+            file.source = Attachment::new("", self.0(&text)).source;
+        } else if let FileSource::Url(url) = &mut file.source {
+            self.texts([url]);
         }
     }
 

@@ -60,6 +60,7 @@ pub(crate) fn with_question(message: &Message) -> impl Iterator<Item = Passage> 
         Part::Text(_)
         | Part::Json(_)
         | Part::Image(_)
+        | Part::Attachment(_)
         | Part::Call(_)
         | Part::Result(_)
         | Part::Opaque(_) => Vec::new(),

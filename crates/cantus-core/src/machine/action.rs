@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Message, Part,
+    Answer, Call, Message, Part,
     event::{EventKind, Recovery},
     json::is_default,
     model::Request,
@@ -101,6 +101,9 @@ pub enum Action {
         /// For a search of the knowledge, as for `Retrieve`.
         #[serde(default, skip_serializing_if = "is_default")]
         last_number: u32,
+        /// The answer to what the call asked when it last ran.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answer: Option<Arc<Answer>>,
     },
     /// Make a deferred call's result from what was given for it, and ask the hooks.
     Finish {

@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     Call, CallResult, Decision, Message, Role, builtin,
-    event::{Event, EventKind, HookPoints, Limits, Outcome, Setup, TurnSettings},
+    event::{Allowance, Event, EventKind, HookPoints, Limits, Outcome, Setup, TurnSettings},
     model::{Finish, Reply, Usage},
 };
 
@@ -339,10 +339,8 @@ impl Machine {
             Some(Outcome::Repeating)
         } else if self.steps >= self.limits.iterations {
             Some(Outcome::OutOfIterations)
-        } else if self.limits.tokens.is_some_and(|tokens| self.usage.total() >= tokens) {
-            Some(Outcome::OutOfTokens)
         } else {
-            None
+            Allowance::of(&self.limits).after(self.usage).outcome()
         }
     }
 

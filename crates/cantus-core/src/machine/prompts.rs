@@ -104,9 +104,9 @@ pub(crate) fn followed_by(system: &str, more: &str) -> String {
     format!("{system}{}{more}", if system.is_empty() { "" } else { "\n\n" })
 }
 
-pub(crate) fn images_left_out(bytes: usize, limit: usize) -> Part {
+pub(crate) fn files_left_out(noun: &str, bytes: usize, limit: usize) -> Part {
     Part::Text(format!(
-        "\n[The images were left out: they have {bytes} bytes, and the limit is {limit}.]"
+        "\n[The {noun} were left out: they have {bytes} bytes, and the limit is {limit}.]"
     ))
 }
 
@@ -134,10 +134,15 @@ pub(crate) fn too_many_values(limit: usize) -> String {
 pub(super) const OUT_OF_VIEW: &str = "(An earlier result, which is not shown here.)";
 
 pub(crate) fn with_output(system: &str, output: &Spec) -> String {
-    let schema = json_text(&output.args_schema);
+    let schema = output.schema_text();
     let request =
         "Give your final answer as one JSON object, and nothing else, that fits this JSON Schema";
     followed_by(system, &format!("{request}:\n{schema}"))
+}
+
+/// The prompt that [`with_output`] gave, without the schema.
+pub(crate) fn before_output_schema(system: &str) -> &str {
+    system.rsplit_once('\n').map_or(system, |(before, _)| before)
 }
 
 pub(super) fn mend_answer(error: &str) -> Message {
@@ -185,6 +190,7 @@ pub(super) fn summary_request(messages: &[Message], tokens: usize) -> Request {
             Part::Recalled(text) => Some(text.clone()),
             Part::Call(call) => Some(format!("Call: {}({})", call.name, call.arguments)),
             Part::Result(result) => Some(format!("Result: {}", result.text())),
+            Part::Attachment(file) => Some(format!("{speaker} attached {file}")),
             Part::Json(_) | Part::Image(_) | Part::Opaque(_) => None,
         }));
     }

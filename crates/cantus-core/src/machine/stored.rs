@@ -19,7 +19,7 @@ use super::{
     turn::{Slot, State, Turn},
 };
 use crate::{
-    Call, CallResult, Message, Part,
+    Answer, Call, CallResult, Message, Part,
     event::{FormatVersion, HookPoints, Limits, Outcome, Recovery, Setup, Source, TurnSettings},
     json::{is_default, json_text, json_value},
     model::Usage,
@@ -120,6 +120,8 @@ struct StoredSlot {
     is_polling: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     sources: Vec<Source>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    answer: Option<Arc<Answer>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,7 +131,12 @@ enum StoredState {
     Ready,
     Running,
     SubAgentPaused,
-    Deferred { arguments: Value, details: Value },
+    Deferred {
+        arguments: Value,
+        details: Value,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_question: bool,
+    },
     Answered(Vec<Part>),
     Settled(CallResult),
     Done(CallResult),
@@ -155,7 +162,7 @@ same_fields!(Machine, StoredMachine: run, parent, setup, limits, history, phase,
     is_correcting, inbox, is_answer_held, withheld, plan, planned_step, handoff, handoffs, kept,
     cut_short, untrusted);
 same_fields!(Slot, StoredSlot: asked, call, state, recovery, has_started, edited, approved,
-    is_sequential, is_polling, sources);
+    is_sequential, is_polling, sources, answer);
 
 impl From<Tree> for StoredTree {
     fn from(Tree { mut root, sub_agents, version }: Tree) -> Self {
@@ -265,7 +272,9 @@ impl From<State> for StoredState {
             State::Ready => Self::Ready,
             State::Running => Self::Running,
             State::SubAgentPaused => Self::SubAgentPaused,
-            State::Deferred { arguments, details } => Self::Deferred { arguments, details },
+            State::Deferred { arguments, details, is_question } => {
+                Self::Deferred { arguments, details, is_question }
+            }
             State::Answered(parts) => Self::Answered(parts),
             State::Settled(result) => Self::Settled(result),
             State::Done(result) => Self::Done(result),
@@ -283,7 +292,9 @@ impl From<StoredState> for State {
             StoredState::Ready => Self::Ready,
             StoredState::Running => Self::Running,
             StoredState::SubAgentPaused => Self::SubAgentPaused,
-            StoredState::Deferred { arguments, details } => Self::Deferred { arguments, details },
+            StoredState::Deferred { arguments, details, is_question } => {
+                Self::Deferred { arguments, details, is_question }
+            }
             StoredState::Answered(parts) => Self::Answered(parts),
             StoredState::Settled(result) => Self::Settled(result),
             StoredState::Done(result) => Self::Done(result),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Machine, OutOfOrder};
 use crate::{
     Output, Part,
-    event::{CheckedCall, Decision, Event, EventKind, FormatVersion, Outcome},
+    event::{Allowance, CheckedCall, Decision, Event, EventKind, FormatVersion, Outcome},
     model::Usage,
 };
 
@@ -142,11 +142,12 @@ impl Tree {
     }
 
     /// What `run` may still spend, under its own limit and those of the runs above it.
-    pub(crate) fn tokens_left(&self, run: &str) -> Option<u64> {
-        let left = |machine: &Machine| {
-            Some(machine.limits.tokens?.saturating_sub(self.spent(machine.id()).total()))
-        };
-        self.lineage(run).filter_map(left).min()
+    pub(crate) fn allowance(&self, run: &str) -> Allowance {
+        let limited = self.lineage(run).filter_map(|machine| {
+            let own = Allowance::of(&machine.limits);
+            own.is_limited().then(|| own.after(self.spent(machine.id())))
+        });
+        limited.fold(Allowance::default(), Allowance::and)
     }
 
     /// Whether `run` is driven by a skill that started it or a run above it.

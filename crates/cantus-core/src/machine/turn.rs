@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Action, Next, OutOfOrder, prompts};
 use crate::{
-    Call, CallResult, Decision, Failure, Message, Part, Role,
+    Answer, Call, CallResult, Decision, Failure, Message, Output, Part, Role,
     event::{CheckedCall, EventKind, Outcome, Recovery, Source},
     json::{json_text, json_value},
     knowledge,
@@ -33,6 +33,8 @@ pub(super) struct Slot {
     pub(super) is_polling: bool,
     /// Where its values came from, while it waits for approval.
     pub(super) sources: Vec<Source>,
+    /// The answer to what its skill last asked.
+    pub(super) answer: Option<Arc<Answer>>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +49,7 @@ pub(super) enum State {
     Deferred {
         arguments: Value,
         details: Value,
+        is_question: bool,
     },
     /// It was given this result, which the hooks have yet to see.
     Answered(Vec<Part>),
@@ -69,6 +72,7 @@ impl Turn {
             is_sequential: false,
             is_polling: false,
             sources: Vec::new(),
+            answer: None,
         });
         Some(Self(slots.collect())).filter(|turn| !turn.0.is_empty())
     }
@@ -103,7 +107,8 @@ impl Turn {
             Some(slot) if running < concurrency.max(1) => {
                 let (call, approved) = (slot.call.clone(), slot.approved.clone());
                 let last_number = if call.name == knowledge::SEARCH { last_number() } else { 0 };
-                Next::Perform(Action::Run { call, recovery: slot.recovery, approved, last_number })
+                let (recovery, answer) = (slot.recovery, slot.answer.clone());
+                Next::Perform(Action::Run { call, recovery, approved, last_number, answer })
             }
             _ if running > 0 => Next::Wait,
             _ => Next::Record(EventKind::Ended { outcome: Outcome::Paused }),
@@ -203,7 +208,7 @@ impl Slot {
         }
         if let State::NeedsApproval(arguments) = &self.state {
             (shown.arguments, shown.sources) = (json_value(arguments), self.sources.clone());
-        } else if let State::Deferred { arguments, details } = &self.state {
+        } else if let State::Deferred { arguments, details, .. } = &self.state {
             (shown.arguments, shown.details) = (arguments.clone(), details.clone());
         }
         shown
@@ -251,8 +256,17 @@ impl Slot {
                 State::Running
             }
             (EventKind::CallPaused { .. }, State::Running) => State::SubAgentPaused,
-            (EventKind::CallDeferred { arguments, details, .. }, State::Running) => {
-                State::Deferred { arguments: arguments.clone(), details: details.clone() }
+            (EventKind::CallDeferred { arguments, details, is_question, .. }, State::Running) => {
+                let (arguments, details) = (arguments.clone(), details.clone());
+                State::Deferred { arguments, details, is_question: *is_question }
+            }
+            (
+                EventKind::CallAnswered { parts, .. },
+                State::Deferred { details, is_question: true, .. },
+            ) => {
+                let value = Output::from(parts.clone()).into_value();
+                self.answer = Some(Arc::new(Answer { question: details.take(), value }));
+                State::Ready
             }
             (EventKind::CallAnswered { parts, .. }, State::Deferred { .. }) => {
                 State::Answered(parts.clone())

@@ -38,6 +38,10 @@ impl Model for Fallback {
         [self.first.context_size(), self.second.context_size()].into_iter().flatten().min()
     }
 
+    fn has_price(&self) -> bool {
+        self.first.has_price() && self.second.has_price()
+    }
+
     fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
         use ModelErrorKind::{Quota, Rate, Unavailable};
         Box::pin(async move {
@@ -45,15 +49,20 @@ impl Model for Fallback {
             let watched = noting(deltas.clone(), was_seen.clone());
             let error = match self.first.reply(request.clone(), watched).await {
                 Err(error) if matches!(error.kind(), Unavailable | Rate | Quota) => error,
-                result => return result,
+                result => return result.map(|reply| signed(reply, &*self.first)),
             };
             if was_seen.load(Ordering::Relaxed) {
                 return Err(error);
             }
             tracing::warn!(from = self.first.name(), to = self.second.name(), %error, "falling back");
-            self.second.reply(request, deltas).await
+            Ok(signed(self.second.reply(request, deltas).await?, &*self.second))
         })
     }
+}
+
+fn signed(mut reply: Reply, by: &dyn Model) -> Reply {
+    reply.model.get_or_insert_with(|| by.name().to_owned());
+    reply
 }
 
 /// Passes deltas on, and sets `was_seen` at the first text. Unwatched deltas stay unwatched.

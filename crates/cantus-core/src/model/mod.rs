@@ -1,27 +1,37 @@
 //! The trait that language models implement, and what passes through it.
 
+mod cost;
 mod error;
 mod fallback;
+mod files;
+mod usage;
 
-use std::{fmt, ops::AddAssign, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    cost::{Price, Priced},
     error::{ModelError, ModelErrorKind},
     fallback::Fallback,
+    usage::{Cost, Usage},
 };
 use crate::{BoxFuture, Call, Message, Part, Spec, json::is_default};
 
 /// A language model.
 pub trait Model: Send + Sync + 'static {
-    /// A name for events and spans, as `provider:model`, such as `openai:gpt-5`.
+    /// A name for events and spans, as `provider:model`, such as `openai:gpt-6-sol`.
     fn name(&self) -> &str;
 
     /// How many tokens a request and its reply may hold together, if that is known.
     fn context_size(&self) -> Option<usize> {
         None
+    }
+
+    /// Whether its replies come with their [cost](Usage::cost), as a limit on cost needs.
+    fn has_price(&self) -> bool {
+        false
     }
 
     /// Gives the model's next turn, and passes its text to `deltas` as it comes.
@@ -38,6 +48,10 @@ macro_rules! forward_model {
 
             fn context_size(&self) -> Option<usize> {
                 (**self).context_size()
+            }
+
+            fn has_price(&self) -> bool {
+                (**self).has_price()
             }
 
             fn reply(&self, request: Request, deltas: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
@@ -105,12 +119,28 @@ pub struct Reply {
     /// What the turn cost, where the model said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// The model that gave it, as `provider:model`, in the server's own words where it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// What the provider knows it by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The sources that the provider gave for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub citations: Vec<Citation>,
 }
 
 impl Reply {
     /// A complete turn of unknown cost.
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
-        Self { parts: parts.into_iter().collect(), finish: Finish::Complete, usage: None }
+        Self {
+            parts: parts.into_iter().collect(),
+            finish: Finish::Complete,
+            usage: None,
+            model: None,
+            id: None,
+            citations: Vec::new(),
+        }
     }
 
     /// The calls in this turn.
@@ -136,44 +166,16 @@ pub enum Finish {
     Other(String),
 }
 
-/// Tokens spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// A source that a provider's own tool, such as its web search, gave for a reply.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Usage {
-    /// All tokens of the prompt, cached ones included.
-    pub input: u64,
-    /// The part of `input` that was read from a cache.
-    pub cached: u64,
-    /// All tokens generated, reasoning included.
-    pub output: u64,
-}
-
-impl Usage {
-    /// A count in which `cached` is part of `input`.
-    pub fn new(input: u64, cached: u64, output: u64) -> Self {
-        Self { input, cached, output }
-    }
-
-    /// Input and output together.
-    pub fn total(&self) -> u64 {
-        self.input.saturating_add(self.output)
-    }
-
-    pub(crate) fn saturating_sub(self, other: Self) -> Self {
-        Self {
-            input: self.input.saturating_sub(other.input),
-            cached: self.cached.saturating_sub(other.cached),
-            output: self.output.saturating_sub(other.output),
-        }
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.cached = self.cached.saturating_add(other.cached);
-        self.output = self.output.saturating_add(other.output);
-    }
+pub struct Citation {
+    /// Its address, or an empty string for a source that has none.
+    pub url: String,
+    /// Its title, or an empty string.
+    pub title: String,
+    /// The words of it that are cited, or an empty string.
+    pub quote: String,
 }
 
 /// A piece of a reply that is still being written, or news of a call that is still running.

@@ -14,7 +14,7 @@ use crate::{
     Call, CallResult, Passage,
     event::{CheckedCall, Event, EventKind, FormatVersion, Outcome},
     machine::Tree,
-    model::Usage,
+    model::{Citation, Cost, Usage},
 };
 
 /// A run that has ended or paused: its events, and what follows from them.
@@ -108,6 +108,36 @@ impl Run {
     /// The tokens spent, sub-agents' included, as far as the models told.
     pub fn usage(&self) -> Usage {
         self.tree.spent(self.id())
+    }
+
+    /// What the run's replies and summaries cost, sub-agents' included. `None` if that is not known
+    /// of every one.
+    pub fn cost(&self) -> Option<Cost> {
+        let mut requests = self
+            .events
+            .iter()
+            .map(|event| &event.kind)
+            .filter(|kind| {
+                matches!(
+                    kind,
+                    EventKind::Replied(_) | EventKind::Compacted { summary: Some(_), .. }
+                )
+            })
+            .peekable();
+        if requests.peek().is_none() {
+            return Some(Cost::default());
+        }
+        self.usage().cost().filter(|_| requests.all(|kind| kind.own_usage().is_some()))
+    }
+
+    /// The sources that the provider's own tools, such as its web search, gave for the run's replies.
+    pub fn provider_citations(&self) -> Vec<&Citation> {
+        let own = self.events.iter().filter(|event| *event.run == *self.id());
+        let of_replies = own.filter_map(|event| {
+            let EventKind::Replied(reply) = &event.kind else { return None };
+            Some(&reply.citations)
+        });
+        of_replies.flatten().collect()
     }
 
     /// The calls that wait for a [decision](crate::RunBuilder::decide) or a

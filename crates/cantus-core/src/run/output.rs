@@ -3,13 +3,14 @@
 use std::{borrow::Cow, convert::Infallible, sync::Arc};
 
 use schemars::JsonSchema;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{CallError, Coercion, Skill, Spec, args::Shape, event::Outcome};
+use crate::{
+    CallError, Coercion, Skill, Spec,
+    args::{Json, Shape, json::unwrapped},
+    event::Outcome,
+};
 
 /// Why [`Run::output`](crate::Run::output) has no value to give.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -49,11 +50,11 @@ fn is_object<T: JsonSchema>() -> bool {
 }
 
 fn spec<T: DeserializeOwned + JsonSchema>() -> Result<Arc<Spec>, String> {
-    let schema = match is_object::<T>() {
-        true => shape::<T>()?.schema().clone(),
-        false => shape::<Wrapped<T>>()?.schema().clone(),
-    };
-    Ok(Arc::new(Spec::new("answer", "The final answer.", schema)))
+    let (name, description) = ("answer", "The final answer.");
+    Ok(Arc::new(match is_object::<T>() {
+        true => Spec::of(name, description, &shape::<T>()?),
+        false => Spec::of(name, description, &shape::<Wrapped<T>>()?),
+    }))
 }
 
 pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
@@ -61,7 +62,7 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
 ) -> Result<(T, Vec<Coercion>), String> {
     fn read<T: DeserializeOwned + JsonSchema>(answer: &str) -> Result<(T, Vec<Coercion>), String> {
         let shape = shape::<T>()?;
-        shape.parse(&wrap_if_bare(shape.schema(), answer)).map_err(|error| error.to_string())
+        shape.parse(&json_in(shape.schema(), answer)).map_err(|error| error.to_string())
     }
     match is_object::<T>() {
         true => read(answer),
@@ -69,12 +70,33 @@ pub(crate) fn parse<T: DeserializeOwned + JsonSchema>(
     }
 }
 
-/// A model that is not held to the schema often sends `[1, 2]` for `{"value": [1, 2]}`.
-fn wrap_if_bare<'a>(schema: &Value, answer: &'a str) -> Cow<'a, str> {
-    let is_bare = schema["properties"].as_object().is_some_and(|all| all.keys().eq(["value"]))
-        && !answer.trim_start().starts_with(['{', '"'])
-        && serde_json::from_str::<IgnoredAny>(answer).is_ok();
-    if is_bare { format!(r#"{{"value":{answer}}}"#).into() } else { answer.into() }
+/// The JSON in `answer`, as the object that `schema` describes.
+fn json_in<'a>(schema: &Value, answer: &'a str) -> Cow<'a, str> {
+    let is_json = |text: &str| Json::parse(text).is_ok();
+    let after_thought = answer.split_once("</think>").map(|(_, rest)| rest);
+    let readings = [Some(answer), after_thought, only_fenced(after_thought.unwrap_or(answer))];
+    let json = readings.into_iter().flatten().find(|text| is_json(text));
+    let json = json.or(after_thought).unwrap_or(answer);
+    // A model that is not held to the schema often sends `[1, 2]` for `{"value": [1, 2]}`.
+    let is_wrapped = schema["properties"].as_object().is_some_and(|all| all.keys().eq(["value"]));
+    let is_bare = is_wrapped
+        && Json::parse(json).is_ok_and(|parsed| {
+            if let Json::Text(text) = &parsed.json {
+                return !text.trim_start().starts_with('{');
+            }
+            let Json::Object(members) = &parsed.json else { return true };
+            let is_map = schema["properties"]["value"]["type"] == "object"
+                || schema["properties"]["value"]["anyOf"].is_array();
+            is_map && members.iter().all(|(key, _)| key != "value")
+        });
+    if is_bare { format!(r#"{{"value":{}}}"#, unwrapped(json)).into() } else { json.into() }
+}
+
+/// The code block amid the prose of `text`, with its fences, if there is just one.
+fn only_fenced(text: &str) -> Option<&str> {
+    let (start, end) = (text.find("```")?, text.rfind("```")?);
+    // With two, the text between the outer fences is no JSON.
+    (start < end).then(|| &text[start..end + 3])
 }
 
 fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {
@@ -85,7 +107,7 @@ fn shape<T: DeserializeOwned + JsonSchema>() -> Result<Shape<T>, String> {
 pub(crate) fn check_by_schema(spec: &Spec, answer: &str) -> Result<Vec<Coercion>, String> {
     let skill =
         Skill::from_schema(spec.clone(), async |value: Value, _| Ok::<_, Infallible>(value));
-    let answer = wrap_if_bare(&spec.args_schema, answer);
+    let answer = json_in(&spec.args_schema, answer);
     let checked = skill.map_err(|error| error.to_string())?.check(&answer);
     checked.map(|checked| checked.coercions().to_vec()).map_err(|error| {
         if let CallError::Args(faults) = error { faults.to_string() } else { error.to_string() }

@@ -20,7 +20,7 @@ pub use self::{
 };
 use crate::{
     Call, CheckedCall, Message, Run,
-    event::{Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup},
+    event::{Allowance, Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup},
     machine::{
         Action, Machine, Next, OutOfOrder, Resolution, Tree, is_below, is_same, sub_agent_id,
     },
@@ -64,7 +64,7 @@ impl Step {
 /// the scheduler asks its driver before it first acts on one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// A limit on tokens binds the sub-agents that are still at work.
+    /// A limit on tokens or cost binds the sub-agents that are still at work.
     SharedTokenLimit,
     /// An approved call runs with the arguments that were shown.
     BoundApproval,
@@ -127,10 +127,10 @@ impl Scheduler {
             Next::Done => Next::Perform(Step(None)),
             Next::Perform(action)
                 if action.asks_model()
-                    && self.tree.tokens_left(run) == Some(0)
+                    && let Some(outcome) = self.tree.allowance(run).outcome()
                     && follows(Rule::SharedTokenLimit) =>
             {
-                Next::Record(EventKind::Stopping { outcome: Outcome::OutOfTokens })
+                Next::Record(EventKind::Stopping { outcome })
             }
             Next::Perform(mut action) => {
                 if let Action::Run { approved, .. } = &mut action {
@@ -179,10 +179,10 @@ impl Scheduler {
         if let Action::Check { evidence, .. } = &mut action {
             *evidence = self.tree.evidence(run);
         }
-        let tokens_left =
-            matches!(action, Action::Run { .. }).then(|| self.tree.tokens_left(run)).flatten();
+        let spends = action.asks_model() || matches!(action, Action::Run { .. });
+        let allowance = if spends { self.tree.allowance(run) } else { Allowance::default() };
         let work = Work::Act { setup: machine.setup().clone(), limits: machine.limits(), action };
-        Ok(Task { tokens_left, ..self.task(run, work) })
+        Ok(Task { allowance, ..self.task(run, work) })
     }
 
     /// The task that resumes `run`, if it is paused or its driver went away. Its result must be
@@ -405,6 +405,6 @@ impl Scheduler {
     }
 
     fn task(&self, run: &Arc<str>, work: Work) -> Task {
-        Task { run: run.clone(), path: self.path(run), work, tokens_left: None }
+        Task { run: run.clone(), path: self.path(run), work, allowance: Allowance::default() }
     }
 }

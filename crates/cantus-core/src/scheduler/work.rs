@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Call, CallResult, Conversation, Failure, Message, Role, Spec,
-    event::{Choices, Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup, micros},
+    event::{
+        Allowance, Choices, Event, EventKind, FormatVersion, Limits, Outcome, Recovery, Setup,
+        micros,
+    },
     json::is_default,
     machine::{Action, prompts},
-    model::Usage,
+    model::{Cost, Usage},
     run::output::OutputType,
     selection,
 };
@@ -27,8 +30,8 @@ pub struct Task {
     pub path: Path,
     /// What to do.
     pub work: Work,
-    /// For a call, what the agents that it runs may spend.
-    pub tokens_left: Option<u64>,
+    /// What the model, or the agents that a call runs, may spend.
+    pub allowance: Allowance,
 }
 
 /// All that needs the agent. Each kind gives exactly one event.
@@ -95,7 +98,7 @@ impl NewRun {
         let RunInput { message, conversation, choices, .. } = &self.input;
         conversation
             .version()
-            .max(FormatVersion::second_if(!is_default(choices)))
+            .max(FormatVersion::second_if(!is_default(choices) || self.overrides.cost.is_some()))
             .max(FormatVersion::of_parts(&message.parts))
     }
 }
@@ -157,6 +160,9 @@ pub struct Overrides {
     pub iterations: Option<u32>,
     /// Tokens in and out.
     pub tokens: Option<u64>,
+    /// Money.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
     /// In microseconds.
     time: Option<u64>,
 }
@@ -171,6 +177,7 @@ impl Overrides {
         Limits {
             iterations: self.iterations.unwrap_or(base.iterations),
             tokens: self.tokens.or(base.tokens),
+            cost: self.cost.or(base.cost),
             time: self.time.or(base.time),
             ..base
         }
@@ -199,6 +206,10 @@ impl Work {
             | Self::Conclude { call, .. } => Some(call),
             Self::Begin(_) | Self::Resume { .. } | Self::Act { .. } => None,
         }
+    }
+
+    pub(crate) fn asks_model(&self) -> bool {
+        matches!(self, Self::Act { action, .. } if action.asks_model())
     }
 
     /// Whether it only computes, apart from any hooks. Such work has no effect and costs nothing,

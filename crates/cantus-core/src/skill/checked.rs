@@ -1,9 +1,19 @@
 //! A call between its check and its run.
 
-use std::{fmt, panic::AssertUnwindSafe, time::Duration, time::Instant};
+use std::{
+    fmt,
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use futures_util::FutureExt;
+use futures_util::{
+    FutureExt,
+    future::{Either, select},
+};
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::{
     CallError, Context, Output, Skill,
@@ -65,7 +75,7 @@ impl<'a> Checked<'a> {
     ) -> Result<Self, CallError> {
         let bind = || {
             let clean = walk(&skill.0)?;
-            Ok((skill.0.bind_clean(&clean.json)?, clean))
+            Ok((skill.0.bind_clean(&clean.json).map_err(|error| clean.name_formats(error))?, clean))
         };
         let bound = catch_panic(bind).map_err(CallError::Panicked).flatten();
         let (arguments, clean) = bound.inspect_err(|error| {
@@ -194,13 +204,15 @@ async fn run(
         Instant::now()
     });
     let unfinished = context.cancel_on_drop();
-    let running = execute(&skill.0.runner, arguments, context);
-    let result = match skill.0.timeout.or(default_timeout) {
-        Some(limit) => {
-            let timed = tokio::time::timeout(limit, running).await;
-            timed.unwrap_or(Err(CallError::TimedOut(limit)))
+    let timeout = skill.0.timeout.or(default_timeout);
+    let result = match skill.0.max_time {
+        Some(cap) => {
+            let heartbeat = Arc::new(Notify::new());
+            let context = context.with_heartbeat(Some(heartbeat.clone()));
+            let running = Box::pin(execute(&skill.0.runner, arguments, context));
+            Box::pin(within(Some(cap), while_alive(running, &heartbeat, timeout))).await
         }
-        None => running.await,
+        None => within(timeout, execute(&skill.0.runner, arguments, context)).await,
     };
     if !matches!(result, Err(CallError::TimedOut(_))) {
         unfinished.disarm();
@@ -209,6 +221,32 @@ async fn run(
         debug::returned(skill.name(), &result, start.elapsed());
     }
     result
+}
+
+async fn within<T>(
+    limit: Option<Duration>,
+    work: impl Future<Output = Result<T, CallError>>,
+) -> Result<T, CallError> {
+    match limit {
+        Some(limit) => {
+            tokio::time::timeout(limit, work).await.unwrap_or(Err(CallError::TimedOut(limit)))
+        }
+        None => work.await,
+    }
+}
+
+/// Waits for `running`, unless `heartbeat` is silent for as long as `idle`.
+async fn while_alive(
+    mut running: impl Future<Output = Result<Output, CallError>> + Unpin,
+    heartbeat: &Notify,
+    idle: Option<Duration>,
+) -> Result<Output, CallError> {
+    loop {
+        let beat = pin!(heartbeat.notified());
+        if let Either::Left((result, _)) = within(idle, select(&mut running, beat).map(Ok)).await? {
+            return result;
+        }
+    }
 }
 
 async fn execute(

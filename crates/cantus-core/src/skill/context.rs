@@ -1,5 +1,8 @@
 use std::{any::Any, fmt, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 /// What a skill can know that the model never sees: the application's own values, the id of the
@@ -12,11 +15,32 @@ pub struct Context {
     cancel: Cancel,
     /// The run that made the call.
     host: Option<Arc<dyn ReportProgress>>,
+    /// Wakes whoever times the call, if progress buys it more time.
+    heartbeat: Option<Arc<Notify>>,
+    answer: Option<Arc<Answer>>,
+}
+
+/// What came from outside the run, for a skill that asked a [question](crate::Output::question).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The details that the skill asked with.
+    pub question: Value,
+    /// What the run was [resumed with](crate::RunBuilder::with_result).
+    pub value: Value,
 }
 
 /// All that a skill's own module knows of the run that calls it.
 pub(crate) trait ReportProgress: Any + Send + Sync {
     fn report_progress(&self, call: &str, message: String);
+}
+
+struct Listener<F>(F);
+
+impl<F: Fn(String) + Send + Sync + 'static> ReportProgress for Listener<F> {
+    fn report_progress(&self, _: &str, message: String) {
+        self.0(message);
+    }
 }
 
 impl Context {
@@ -38,6 +62,13 @@ impl Context {
         Self { cancel, ..self }
     }
 
+    /// Passes a skill's [progress](Self::report_progress) to `listen`, which must not block. This
+    /// is for a skill that is run outside an agent.
+    #[must_use]
+    pub fn with_progress(self, listen: impl Fn(String) + Send + Sync + 'static) -> Self {
+        self.with_host(Some(Arc::new(Listener(listen))))
+    }
+
     /// The application's value of type `T`.
     ///
     /// # Errors
@@ -53,6 +84,12 @@ impl Context {
         &self.call_id
     }
 
+    /// The answer to the [question](crate::Output::question) that this call last asked, if it has
+    /// asked one.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.answer.as_deref()
+    }
+
     /// Whether the call timed out, or its run was cancelled or dropped.
     pub fn is_cancelled(&self) -> bool {
         self.cancel.0.is_cancelled()
@@ -65,8 +102,9 @@ impl Context {
 
     /// Tells whoever watches the run how far this call has come, as a
     /// [`Delta::Progress`](crate::model::Delta::Progress). The model is not told, and nothing is
-    /// stored. Outside an agent's call, it does nothing.
+    /// stored. It resets the timeout of a skill that has a [cap](crate::Skill::with_max_time).
     pub fn report_progress(&self, message: impl Into<String>) {
+        self.heartbeat.iter().for_each(|heartbeat| heartbeat.notify_one());
         if let Some(host) = self.host.as_ref().filter(|_| !self.is_cancelled()) {
             host.report_progress(&self.call_id, message.into());
         }
@@ -78,6 +116,14 @@ impl Context {
 
     pub(crate) fn with_host(self, host: Option<Arc<dyn ReportProgress>>) -> Self {
         Self { host, ..self }
+    }
+
+    pub(crate) fn with_answer(self, answer: Option<Arc<Answer>>) -> Self {
+        Self { answer, ..self }
+    }
+
+    pub(super) fn with_heartbeat(self, heartbeat: Option<Arc<Notify>>) -> Self {
+        Self { heartbeat, ..self }
     }
 
     /// This context, with the values of `top` over its own.
@@ -99,6 +145,8 @@ impl Context {
             call_id: call_id.to_owned(),
             cancel,
             host: self.host.clone(),
+            heartbeat: self.heartbeat.clone(),
+            answer: None,
         }
     }
 

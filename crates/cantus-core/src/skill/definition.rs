@@ -14,7 +14,7 @@ use super::{
 };
 use crate::args::{
     Plan,
-    schema::{self, Origin},
+    schema::{self, Origin, order},
 };
 
 /// A skill that lacks only its function.
@@ -56,7 +56,9 @@ impl<S: Slots> Definition<S> {
         let compiled = catch_panic(|| {
             let mut declared = Vec::new();
             self.slots.declare(&mut declared);
-            compile_parameters(&declared)
+            let (plan, schema) = compile_parameters(&declared)?;
+            let orders = order::declared(&schema, &as_serialized(&declared));
+            Ok((plan, schema, orders))
         });
         assemble(self.spec, compiled.flatten(), self.slots, runner)
     }
@@ -69,19 +71,28 @@ fn values<S: Slots>(slots: &S, arguments: Arguments, context: &Context) -> S::Va
 
 fn assemble(
     spec: Spec,
-    compiled: Result<(Plan, Value), String>,
+    compiled: Result<(Plan, Value, Vec<Vec<String>>), String>,
     binder: Arc<dyn Binder>,
     runner: Runner,
 ) -> Skill {
     match compiled {
-        Ok((plan, args_schema)) => {
-            Skill::new(Spec { args_schema, ..spec }, plan, Some(binder), runner)
+        Ok((plan, args_schema, property_orders)) => {
+            Skill::new(Spec { args_schema, property_orders, ..spec }, plan, Some(binder), runner)
         }
         Err(reason) => {
             let fault = SkillError::new(&spec.name, reason);
             Skill::new(spec, Plan::never(), None, runner).edit(|skill| skill.fault = Some(fault))
         }
     }
+}
+
+/// The parameters as a struct of them would be written, which shows their order.
+fn as_serialized(declared: &[Declared<'_>]) -> Value {
+    let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let typed = |one: &Declared<'_>| (one.param.name.clone(), (one.schema)(&mut generator).into());
+    let properties = Map::from_iter(declared.iter().map(typed));
+    let names = Vec::from_iter(declared.iter().map(|one| &one.param.name));
+    json!({ "properties": properties, "required": names, "$defs": generator.take_definitions(true) })
 }
 
 fn compile_parameters(declared: &[Declared<'_>]) -> Result<(Plan, Value), String> {

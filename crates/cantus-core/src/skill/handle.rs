@@ -52,6 +52,7 @@ pub(super) struct Inner {
     /// `#[skill]` cannot return an error, so one waits here for registration.
     pub(super) fault: Option<SkillError>,
     pub(super) timeout: Option<Duration>,
+    pub(super) max_time: Option<Duration>,
     pub(super) approval: Approval,
     pub(super) strict: bool,
     pub(super) debug: bool,
@@ -99,6 +100,10 @@ impl Skill {
         binder: Option<Arc<dyn Binder>>,
         runner: Runner,
     ) -> Self {
+        if !plan.unchecked.is_empty() {
+            let (skill, keywords) = (&spec.name, &plan.unchecked);
+            tracing::warn!(skill, ?keywords, "a skill's schema has a keyword that is not checked");
+        }
         Self(Arc::new(Inner {
             spec: Arc::new(spec),
             plan: Arc::new(plan),
@@ -109,6 +114,7 @@ impl Skill {
             layout: Arc::default(),
             fault: None,
             timeout: None,
+            max_time: None,
             approval: Approval::Never,
             strict: false,
             debug: false,
@@ -157,6 +163,18 @@ impl Skill {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         self.edit(|skill| skill.timeout = Some(timeout))
+    }
+
+    /// Lets each report of [progress](Context::report_progress) start the timeout again, until a
+    /// call has taken `cap` in all.
+    #[must_use]
+    pub fn with_max_time(self, cap: Duration) -> Self {
+        self.edit(|skill| skill.max_time = Some(cap))
+    }
+
+    /// The keywords of its schema that the check on arguments does not fully enforce.
+    pub fn unchecked_keywords(&self) -> impl Iterator<Item = &str> {
+        self.0.plan.unchecked.iter().copied()
     }
 
     /// The skill's own limit on a call, if it has one.

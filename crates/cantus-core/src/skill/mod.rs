@@ -9,9 +9,9 @@ mod debug;
 mod definition;
 mod error;
 mod external;
+mod files;
 mod function;
 mod handle;
-mod images;
 mod output;
 mod param;
 #[cfg(feature = "protobuf")]
@@ -23,10 +23,11 @@ pub mod support;
 mod threads;
 
 pub(crate) use self::context::ReportProgress;
+pub(crate) use self::output::Deferral;
 pub use self::{
     builder::SkillBuilder,
     checked::Checked,
-    context::{Cancel, Context, MissingValue},
+    context::{Answer, Cancel, Context, MissingValue},
     error::{CallError, RegistryError, SkillError},
     function::{FallibleFn, SkillFn},
     handle::Skill,

@@ -3,8 +3,8 @@ use std::any::Any;
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::Value;
 
-use super::images;
-use crate::{Image, Part, json::exceeds};
+use super::files;
+use crate::{Attachment, Image, Part, json::exceeds};
 
 /// What a skill gives: a JSON value, or a list of parts such as text and images.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +14,15 @@ pub struct Output(Content);
 enum Content {
     Value(Value),
     Parts(Vec<Part>),
-    Deferred(Value),
+    Deferred(Deferral),
+}
+
+/// What a skill says as it gives no result yet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Deferral {
+    pub(crate) details: Value,
+    /// Whether what comes from outside goes to the skill, and not to the model.
+    pub(crate) is_question: bool,
 }
 
 impl Output {
@@ -22,24 +30,32 @@ impl Output {
     /// [with its result](crate::RunBuilder::with_result). `details`, such as a job's id, are for
     /// whoever gives that.
     pub fn deferred(details: impl Into<Value>) -> Self {
-        Self(Content::Deferred(details.into()))
+        Self(Content::Deferred(Deferral { details: details.into(), is_question: false }))
     }
 
-    /// The details, if the result is deferred.
-    pub(crate) fn take_deferred(&mut self) -> Option<Value> {
-        let Content::Deferred(details) = &mut self.0 else { return None };
-        Some(details.take())
+    /// Like [`deferred`](Self::deferred), for a skill that must ask something before it can finish.
+    /// What the run is resumed with does not go to the model: the skill runs again, and finds it in
+    /// [`Context::answer`](crate::Context::answer).
+    pub fn question(details: impl Into<Value>) -> Self {
+        Self(Content::Deferred(Deferral { details: details.into(), is_question: true }))
     }
 
-    /// The parts of the call's result. A JSON string is text, and each [`Image`] within JSON is a
-    /// part of its own.
+    pub(crate) fn take_deferred(&mut self) -> Option<Deferral> {
+        let Content::Deferred(deferral) = &mut self.0 else { return None };
+        Some(std::mem::take(deferral))
+    }
+
+    /// The parts of the call's result. A JSON string is text, and each [`Image`] or
+    /// [`Attachment`] within JSON is a part of its own.
     pub fn into_parts(self) -> Vec<Part> {
         match self.0 {
             Content::Value(Value::String(text)) => vec![Part::Text(text)],
-            Content::Value(value) | Content::Deferred(value) => images::split(value),
+            Content::Value(value) | Content::Deferred(Deferral { details: value, .. }) => {
+                files::split(value)
+            }
             Content::Parts(parts) => {
                 let split = |part| {
-                    if let Part::Json(value) = part { images::split(value) } else { vec![part] }
+                    if let Part::Json(value) = part { files::split(value) } else { vec![part] }
                 };
                 parts.into_iter().flat_map(split).collect()
             }
@@ -49,7 +65,9 @@ impl Output {
     /// Whether [`into_parts`](Self::into_parts) has more than about `bytes` of JSON to look through.
     pub(crate) fn has_more_json_than(&self, bytes: usize) -> bool {
         match &self.0 {
-            Content::Value(value) | Content::Deferred(value) => exceeds(value, bytes),
+            Content::Value(value) | Content::Deferred(Deferral { details: value, .. }) => {
+                exceeds(value, bytes)
+            }
             Content::Parts(parts) => {
                 parts.iter().any(|part| matches!(part, Part::Json(value) if exceeds(value, bytes)))
             }
@@ -59,13 +77,15 @@ impl Output {
     /// The result as JSON. Anything but a lone text or JSON part gives the list of its parts.
     pub fn into_value(self) -> Value {
         match self.0 {
-            Content::Value(value) | Content::Deferred(value) => value,
+            Content::Value(value) | Content::Deferred(Deferral { details: value, .. }) => value,
             Content::Parts(parts) => serde_json::json!(parts),
         }
     }
 
     pub(crate) fn serialized(value: &impl Serialize) -> Result<Self, String> {
-        let value = serde_json::to_value(value);
+        // A `Value` holds no integer of over 64 bits, and text keeps its digits.
+        let text = |_| serde_json::to_string(value).map(Value::String);
+        let value = serde_json::to_value(value).or_else(text);
         value.map(Self::from).map_err(|error| format!("the result is not valid as JSON: {error}"))
     }
 
@@ -75,7 +95,14 @@ impl Output {
             slot.downcast_mut::<Option<T>>()?.take().map(Into::into)
         }
         let mut slot = Some(value);
-        let own = [take::<String>, take::<Value>, take::<Self>, take::<Image>, take::<Vec<Part>>];
+        let own = [
+            take::<String>,
+            take::<Value>,
+            take::<Self>,
+            take::<Image>,
+            take::<Attachment>,
+            take::<Vec<Part>>,
+        ];
         own.iter().find_map(|take| take(&mut slot)).map_or_else(|| Self::serialized(&slot), Ok)
     }
 }
@@ -113,6 +140,12 @@ impl From<&str> for Output {
 impl From<Image> for Output {
     fn from(image: Image) -> Self {
         vec![Part::Image(image)].into()
+    }
+}
+
+impl From<Attachment> for Output {
+    fn from(file: Attachment) -> Self {
+        vec![Part::Attachment(file)].into()
     }
 }
 

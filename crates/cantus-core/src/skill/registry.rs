@@ -104,6 +104,11 @@ impl Registry {
         self.read().refused.values().next().cloned()
     }
 
+    /// Removes the skill of that name, and gives it.
+    pub fn remove(&self, name: &str) -> Option<Skill> {
+        self.write().skills.remove(name)
+    }
+
     /// Removes every skill. `#[skill]` functions do not come back to the global registry.
     pub fn clear(&self) {
         let mut entries = self.write();

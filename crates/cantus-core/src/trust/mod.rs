@@ -114,7 +114,7 @@ impl Evidence {
                     witnesses.push(Witness::new(
                         Rank::User,
                         Origin::User,
-                        unescaped(&message.text()),
+                        unescaped(&with_text_files(&message.parts)),
                     ));
                 }
                 witnesses.extend(self.recalled(message));
@@ -139,14 +139,15 @@ impl Evidence {
         })
     }
 
-    /// Drops the images and opaque parts, which state nothing that can be traced.
+    /// Drops the binary files and opaque parts, which state nothing that can be traced.
     pub(crate) fn keep_text(&mut self) {
         fn keep(parts: &mut Vec<Part>) {
             parts.retain_mut(|part| {
                 if let Part::Result(result) = part {
                     keep(&mut result.parts);
                 }
-                !matches!(part, Part::Image(_) | Part::Opaque(_))
+                matches!(part, Part::Attachment(file) if file.is_text())
+                    || !part.is_file() && !matches!(part, Part::Opaque(_))
             });
         }
         for Transcript { messages, .. } in &mut self.transcripts {
@@ -186,12 +187,20 @@ fn from_skill(skill: &str, is_untrusted: bool) -> (Rank, Origin) {
     }
 }
 
+fn with_text_files(parts: &[Part]) -> String {
+    let files = parts.iter().filter_map(|part| {
+        let Part::Attachment(file) = part else { return None };
+        file.text()
+    });
+    files.fold(Part::text_of(parts), |text, file| text + "\n" + &file)
+}
+
 fn of_result(call: &Call, result: &CallResult) -> Vec<Witness> {
     // The loop's own words quote the model.
     if !result.is_from_skill() {
         return Vec::new();
     }
-    let (arguments, given) = (json_value(&call.arguments), result.text());
+    let (arguments, given) = (json_value(&call.arguments), with_text_files(&result.parts));
     // Passages do not echo the query, and their numbers and lines state nothing.
     if result.name == knowledge::SEARCH
         && let passages @ [_, ..] = &block::read(&given)[..]

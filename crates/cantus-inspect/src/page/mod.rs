@@ -13,7 +13,7 @@ use crate::{
     facts::{self, Fact},
     printable,
     timeline::{Item, ItemKind, Mark, Timeline},
-    units::{duration, number, tokens},
+    units::{duration, number, spent},
 };
 
 const HTML: &str = include_str!("page.html");
@@ -53,7 +53,7 @@ struct PageItem<'a> {
 impl<'a> PageItem<'a> {
     fn of(item: &'a Item) -> Self {
         let (tokens, usage) = match item.usage {
-            Some(usage) => (number(usage.total()), tokens(usage)),
+            Some(usage) => (number(usage.total()), spent(usage)),
             None if item.kind == ItemKind::Step => ("?".into(), "unknown".into()),
             None => Default::default(),
         };

@@ -8,7 +8,7 @@ use std::{borrow::Borrow, time::Duration};
 
 use cantus_core::{
     event::{Event, EventKind, Outcome},
-    model::Usage,
+    model::{Cost, Usage},
 };
 
 use self::{decisions::Decisions, skills::SkillTable};
@@ -86,6 +86,11 @@ impl Summary {
     /// The tokens that the models reported, sub-agents' included. `None` if none did.
     pub fn usage(&self) -> Option<Usage> {
         self.usage
+    }
+
+    /// What those tokens cost. `None` if any had no price, or a model reported none.
+    pub fn cost(&self) -> Option<Cost> {
+        self.usage.filter(|_| self.unreported == 0)?.cost()
     }
 
     /// The requests whose tokens are missing from [`usage`](Self::usage), because the model did

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, iter, sync::Arc};
 
-use cantus_core::{event::Outcome, model::Usage};
+use cantus_core::{
+    event::Outcome,
+    model::{Cost, Usage},
+};
 use serde::{Serialize, Serializer};
 
 use super::{Summary, decisions::Decisions, skills::SkillStats};
@@ -35,6 +38,8 @@ struct Report<'a> {
     waiting_us: u64,
     model_us: u64,
     usage: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<f64>,
     unreported_requests: u64,
     #[serde(flatten)]
     decisions: Decisions,
@@ -80,7 +85,8 @@ impl Summary {
     /// The figures that only some runs have.
     pub(crate) fn further_figures(&self) -> impl Iterator<Item = (&'static str, String)> {
         let handed_to = self.handed_to.clone().map(|agent| ("handed to", agent));
-        handed_to.into_iter().chain(self.decisions.figures())
+        let cost = self.cost().map(|cost| ("cost", cost.to_string()));
+        cost.into_iter().chain(handed_to).chain(self.decisions.figures())
     }
 
     pub(crate) fn in_brief(&self) -> String {
@@ -187,6 +193,7 @@ impl Serialize for Summary {
             waiting_us: self.state.waiting,
             model_us: self.model_time,
             usage: self.usage,
+            cost_usd: self.cost().map(Cost::as_usd),
             unreported_requests: self.unreported_requests(),
             decisions: self.decisions,
             pending: self.pending(),

@@ -101,27 +101,6 @@ impl Chat {
     }
 }
 
-/// Refuses what no local model can take, before anything is loaded.
-pub(crate) fn check(request: &Request) -> Result<(), Error> {
-    fn has_image(parts: &[Part]) -> bool {
-        parts.iter().any(|part| match part {
-            Part::Result(result) => has_image(&result.parts),
-            Part::Image(_) => true,
-            Part::Text(_) | Part::Json(_) | Part::Call(_) | Part::Opaque(_) | Part::Recalled(_) => {
-                false
-            }
-            _ => false,
-        })
-    }
-    if request.messages.is_empty() {
-        return Err(Error::Request("the request has no messages".into()));
-    }
-    if request.messages.iter().any(|message| has_image(&message.parts)) {
-        return Err(Error::Unsupported("images: it reads only text".into()));
-    }
-    Ok(())
-}
-
 /// The memories recalled for `message`, as lines to put before its text.
 fn recalled(message: &Message) -> String {
     let notes = message.parts.iter().filter_map(|part| match part {
@@ -129,6 +108,7 @@ fn recalled(message: &Message) -> String {
         Part::Text(_)
         | Part::Json(_)
         | Part::Image(_)
+        | Part::Attachment(_)
         | Part::Call(_)
         | Part::Result(_)
         | Part::Opaque(_) => None,

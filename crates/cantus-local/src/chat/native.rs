@@ -98,7 +98,6 @@ pub(super) fn to_json(messages: &[Message]) -> Vec<Value> {
     // Mistral's templates take only ids of nine letters or digits, so calls are numbered afresh.
     let (mut turns, mut ids, mut count) = (Vec::new(), HashMap::new(), 0);
     for turn in messages {
-        let from_user = || message("user", &(recalled(turn) + &turn.text()));
         match turn.role {
             Role::Assistant => {
                 let mut calls = Vec::new();
@@ -121,9 +120,16 @@ pub(super) fn to_json(messages: &[Message]) -> Vec<Value> {
                 let (id, name) = (ids.get(&result.id), &result.name);
                 json!({"role": "tool", "content": result.text(), "tool_call_id": id, "name": name})
             })),
-            Role::User => turns.push(from_user()),
-            _ => turns.push(from_user()),
+            Role::User => add_user_turn(&mut turns, turn),
+            _ => add_user_turn(&mut turns, turn),
         }
     }
     turns
+}
+
+/// Some templates refuse two user turns in a row, as a summary and a question would be.
+fn add_user_turn(turns: &mut Vec<Value>, turn: &Message) {
+    let earlier = turns.pop_if(|last| last["role"] == "user");
+    let earlier = earlier.and_then(|last| Some(format!("{}\n\n", last["content"].as_str()?)));
+    turns.push(message("user", &(earlier.unwrap_or_default() + &recalled(turn) + &turn.text())));
 }

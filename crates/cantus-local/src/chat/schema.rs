@@ -21,6 +21,7 @@ const LIMITS: [&str; 7] =
 pub(super) fn tool(spec: &Spec) -> Value {
     let mut parameters = spec.args_schema.clone();
     visit(&mut parameters, &|schema| {
+        put_required_first(schema);
         // The grammar enforces these anyway, so in the prompt they would only cost tokens.
         if schema.get("additionalProperties").is_some_and(Value::is_boolean) {
             schema.shift_remove("additionalProperties");
@@ -42,7 +43,18 @@ pub(super) fn tool(spec: &Spec) -> Value {
 
 /// The Lark expression for the JSON texts that `schema` admits, spaced as models write them.
 pub(super) fn lark(schema: &Value, enforce: Enforce) -> String {
-    let mut schema = if schema.is_object() { schema.clone() } else { json!({}) };
+    let mut schema = schema.clone();
+    visit(&mut schema, &put_required_first);
+    lark_in_order(schema, enforce)
+}
+
+/// [`lark`] for a typed answer, whose fields come as they were declared: one may hold reasoning.
+pub(super) fn lark_of_answer(answer: &Spec, enforce: Enforce) -> String {
+    lark_in_order(serde_json::from_str(&answer.schema_text()).unwrap_or_default(), enforce)
+}
+
+fn lark_in_order(schema: Value, enforce: Enforce) -> String {
+    let mut schema = if schema.is_object() { schema } else { json!({}) };
     visit(&mut schema, &|schema| {
         if schema.contains_key("properties") {
             schema.entry("additionalProperties").or_insert(false.into());
@@ -67,18 +79,21 @@ pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
     schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// Applies `change` to each schema within `schema`, and puts required properties first. A grammar
-/// fixes their order, and a model that must pass an optional one before a required one fills it in.
+/// A grammar fixes the order of properties, and a model that must pass an optional one before a
+/// required one fills it in.
+fn put_required_first(schema: &mut Map<String, Value>) {
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        move_first(properties, required.iter().filter_map(Value::as_str));
+    }
+}
+
+/// Applies `change` to each schema within `schema`.
 fn visit(schema: &mut Value, change: &dyn Fn(&mut Map<String, Value>)) {
-    let required: Vec<String> = required(schema).map(str::to_owned).collect();
     let Value::Object(schema) = schema else { return };
     for (keyword, value) in &mut *schema {
         match (keyword.as_str(), value) {
-            ("properties", Value::Object(named)) => {
-                move_first(named, required.iter().map(String::as_str));
-                named.values_mut().for_each(|schema| visit(schema, change));
-            }
-            ("$defs" | "patternProperties", Value::Object(named)) => {
+            ("$defs" | "patternProperties" | "properties", Value::Object(named)) => {
                 named.values_mut().for_each(|schema| visit(schema, change));
             }
             ("anyOf" | "oneOf" | "prefixItems", Value::Array(list)) => {

@@ -52,7 +52,7 @@ impl Chat {
         output: &Spec,
         stream: &mut dyn FnMut(&[u8]),
     ) -> Result<Stop, Error> {
-        let lark = |enforce| format!("start: {}", schema::lark(&output.args_schema, enforce));
+        let lark = |enforce| format!("start: {}", schema::lark_of_answer(output, enforce));
         let mut grammar = self.schema_grammar(lark)?;
         loop {
             match session.decode_step(tokens, Some(&mut grammar))? {

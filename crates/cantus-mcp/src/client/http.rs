@@ -3,13 +3,14 @@
 
 use std::{collections::HashMap, error::Error, net::IpAddr, sync::Arc};
 
+use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{
     Url,
     header::{HeaderName, HeaderValue},
     redirect,
 };
 use rmcp::{
-    model::ClientJsonRpcMessage,
+    model::{ClientJsonRpcMessage, ClientRequest},
     transport::{
         StreamableHttpClientTransport,
         common::client_side_sse::BoxedSseResponse,
@@ -20,11 +21,11 @@ use rmcp::{
     },
 };
 
-use super::target::Target;
+use super::{mend::mend, post, target::Target};
 use crate::{McpError, McpErrorKind as Kind};
 
-type Headers = HashMap<HeaderName, HeaderValue>;
-type HttpError = StreamableHttpError<reqwest::Error>;
+pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
+pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
 
 #[derive(Clone)]
 pub(super) struct RedactingClient {
@@ -77,7 +78,9 @@ pub(super) fn send_error(target: &Target, cause: &(dyn Error + 'static)) -> McpE
     match cause.downcast_ref() {
         // rmcp gives this variant no source, which would hide why the connection failed.
         Some(HttpError::Client(error)) => target.error_from(Kind::Unavailable, error),
-        Some(HttpError::InsufficientScope(_)) => target.error_from(Kind::Authentication, cause),
+        Some(HttpError::AuthRequired(_) | HttpError::InsufficientScope(_)) => {
+            target.error_from(Kind::Authentication, cause)
+        }
         // rmcp reports a 401 or 403 with no `WWW-Authenticate` only as text.
         Some(HttpError::UnexpectedServerResponse(said))
             if said.starts_with("HTTP 401") || said.starts_with("HTTP 403") =>
@@ -89,16 +92,61 @@ pub(super) fn send_error(target: &Target, cause: &(dyn Error + 'static)) -> McpE
 }
 
 impl RedactingClient {
-    #[expect(clippy::wildcard_enum_match_arm, reason = "only these two hold a URL or a body")]
-    fn redact(&self, error: HttpError) -> HttpError {
-        match error {
-            HttpError::Client(error) => HttpError::Client(error.without_url()),
-            HttpError::UnexpectedServerResponse(said) => {
-                HttpError::UnexpectedServerResponse(self.target.redact(&said).into())
+    /// Sends a request with the current token, and tells OAuth if the server wants another.
+    #[expect(
+        clippy::wildcard_enum_match_arm,
+        reason = "no other holds a URL, a body or a challenge"
+    )]
+    async fn authorized<T, F>(
+        &self,
+        fixed: Option<String>,
+        send: impl FnOnce(Option<String>) -> F,
+    ) -> Result<T, HttpError>
+    where
+        F: Future<Output = Result<T, HttpError>>,
+    {
+        let oauth = self.target.oauth.as_ref();
+        let token = match oauth {
+            Some(oauth) => oauth.token().await,
+            None => fixed,
+        };
+        let challenge = |header: &str| oauth.into_iter().for_each(|it| it.challenge(header));
+        send(token.clone()).await.map_err(|error| {
+            match &error {
+                HttpError::AuthRequired(it) => challenge(&it.www_authenticate_header),
+                HttpError::InsufficientScope(it) => challenge(&it.www_authenticate_header),
+                HttpError::UnexpectedServerResponse(said) if said.starts_with("HTTP 401") => {
+                    challenge("")
+                }
+                _ => {}
             }
-            other => other,
-        }
+            match error {
+                HttpError::Client(error) => HttpError::Client(error.without_url()),
+                HttpError::UnexpectedServerResponse(said) => {
+                    let with_token = Target { token, ..Target::clone(&self.target) };
+                    HttpError::UnexpectedServerResponse(with_token.redact(&said).into())
+                }
+                other => other,
+            }
+        })
     }
+}
+
+fn mend_events(events: BoxedSseResponse) -> BoxedSseResponse {
+    let mended = events.map_ok(|mut event| {
+        event.data = event.data.as_deref().map(mend);
+        event
+    });
+    mended.boxed()
+}
+
+/// Whether the answer to `message` holds what a server's author wrote, and so may need mending.
+fn asks_for_content(message: &ClientJsonRpcMessage) -> bool {
+    let ClientJsonRpcMessage::Request(request) = message else { return false };
+    !matches!(
+        request.request,
+        ClientRequest::InitializeRequest(_) | ClientRequest::DiscoverRequest(_)
+    )
 }
 
 impl StreamableHttpClient for RedactingClient {
@@ -112,8 +160,13 @@ impl StreamableHttpClient for RedactingClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        let posted = self.client.post_message(uri, message, session, token, headers);
-        posted.await.map_err(|error| self.redact(error))
+        let post = async |token| match asks_for_content(&message) {
+            true => post::request(&self.client, &uri, &message, session, token, headers).await,
+            false => self.client.post_message(uri, message, session, token, headers).await,
+        };
+        let answer = self.authorized(token, post).await?;
+        let StreamableHttpPostResponse::Sse(events, session) = answer else { return Ok(answer) };
+        Ok(StreamableHttpPostResponse::Sse(mend_events(events), session))
     }
 
     async fn delete_session(
@@ -123,8 +176,8 @@ impl StreamableHttpClient for RedactingClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        let deleted = self.client.delete_session(uri, session, token, headers);
-        deleted.await.map_err(|error| self.redact(error))
+        self.authorized(token, |token| self.client.delete_session(uri, session, token, headers))
+            .await
     }
 
     async fn get_stream(
@@ -135,7 +188,7 @@ impl StreamableHttpClient for RedactingClient {
         token: Option<String>,
         headers: Headers,
     ) -> Result<BoxedSseResponse, HttpError> {
-        let opened = self.client.get_stream(uri, session, last_event, token, headers);
-        opened.await.map_err(|error| self.redact(error))
+        let open = |token| self.client.get_stream(uri, session, last_event, token, headers);
+        self.authorized(token, open).await.map(mend_events)
     }
 }

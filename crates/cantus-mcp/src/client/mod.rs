@@ -1,21 +1,32 @@
 //! A server's tools as skills.
 
+mod call;
+mod catalogue;
+mod config;
+mod connection;
 mod http;
+mod link;
+mod listener;
+mod mend;
+mod oauth;
+mod pages;
+mod post;
+mod question;
 mod result;
 mod session;
+mod stdio;
 mod target;
+mod tools;
 
-use std::{collections::BTreeSet, ffi::OsString, fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, ffi::OsString, fmt, path::PathBuf, time::Duration};
 
-use cantus_core::{Registry, RegistryError, Skill, SkillError, Spec};
-use rmcp::model::Tool;
-use serde_json::Value;
-
-use self::{
-    session::Session,
-    target::{Address, Target},
+use self::target::{Address, Target};
+pub use self::{
+    catalogue::{Prompt, Resource},
+    connection::Connection,
+    oauth::OAuth,
 };
-use crate::{DEFAULT_TIMEOUT, McpError, McpErrorKind};
+use crate::{DEFAULT_TIMEOUT, McpError};
 
 /// How to reach an MCP server, and which of its tools to take.
 #[derive(Clone)]
@@ -23,9 +34,14 @@ pub struct Client {
     target: Target,
     prefix: String,
     allowed: Option<BTreeSet<String>>,
+    excluded: BTreeSet<String>,
     timeout: Duration,
+    max_time: Option<Duration>,
     connect_timeout: Duration,
     is_untrusted: bool,
+    trusts_hints: bool,
+    takes_attachments: bool,
+    takes_questions: bool,
 }
 
 impl Client {
@@ -49,7 +65,12 @@ impl Client {
             allowed: None,
             timeout: DEFAULT_TIMEOUT,
             connect_timeout: DEFAULT_TIMEOUT,
+            excluded: BTreeSet::new(),
+            max_time: None,
             is_untrusted: false,
+            trusts_hints: false,
+            takes_attachments: false,
+            takes_questions: false,
         }
     }
 
@@ -65,19 +86,47 @@ impl Client {
         Self { allowed: Some(tools.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Marks each of the server's tools as [untrusted](Skill::untrusted).
+    /// Marks each of the server's tools as [untrusted](cantus_core::Skill::untrusted).
     #[must_use]
     pub fn untrusted(self) -> Self {
         Self { is_untrusted: true, ..self }
     }
 
-    /// How long a call may take before it is cancelled. The default is a minute.
+    /// Takes the server's word that a tool is [read-only](cantus_core::Skill::read_only), unless the
+    /// server is [untrusted](Self::untrusted).
+    #[must_use]
+    pub fn with_trusted_hints(self) -> Self {
+        Self { trusts_hints: true, ..self }
+    }
+
+    /// Gives the model a result's audio, PDFs and other files, and not a note of each. A model that
+    /// does not take one then fails the run.
+    #[must_use]
+    pub fn with_attachments(self) -> Self {
+        Self { takes_attachments: true, ..self }
+    }
+
+    /// Lets the server ask the user for input. Its question pauses the run, as a pending call whose
+    /// details have a `message` and a `schema`. Resume with an object to answer, or `null` to decline.
+    #[must_use]
+    pub fn with_elicitation(self) -> Self {
+        Self { takes_questions: true, ..self }
+    }
+
+    /// How long a call may take in all, whatever progress it reports. The default is ten timeouts.
+    #[must_use]
+    pub fn with_max_time(self, cap: Duration) -> Self {
+        Self { max_time: Some(cap), ..self }
+    }
+
+    /// How long a call may go without a result or progress before it is cancelled. The default is a
+    /// minute.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 
-    /// How long starting the server and listing its tools may take. The default is a minute.
+    /// How long starting the server, and each page of its tools, may take. The default is a minute.
     #[must_use]
     pub fn with_connect_timeout(self, connect_timeout: Duration) -> Self {
         Self { connect_timeout, ..self }
@@ -112,6 +161,14 @@ impl Client {
         self
     }
 
+    /// Signs the user in when an HTTP server asks for that. Tokens are kept in memory, and shared by
+    /// this client's clones and connections.
+    #[must_use]
+    pub fn with_oauth(mut self, oauth: OAuth) -> Self {
+        self.target.oauth = Some(oauth.signed_out());
+        self
+    }
+
     /// Adds a header to each request to an HTTP server.
     #[must_use]
     pub fn with_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
@@ -124,97 +181,12 @@ impl Client {
     /// # Errors
     /// If any of that fails or takes too long, or an allowed tool is missing.
     pub async fn connect(&self) -> Result<Connection, McpError> {
-        let opening = tokio::time::timeout(self.connect_timeout, async {
-            let session = Arc::new(Session::open(self.target.clone()).await?);
-            Ok((session.list_tools().await?, session))
-        });
-        let (tools, session) = opening.await.unwrap_or_else(|_| {
-            let why = format!("no answer in {:?}", self.connect_timeout);
-            Err(self.target.error(McpErrorKind::Timeout, &why))
-        })?;
-
-        let offered: BTreeSet<_> = tools.iter().map(|tool| tool.name.to_string()).collect();
-        if let Some(missing) = self.allowed.iter().flatten().find(|name| !offered.contains(*name)) {
-            let why = format!("it has no tool {missing:?}, only {offered:?}");
-            return Err(self.target.error(McpErrorKind::Invalid, &why));
-        }
-        let mut remaining = self.allowed.clone().unwrap_or(offered);
-        let mut connection = Connection { session, skills: Vec::new(), skipped: Vec::new() };
-        for tool in tools.into_iter().filter(|tool| remaining.remove(&*tool.name)) {
-            match self.skill(tool, connection.session.clone()) {
-                Ok(skill) => connection.skills.push(skill),
-                Err(error) => {
-                    tracing::warn!(%error, "skipping an MCP tool");
-                    connection.skipped.push(error);
-                }
-            }
-        }
-        Ok(connection)
-    }
-
-    fn skill(&self, tool: Tool, session: Arc<Session>) -> Result<Skill, SkillError> {
-        let schema = tool.schema_as_json_value();
-        let description = tool.description.map(Into::into).or(tool.title).unwrap_or_default();
-        let spec = Spec::new(format!("{}{}", self.prefix, tool.name), description, schema);
-        let skill = Skill::from_schema(spec, move |arguments: Value, _| {
-            let (session, name) = (session.clone(), tool.name.clone());
-            async move { result::parts(session.call(name, arguments).await?) }
-        })?;
-        let skill = if self.is_untrusted { skill.untrusted() } else { skill };
-        Ok(skill.forwarding().with_timeout(self.timeout))
+        Connection::open(self.clone()).await
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("server", &self.target.name()).finish_non_exhaustive()
-    }
-}
-
-/// An open connection to a server. It stays open until it is closed, or until it and all of its
-/// skills are dropped.
-pub struct Connection {
-    session: Arc<Session>,
-    skills: Vec<Skill>,
-    skipped: Vec<SkillError>,
-}
-
-impl Connection {
-    /// The server's tools, in its order. Arguments are coerced and checked before they are sent.
-    pub fn skills(&self) -> &[Skill] {
-        &self.skills
-    }
-
-    /// The tools whose schemas cannot be used, such as those with a remote `$ref`.
-    pub fn skipped(&self) -> &[SkillError] {
-        &self.skipped
-    }
-
-    /// What the server says about using its tools, for a system prompt.
-    pub fn instructions(&self) -> Option<String> {
-        self.session.instructions()
-    }
-
-    /// Adds every skill to `registry`.
-    ///
-    /// # Errors
-    /// If a name is taken, in which case none is added. A prefix avoids that.
-    pub fn register(&self, registry: &Registry) -> Result<(), RegistryError> {
-        if let Some(taken) = self.skills.iter().find(|it| registry.get(it.name()).is_some()) {
-            return Err(RegistryError::Taken(taken.name().to_owned()));
-        }
-        self.skills.iter().try_for_each(|skill| registry.register(skill.clone()))
-    }
-
-    /// Ends the connection, after which its skills fail. A child process has its input closed and
-    /// a few seconds to exit, and is then killed along with any process that it started.
-    pub async fn close(self) {
-        self.session.close().await;
-    }
-}
-
-impl fmt::Debug for Connection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection").field("skills", &self.skills).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
-//! Converts a tool's result into parts. Content that a model cannot take is replaced by a note that
-//! describes it.
+//! Converts a tool's result into parts. Unless attachments are wanted, content that some model
+//! cannot take is replaced by a note that describes it.
 
-use cantus_core::{Image, Output, Part};
+use cantus_core::{Attachment, Image, Output, Part};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Value, json};
 
@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
 
 /// The parts of a success, or the text of a failure.
-pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
-    let mut parts: Vec<_> = result.content.into_iter().map(part).collect();
+pub(super) fn parts(result: CallToolResult, attaches: bool) -> Result<Vec<Part>, String> {
+    let mut parts: Vec<_> = result.content.into_iter().map(|block| part(block, attaches)).collect();
     if let Some(structured) = result.structured_content {
         // Servers repeat their structured result as text, which a model need not read twice.
         if repeats(&parts, &structured) {
@@ -31,7 +31,10 @@ pub(super) fn parts(result: CallToolResult) -> Result<Vec<Part>, String> {
         return Ok(parts);
     }
     let images = parts.iter().filter(|part| matches!(part, Part::Image(_)));
-    let text = Part::text_of(&parts) + &"\n[An image is not shown.]".repeat(images.count());
+    let files = parts.iter().filter(|part| matches!(part, Part::Attachment(_)));
+    let text = Part::text_of(&parts)
+        + &"\n[An image is not shown.]".repeat(images.count())
+        + &"\n[A file is not shown.]".repeat(files.count());
     Err(if text.is_empty() { "the tool failed, and gave no reason".into() } else { text })
 }
 
@@ -58,27 +61,39 @@ fn repeats(parts: &[Part], value: &Value) -> bool {
 }
 
 #[expect(clippy::wildcard_enum_match_arm, reason = "any other block is passed on as JSON")]
-fn part(block: ContentBlock) -> Part {
+pub(super) fn part(block: ContentBlock, attaches: bool) -> Part {
     match block {
         ContentBlock::Text(text) => Part::Text(text.text),
-        ContentBlock::Image(image) => binary("An image", image.mime_type, image.data),
-        ContentBlock::Audio(audio) => binary("Audio", audio.mime_type, audio.data),
+        ContentBlock::Image(image) => binary("An image", image.mime_type, image.data, attaches),
+        ContentBlock::Audio(audio) => binary("Audio", audio.mime_type, audio.data, attaches),
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { uri, text, .. } => {
                 Part::Text(format!("{uri}:\n{text}"))
             }
-            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                binary(&uri, mime_type.unwrap_or_else(|| "of no stated type".into()), blob)
-            }
-            other => Part::Json(json!(other)),
+            other => resource(other, attaches),
         },
         link_or_newer => Part::Json(json!(link_or_newer)),
     }
 }
 
-fn binary(what: &str, media_type: String, base64: String) -> Part {
+pub(super) fn resource(contents: ResourceContents, attaches: bool) -> Part {
+    match contents {
+        ResourceContents::TextResourceContents { text, .. } => Part::Text(text),
+        ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => binary(
+            &uri,
+            mime_type.unwrap_or_else(|| "application/octet-stream".into()),
+            blob,
+            attaches,
+        ),
+        newer => Part::Json(json!(newer)),
+    }
+}
+
+fn binary(what: &str, media_type: String, base64: String, attaches: bool) -> Part {
     if IMAGE_TYPES.contains(&media_type.as_str()) {
         return Image::from_base64(media_type, base64).into();
+    } else if attaches {
+        return Attachment::from_base64(media_type, base64).with_name(what).into();
     }
     let bytes = base64.trim_end_matches('=').len() * 3 / 4;
     Part::Text(format!("[{what} ({media_type}, {bytes} bytes) cannot be shown.]"))

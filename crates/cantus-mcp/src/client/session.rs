@@ -1,176 +1,167 @@
-//! The requests that a client makes.
+//! A connection that outlasts its server: it is made again, and signs in, as requests need.
 
-use std::{borrow::Cow, collections::HashSet, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ClientCapabilities, ClientConfig,
-        Implementation, PaginatedRequestParams, ProtocolVersion, Tool,
-    },
-    service::{
-        ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
-    },
+use rmcp::{Peer, RoleClient, ServiceError};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep_until, timeout},
 };
-use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    http,
+    Client, http,
+    link::Link,
+    listener::Listener,
     target::{Address, Target},
 };
 use crate::{McpError, McpErrorKind as Kind};
 
-const MAX_PAGES: usize = 1000;
-/// The wait before polling again, when a server returns its request state and asks for no input.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-
-type Service = RunningService<RoleClient, ClientConfig>;
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// For one request, which may need a token and then more scopes.
+const MAX_SIGN_INS: usize = 2;
 
 pub(super) struct Session {
-    target: Target,
-    peer: Peer<RoleClient>,
-    service: Mutex<Service>,
+    pub(super) target: Target,
+    pub(super) listener: Arc<Listener>,
+    pub(super) closed: CancellationToken,
+    /// For a request that is no call.
+    timeout: Duration,
+    connect_timeout: Duration,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    link: Option<Arc<Link>>,
+    /// The least time between the last start and the next.
+    backoff: Duration,
+    last_start: Instant,
 }
 
 impl Session {
-    pub(super) async fn open(target: Target) -> Result<Self, McpError> {
-        let legacy = ProtocolVersion::V_2025_11_25;
-        let probe = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-            legacy_version: Some(legacy.clone()),
-        };
-        let mut started = start(&target, probe, legacy.clone()).await?;
-        // Older servers exit on the probe, or answer it in ways that rmcp gives up on.
-        let older = match &started {
-            Err(ClientInitializeError::NoCompatibleProtocolVersion {
-                server_supported, ..
-            }) => {
-                let known = ProtocolVersion::KNOWN_VERSIONS.iter();
-                let shared =
-                    known.filter(|it| it.has_initialize() && server_supported.contains(it));
-                shared.max_by_key(|version| version.as_str()).cloned()
-            }
-            Err(error) if !error.is_authorization_required() => Some(legacy),
-            _ => None,
-        };
-        if let Some(version) = older {
-            started = start(&target, ClientLifecycleMode::Initialize, version).await?;
+    pub(super) fn new(client: &Client) -> Self {
+        Self {
+            target: client.target.clone(),
+            listener: Arc::new(Listener::new(client.takes_questions)),
+            closed: CancellationToken::new(),
+            timeout: client.timeout,
+            connect_timeout: client.connect_timeout,
+            current: Mutex::new(Current {
+                link: None,
+                backoff: Duration::ZERO,
+                last_start: Instant::now(),
+            }),
         }
-        let service = started.map_err(|error| startup_error(&target, &error))?;
-        Ok(Self { target, peer: service.peer().clone(), service: Mutex::new(service) })
     }
 
-    pub(super) fn instructions(&self) -> Option<String> {
-        self.peer.peer_info()?.instructions.clone()
-    }
-
-    pub(super) async fn list_tools(&self) -> Result<Vec<Tool>, McpError> {
-        let (mut tools, mut cursor, mut seen) = (Vec::new(), None, HashSet::new());
-        for _ in 0..MAX_PAGES {
-            let request = PaginatedRequestParams::default().with_cursor(cursor);
-            let page = self.peer.list_tools(Some(request)).await.map_err(|it| self.error(&it))?;
-            tools.extend(page.tools);
-            // Only a missing cursor ends the list; an empty one does not.
-            cursor = page.next_cursor;
-            match &cursor {
-                None => return Ok(tools),
-                Some(next) if seen.insert(next.clone()) => {}
-                Some(_) => return Err(self.protocol_error("its list of tools repeats a page")),
+    /// The link to the server, which is started or reached again if it has gone away.
+    pub(super) async fn link(&self) -> Result<Arc<Link>, McpError> {
+        let linked = self.closed.run_until_cancelled(async {
+            let mut current = self.current.lock().await;
+            if let Some(link) = current.link.take_if(|link| !link.is_usable()) {
+                tracing::warn!(server = self.target.name(), "connecting to an MCP server again");
+                drop(link);
             }
-        }
-        Err(self.protocol_error(&format!("its list of tools has over {MAX_PAGES} pages")))
+            if let Some(link) = &current.link {
+                return Ok(link.clone());
+            }
+            sleep_until(current.last_start + current.backoff).await;
+            // A server that lasted is started again at once.
+            let lasted = current.last_start.elapsed() > 2 * MAX_BACKOFF;
+            let doubled = (2 * current.backoff).clamp(FIRST_BACKOFF, MAX_BACKOFF);
+            current.backoff = if lasted { FIRST_BACKOFF } else { doubled };
+            current.last_start = Instant::now();
+            let open = || {
+                self.within(self.connect_timeout, Link::open(&self.target, self.listener.clone()))
+            };
+            let link = Arc::new(self.signed_in(open).await?);
+            // It may have come back with other tools.
+            self.listener.tools_changed.send_replace(());
+            Ok(current.link.insert(link).clone())
+        });
+        let closed = || Err(self.target.error(Kind::Unavailable, "the connection is closed"));
+        Box::pin(linked).await.unwrap_or_else(closed)
     }
 
-    /// Dropping the future, as a timeout does, cancels the request at the server.
-    pub(super) async fn call(
+    /// Makes a request that is no call.
+    pub(super) async fn request<T, F>(
         &self,
-        name: Cow<'static, str>,
-        arguments: Value,
-    ) -> Result<CallToolResult, String> {
-        let mut request = CallToolRequestParams::new(name);
-        request.arguments = if let Value::Object(object) = arguments { Some(object) } else { None };
-        loop {
-            let response = self.peer.call_tool_once(request.clone()).await;
-            #[expect(
-                clippy::wildcard_enum_match_arm,
-                reason = "any other leaves the call unfinished"
-            )]
-            match response.map_err(|error| self.error(&error).to_string())? {
-                CallToolResponse::Complete(result) => return Ok(result),
-                CallToolResponse::InputRequired(more)
-                    if more.request_state.is_some()
-                        && more.input_requests.as_ref().is_none_or(|asks| asks.is_empty()) =>
-                {
-                    request.request_state = more.request_state;
-                    tokio::time::sleep(POLL_INTERVAL).await;
+        send: impl Fn(Peer<RoleClient>) -> F,
+    ) -> Result<T, McpError>
+    where
+        F: Future<Output = Result<T, ServiceError>>,
+    {
+        self.request_within(self.timeout, send).await
+    }
+
+    pub(super) async fn request_within<T, F>(
+        &self,
+        limit: Duration,
+        send: impl Fn(Peer<RoleClient>) -> F,
+    ) -> Result<T, McpError>
+    where
+        F: Future<Output = Result<T, ServiceError>>,
+    {
+        let (link, send) = (&self.link().await?, &send);
+        let attempt =
+            || async move { send(link.peer.clone()).await.map_err(|it| self.error(link, &it)) };
+        self.signed_in(|| self.within(limit, attempt())).await
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, McpError>>,
+    ) -> Result<T, McpError> {
+        let timed_out =
+            |_| Err(self.target.error(Kind::Timeout, &format!("no answer in {limit:?}")));
+        timeout(limit, work).await.unwrap_or_else(timed_out)
+    }
+
+    /// Makes `attempt` again after signing in, if the server refused it for want of that. Such a
+    /// request has had no effect.
+    pub(super) async fn signed_in<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, McpError>
+    where
+        F: Future<Output = Result<T, McpError>>,
+    {
+        if let (Some(oauth), Address::Url(url)) = (&self.target.oauth, &self.target.address) {
+            for sign_ins in 0..MAX_SIGN_INS {
+                match attempt().await {
+                    Err(error) if error.kind() == Kind::Authentication => {}
+                    result => return result,
                 }
-                _ => {
-                    return Err(
-                        "the tool did not finish: it needs input that cannot be given".into()
-                    );
-                }
+                let signed_in = Box::pin(oauth.sign_in(url, sign_ins == 0)).await;
+                signed_in.map_err(|error| self.target.error_from(Kind::Authentication, &*error))?;
             }
         }
+        attempt().await
     }
 
     pub(super) async fn close(&self) {
-        if let Err(error) = self.service.lock().await.close().await {
-            tracing::warn!(%error, "an MCP connection did not close cleanly");
+        self.closed.cancel();
+        let link = self.current.lock().await.link.take();
+        if let Some(link) = link {
+            link.close().await;
         }
     }
 
+    /// Retires `link` too, if the error shows that it is of no more use.
     #[expect(clippy::wildcard_enum_match_arm, reason = "any other is a protocol error")]
-    fn error(&self, error: &ServiceError) -> McpError {
-        match error {
-            ServiceError::McpError(error) => {
-                self.protocol_error(&format!("{} (code {})", error.message, error.code.0))
-            }
+    pub(super) fn error(&self, link: &Link, error: &ServiceError) -> McpError {
+        let error = match error {
+            ServiceError::McpError(error) => self
+                .target
+                .error(Kind::Protocol, &format!("{} (code {})", error.message, error.code.0)),
             ServiceError::TransportClosed => {
                 self.target.error(Kind::Unavailable, "the connection is closed")
             }
             ServiceError::TransportSend(cause) => http::send_error(&self.target, &*cause.error),
             other => self.target.error_from(Kind::Protocol, other),
+        };
+        if error.kind() == Kind::Unavailable {
+            link.retire();
         }
-    }
-
-    fn protocol_error(&self, why: &str) -> McpError {
-        self.target.error(Kind::Protocol, why)
-    }
-}
-
-/// Connects and initialises. An outer error is final, while another protocol version may get past
-/// an inner one.
-async fn start(
-    target: &Target,
-    mode: ClientLifecycleMode,
-    version: ProtocolVersion,
-) -> Result<Result<Service, ClientInitializeError>, McpError> {
-    let identity = Implementation::new("cantus", env!("CARGO_PKG_VERSION"));
-    let client =
-        ClientConfig::new(ClientCapabilities::default(), identity).with_protocol_version(version);
-    Ok(match &target.address {
-        Address::Program(program, args) => {
-            serve_client_with_lifecycle(client, target.spawn(program, args)?, mode).await
-        }
-        Address::Url(url) => {
-            serve_client_with_lifecycle(client, http::transport(target, url).await?, mode).await
-        }
-    })
-}
-
-#[expect(clippy::wildcard_enum_match_arm, reason = "any other is a protocol error")]
-fn startup_error(target: &Target, error: &ClientInitializeError) -> McpError {
-    match error {
-        _ if error.is_authorization_required() => {
-            target.error(Kind::Authentication, "it needs a valid token")
-        }
-        ClientInitializeError::ConnectionClosed(_) => {
-            target.error(Kind::Unavailable, "it exited or hung up before it answered")
-        }
-        ClientInitializeError::TransportError { error, .. } => {
-            http::send_error(target, &*error.error)
-        }
-        other => target.error_from(Kind::Protocol, other),
+        error
     }
 }

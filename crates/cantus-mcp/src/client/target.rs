@@ -1,28 +1,14 @@
 //! Where a server is, and the secrets that it takes to reach it.
 
 use std::{
-    borrow::Cow, cmp::Reverse, env, error::Error, ffi::OsString, iter::successors, path::PathBuf,
+    borrow::Cow, cmp::Reverse, error::Error, ffi::OsString, iter::successors, path::PathBuf,
 };
 
 use reqwest::Url;
-use rmcp::transport::TokioChildProcess;
-use tokio::process::Command;
 
+use super::OAuth;
 use crate::{McpError, McpErrorKind as Kind};
 
-/// What programs need to start, on Unix and on Windows.
-const BASIC_ENV: [&str; 10] = [
-    "APPDATA",
-    "HOME",
-    "LANG",
-    "LOCALAPPDATA",
-    "PATH",
-    "PATHEXT",
-    "SYSTEMROOT",
-    "TEMP",
-    "TMPDIR",
-    "USERPROFILE",
-];
 /// Anything shorter is no secret, and hiding it would garble the message.
 const MIN_SECRET_BYTES: usize = 4;
 /// A shorter path segment is likely a plain word, which should not be redacted from messages.
@@ -33,6 +19,8 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 pub(super) enum Address {
     Program(OsString, Vec<OsString>),
     Url(String),
+    /// A server that speaks only the HTTP+SSE transport, by its name in a configuration.
+    Sse(String),
 }
 
 #[derive(Clone)]
@@ -42,13 +30,22 @@ pub(super) struct Target {
     pub(super) inherits_env: bool,
     pub(super) directory: Option<PathBuf>,
     pub(super) token: Option<String>,
+    pub(super) oauth: Option<OAuth>,
     pub(super) headers: Vec<(String, String)>,
 }
 
 impl Target {
     pub(super) fn new(address: Address) -> Self {
         let (env, headers) = (Vec::new(), Vec::new());
-        Self { address, env, inherits_env: true, directory: None, token: None, headers }
+        Self {
+            address,
+            env,
+            inherits_env: true,
+            directory: None,
+            token: None,
+            oauth: None,
+            headers,
+        }
     }
 
     /// The program without its arguments, or the URL's origin. Arguments, paths and queries may
@@ -56,28 +53,11 @@ impl Target {
     pub(super) fn name(&self) -> String {
         match &self.address {
             Address::Program(program, _) => program.display().to_string(),
+            Address::Sse(name) => name.clone(),
             Address::Url(url) => {
                 Url::parse(url).map_or("?".into(), |url| url.origin().ascii_serialization())
             }
         }
-    }
-
-    pub(super) fn spawn(
-        &self,
-        program: &OsString,
-        args: &[OsString],
-    ) -> Result<TokioChildProcess, McpError> {
-        let mut command = Command::new(program);
-        if !self.inherits_env {
-            let basic = BASIC_ENV.iter().filter_map(|name| Some((name, env::var_os(name)?)));
-            command.env_clear().envs(basic);
-        }
-        if let Some(directory) = &self.directory {
-            command.current_dir(directory);
-        }
-        command.args(args).envs(self.env.iter().cloned()).kill_on_drop(true);
-        TokioChildProcess::new(command)
-            .map_err(|error| self.error(Kind::Unavailable, &format!("cannot start it: {error}")))
     }
 
     /// An error whose message joins `cause` and its sources.
@@ -100,7 +80,7 @@ impl Target {
     pub(super) fn redact(&self, text: &str) -> String {
         let url = match &self.address {
             Address::Url(url) => Url::parse(url).ok(),
-            Address::Program(..) => None,
+            Address::Program(..) | Address::Sse(_) => None,
         };
         let mut secrets: Vec<Cow<'_, str>> = self.token.iter().map(Into::into).collect();
         let values = self.headers.iter().filter_map(|(_, value)| value.split_whitespace().last());

@@ -3,32 +3,68 @@
 use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 
 use cantus_core::{
-    Access, Call, CallError, Cancel, Checked, CheckedCall, Context, Decision, Part, Skill,
+    Access, Attachment, Call, CallError, Cancel, Checked, CheckedCall, Context, Decision, Part,
+    Skill,
 };
-use futures_util::{
-    FutureExt,
-    future::{Either, select},
-};
+use futures_util::FutureExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-        ToolAnnotations,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, Resource,
+        ResourceContents, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
     },
     service::RequestContext,
 };
 use serde_json::Value;
+use tokio::sync::mpsc;
 
 use super::Server;
+
+/// A client that falls this many reports of progress behind misses the newest.
+const PROGRESS_BACKLOG: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Handler(pub(super) Arc<Server>);
 
 impl Handler {
-    async fn run(&self, call: &Call, checked: Checked<'_>) -> CallToolResult {
+    /// Runs a call until it ends or the client cancels it, and sends its progress if that is wanted.
+    async fn attend(
+        &self,
+        call: &Call,
+        checked: Checked<'_>,
+        request: RequestContext<RoleServer>,
+    ) -> CallToolResult {
+        let (report, mut reports) = mpsc::channel(PROGRESS_BACKLOG);
         // A timeout cancels the context, which must not reach the other calls.
         let context = self.0.context.clone().with_cancel(Cancel::new());
+        let context = context.with_progress(move |message| drop(report.try_send(message)));
+        let mut count = 0.0;
+        let mut send = async |message| {
+            count += 1.0;
+            if let Some(token) = request.meta.get_progress_token() {
+                let mut progress = ProgressNotificationParam::new(token, count);
+                progress.message = Some(message);
+                request.peer.notify_progress(progress).await.ok();
+            }
+        };
+        let mut running = pin!(self.run(call, checked, context));
+        let result = loop {
+            tokio::select! {
+                result = &mut running => break result,
+                Some(message) = reports.recv() => send(message).await,
+                () = request.ct.cancelled() => return failed("the call was cancelled"),
+            }
+        };
+        reports.close();
+        while let Some(message) = reports.recv().await {
+            send(message).await;
+        }
+        result
+    }
+
+    async fn run(&self, call: &Call, checked: Checked<'_>, context: Context) -> CallToolResult {
         let changed;
         let checked = match self.decide(call, &checked, &context).await {
             Decision::Allow => Ok(checked),
@@ -94,12 +130,7 @@ impl ServerHandler for Handler {
         let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
         let call = Call::new(context.id.to_string(), request.name, arguments);
         let result = match self.0.registry.check(&call.name, &call.arguments) {
-            Ok(checked) => {
-                match select(pin!(self.run(&call, checked)), pin!(context.ct.cancelled())).await {
-                    Either::Left((result, _)) => result,
-                    Either::Right(_) => failed("the call was cancelled"),
-                }
-            }
+            Ok(checked) => self.attend(&call, checked, context).await,
             Err(unknown @ CallError::UnknownSkill { .. }) => {
                 return Err(ErrorData::invalid_params(unknown.to_string(), None));
             }
@@ -115,7 +146,8 @@ fn tool(skill: &Skill) -> Tool {
     let mut tool = Tool::new(spec.name.clone(), spec.description.clone(), schema);
     let mut hints = ToolAnnotations::new();
     hints.idempotent_hint = skill.is_idempotent().then_some(true);
-    hints.read_only_hint = (spec.access == Access::ReadOnly).then_some(true);
+    hints.read_only_hint =
+        (spec.access != Access::Undeclared).then_some(spec.access == Access::ReadOnly);
     tool.annotations = (hints != ToolAnnotations::new()).then_some(hints);
     tool
 }
@@ -124,6 +156,7 @@ fn succeeded(parts: Vec<Part>) -> CallToolResult {
     let as_text = |part: &Part| ContentBlock::text(Part::text_of(std::slice::from_ref(part)));
     let block = |part: &Part| match part {
         Part::Image(image) => ContentBlock::image(&image.base64, &image.media_type),
+        Part::Attachment(file) => file_block(file),
         Part::Text(_)
         | Part::Json(_)
         | Part::Call(_)
@@ -138,6 +171,28 @@ fn succeeded(parts: Vec<Part>) -> CallToolResult {
         result.structured_content = Some(value);
     }
     result
+}
+
+fn file_block(file: &Attachment) -> ContentBlock {
+    let (media_type, name) = (&file.media_type, file.name.as_deref().unwrap_or("file"));
+    let Some(base64) = file.base64() else {
+        let link = Resource::new(file.url().unwrap_or_default(), name);
+        return ContentBlock::resource_link(link.with_mime_type(media_type));
+    };
+    if media_type.starts_with("image/") {
+        return ContentBlock::image(base64, media_type);
+    } else if media_type.starts_with("audio/") {
+        return ContentBlock::audio(base64, media_type);
+    }
+    let uri = format!(
+        "attachment:{}",
+        utf8_percent_encode(name, NON_ALPHANUMERIC).to_string().replace("%2E", ".")
+    );
+    let contents = match file.text() {
+        Some(text) => ResourceContents::text(text, uri),
+        None => ResourceContents::blob(base64, uri),
+    };
+    ContentBlock::resource(contents.with_mime_type(media_type))
 }
 
 fn failed(why: impl ToString) -> CallToolResult {

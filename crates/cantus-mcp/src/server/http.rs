@@ -17,11 +17,9 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 
 use super::{Handler, Server};
-use crate::{McpError, McpErrorKind as Kind};
+use crate::{MAX_MESSAGE_BYTES, McpError, McpErrorKind as Kind};
 
 const LOOPBACK_ORIGINS: [&str; 3] = ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"];
-/// The same as over stdio.
-const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// A [`Server`] that is bound to its port, and not yet serving.
 #[derive(Debug)]
@@ -43,7 +41,7 @@ impl HttpServer {
         }
         let mut config = StreamableHttpServerConfig::default()
             .with_allowed_origins(origins)
-            .with_max_request_body_bytes(MAX_REQUEST_BYTES);
+            .with_max_request_body_bytes(MAX_MESSAGE_BYTES);
         match server.token.as_deref() {
             Some("") => return Err(McpError::new(Kind::Invalid, "the bearer token is empty")),
             // The `Host` check guards against DNS rebinding. A token does too, since such a page

@@ -38,7 +38,7 @@ fn serve_if_asked() {
 
 fn play(mut script: BTreeMap<String, Vec<Value>>) {
     let path = env::var(LOG).unwrap();
-    let mut log = fs::OpenOptions::new().create(true).append(true).open(path).unwrap();
+    let mut log = fs::OpenOptions::new().create(true).append(true).open(&path).unwrap();
     let mut note = |line: &str| log.write_all(format!("{line}\n").as_bytes()).unwrap();
     let mut lingers = false;
     for line in io::stdin().lines().map_while(Result::ok) {
@@ -52,6 +52,14 @@ fn play(mut script: BTreeMap<String, Vec<Value>>) {
         for act in acts.as_array().unwrap() {
             match act.as_str().unwrap() {
                 "exit" => process::exit(1),
+                "exit the first time" => {
+                    if fs::read_to_string(&path).unwrap().matches("tools/call").count() == 1 {
+                        process::exit(1);
+                    }
+                }
+                "change tools" => {
+                    println!(r#"{{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}}"#);
+                }
                 "log 1 MiB" => eprint!("{}", "\0".repeat(1 << 20)),
                 "print junk" => println!("Listening on stdio\n{{\"level\": \"info\"}}\n{{oops"),
                 "print GBK" => io::stdout().write_all(b"\xc6\xf4\xb6\xaf\r\n").unwrap(),
@@ -71,7 +79,9 @@ fn play(mut script: BTreeMap<String, Vec<Value>>) {
         if answer != json!({}) {
             answer["jsonrpc"] = "2.0".into();
             answer.as_object_mut().unwrap().entry("id").or_insert(request["id"].clone());
-            println!("{answer}");
+            // No `Value` can hold these two.
+            let answer = answer.to_string().replace("LONE", r"\ud83d");
+            println!("{}", answer.replace(r#""WIDE""#, "25000000000000000001"));
         }
     }
     if lingers {

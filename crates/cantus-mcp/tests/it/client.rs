@@ -16,6 +16,7 @@ struct Case {
     timeout_ms: Option<u64>,
     connect_timeout_ms: Option<u64>,
     clean_env: bool,
+    trusted: bool,
     /// Replaces answers of a 2025-11-25 server with the one tool `read(n)`. `{}` is silence.
     server: BTreeMap<String, Value>,
     /// Skills' names and arguments.
@@ -23,7 +24,7 @@ struct Case {
     expect: BTreeMap<String, Value>,
 }
 
-fn scripted(changes: &BTreeMap<String, Value>, log: &Path) -> Client {
+pub(crate) fn scripted(changes: &BTreeMap<String, Value>, log: &Path) -> Client {
     let schema = json!({ "type": "object", "properties": { "n": { "type": "integer" } } });
     let mut script = json!({
         "server/discover": [{ "error": { "code": -32601, "message": "Method not found" } }],
@@ -41,7 +42,7 @@ fn scripted(changes: &BTreeMap<String, Value>, log: &Path) -> Client {
         .with_env(child::LOG, log)
 }
 
-fn received(log: &Path) -> Vec<Value> {
+pub(crate) fn received(log: &Path) -> Vec<Value> {
     let lines = fs::read_to_string(log).unwrap_or_default();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -56,6 +57,9 @@ async fn observe(case: &Case) -> Value {
         .with_connect_timeout(millis(case.connect_timeout_ms));
     if let Some(allowed) = &case.allowed {
         client = client.with_allowed(allowed);
+    }
+    if case.trusted {
+        client = client.with_trusted_hints();
     }
     let connection = match client.connect().await {
         Ok(connection) => connection,
@@ -74,6 +78,7 @@ async fn observe(case: &Case) -> Value {
     }
     let mut seen = json!({
         "skills": connection.skills().iter().map(|skill| skill.name()).collect::<Vec<_>>(),
+        "access": connection.skills().iter().map(|skill| skill.spec().access).collect::<Vec<_>>(),
         "skipped": connection.skipped().iter().map(ToString::to_string).collect::<Vec<_>>(),
         "instructions": connection.instructions(),
         "results": results,

@@ -33,12 +33,13 @@ async fn older(headers: HeaderMap, Json(request): Json<Value>) -> Response {
             let refusal = json!({ "jsonrpc": "2.0", "id": null, "error": error });
             return (StatusCode::BAD_REQUEST, Json(refusal)).into_response();
         }
-        "tools/list" => json!({ "tools": [{ "name": "read", "inputSchema": {} }] }),
-        "tools/call" => json!({ "content": [{ "type": "text", "text": "ok" }] }),
+        "tools/list" => json!({ "tools": [{ "name": "read" }] }),
+        "tools/call" => json!({ "content": [{ "type": "text", "text": "ok LONE" }] }),
         _ => return StatusCode::ACCEPTED.into_response(),
     };
     let answer = json!({ "jsonrpc": "2.0", "id": request["id"], "result": result });
-    ([("mcp-session-id", "s1")], Json(answer)).into_response()
+    let answer = answer.to_string().replace("LONE", r"\ud83d");
+    ([("mcp-session-id", "s1"), ("content-type", "application/json")], answer).into_response()
 }
 
 async fn read(client: Client) -> Value {
@@ -53,7 +54,7 @@ async fn read(client: Client) -> Value {
 async fn an_older_server_behind_a_redirect_gets_a_session() {
     let routes = Router::new().route("/mcp", any(async || Redirect::temporary("/mcp/")));
     let url = start(routes.route("/mcp/", post(older))).await;
-    assert_eq!(read(Client::http(format!("{url}/mcp"))).await, "ok");
+    assert_eq!(read(Client::http(format!("{url}/mcp"))).await, "ok \u{fffd}");
 }
 
 #[tokio::test]
@@ -73,7 +74,7 @@ async fn no_key_in_a_url_reaches_an_error_or_the_log() {
     let closed = format!("http://{}", socket.local_addr().unwrap());
 
     let client = |url: &str, path| Client::http(format!("{url}/{path}?key=sk-never-shown"));
-    assert_eq!(read(client(&url, "mcp")).await, "ok");
+    assert_eq!(read(client(&url, "mcp")).await, "ok \u{fffd}");
     for (client, kind, cause) in [
         (client(&url, "locked"), McpErrorKind::Authentication, "No such key in"),
         (client(&closed, "mcp"), McpErrorKind::Unavailable, "refused"),

@@ -27,11 +27,11 @@ pub(crate) fn registry() -> Registry {
     let registry = Registry::new();
     for skill in [
         skill("late_fee", days, fee).idempotent(),
-        skill("titles", none(), |_| Ok(json!(["三體", "Dune"]).into())),
+        skill("titles", none(), |_| Ok(json!(["三體", "Dune"]).into())).read_only(),
         skill("cover", none(), |_| Ok(Image::new("image/png", [0, 0, 0]).into())),
         skill("fail", none(), |_| Err("the shelf is locked")),
         skill("panic", none(), |_| panic!("dropped a book")),
-        skill("withdraw", none(), |_| Ok("withdrawn".into())).needs_approval(),
+        skill("withdraw", none(), |_| Ok("withdrawn".into())).effect().needs_approval(),
         wait.clone().unwrap().with_name("slow").with_timeout(Duration::from_millis(50)),
         wait.unwrap(),
     ] {

@@ -3,8 +3,12 @@
 
 mod child;
 mod client;
+mod config;
+mod conformance;
 mod http;
+mod lasting;
 mod library;
+mod official;
 mod python;
 mod server;
 

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::PAUSED;
 use crate::{
-    client::ProviderTurn,
     history::{ITEM, ON_TEXT},
     json::{append, arguments_text, count, items, pick, text},
+    receipt::Receipt,
     transport::{AttemptError, ResponseParser},
+    turn::ProviderTurn,
 };
 
 /// Assembles a stream's events into the message that a non-streaming request would return.
@@ -24,6 +25,7 @@ pub(super) struct MessageParser<'a> {
     /// Holds `stop_reason` and `stop_details`.
     stop: Value,
     usage: Value,
+    receipt: Receipt,
     is_done: bool,
 }
 
@@ -35,6 +37,7 @@ impl<'a> MessageParser<'a> {
             call_places: BTreeMap::new(),
             stop: Value::Null,
             usage: json!({}),
+            receipt: Receipt::default(),
             is_done: false,
         }
     }
@@ -86,10 +89,21 @@ impl<'a> MessageParser<'a> {
 
     /// Each count is a running total, so it replaces the one before.
     fn count(&mut self, usage: &Value) {
-        for (name, total) in usage.as_object().into_iter().flatten().filter(|it| it.1.is_u64()) {
+        for (name, total) in usage.as_object().into_iter().flatten().filter(|it| !it.1.is_null()) {
             self.usage[name] = total.clone();
         }
     }
+}
+
+/// Anthropic leaves the cache out of `input_tokens`.
+fn counts(usage: &Value) -> Option<Usage> {
+    let cached = count(&usage["cache_read_input_tokens"]);
+    let written = count(&usage["cache_creation_input_tokens"]);
+    let input = count(&usage["input_tokens"]).saturating_add(written).saturating_add(cached);
+    let mut counts = Usage::new(input, cached, usage["output_tokens"].as_u64()?);
+    counts.cache_writes = written;
+    counts.reasoning = count(&usage["output_tokens_details"]["thinking_tokens"]);
+    Some(counts)
 }
 
 impl ResponseParser for MessageParser<'_> {
@@ -100,6 +114,7 @@ impl ResponseParser for MessageParser<'_> {
             self.start(index, block);
         }
         self.count(&message["usage"]);
+        self.receipt.identify(&message["model"], &message["id"]);
         self.stop = pick(&message, &["stop_reason", "stop_details"]);
         Ok(())
     }
@@ -128,7 +143,7 @@ impl ResponseParser for MessageParser<'_> {
 
     fn finish(self) -> Result<Option<Reply>, AttemptError> {
         let Some(reason) = self.stop["stop_reason"].as_str() else { return Ok(None) };
-        let (mut parts, mut was_truncated) = (Vec::new(), false);
+        let (mut parts, mut was_truncated, mut receipt) = (Vec::new(), false, self.receipt);
         for (mut block, input) in self.blocks.into_values() {
             if !input.trim().is_empty() {
                 block["input"] = serde_json::from_str(&input).unwrap_or_else(|error| {
@@ -139,6 +154,7 @@ impl ResponseParser for MessageParser<'_> {
             match text(&block["type"]) {
                 "text" if text(&block["text"]).is_empty() => {}
                 "text" => {
+                    items(&block["citations"]).iter().for_each(|source| receipt.cite(source));
                     if !items(&block["citations"]).is_empty() {
                         parts.push(self.turn.opaque_part(ON_TEXT, pick(&block, &["citations"])));
                     }
@@ -154,13 +170,13 @@ impl ResponseParser for MessageParser<'_> {
             }
         }
 
-        let mut reply = Reply::new(parts);
-        reply.usage = self.usage["output_tokens"].as_u64().map(|output| {
-            let cached = count(&self.usage["cache_read_input_tokens"]);
-            let written = count(&self.usage["cache_creation_input_tokens"]);
-            let input = count(&self.usage["input_tokens"]).saturating_add(written);
-            Usage::new(input.saturating_add(cached), cached, output)
-        });
+        receipt.read_cost(&self.usage);
+        receipt.usage = counts(&self.usage);
+        receipt.surcharges.hour_cache_writes =
+            count(&self.usage["cache_creation"]["ephemeral_1h_input_tokens"]);
+        receipt.surcharges.web_searches =
+            count(&self.usage["server_tool_use"]["web_search_requests"]);
+        let mut reply = receipt.into_reply(parts, self.turn.client);
         reply.finish = match reason {
             "schema_enforcement_failed" => return Err(AttemptError::discarded(reason)),
             "refusal" => {

@@ -1,18 +1,23 @@
 use std::borrow::Cow;
 
-use cantus_core::{CallResult, Image, Message, Part};
+use cantus_core::{CallResult, Message, Part};
 use serde_json::{Value, json};
 
-use super::{Anthropic, PAUSED};
+use super::{Anthropic, PAUSED, Platform};
 use crate::{
     ToolChoice,
-    client::ProviderTurn,
+    files::{File, Source},
     history::{self, WirePart},
     json::patch,
-    schema::{Dialect, Tool, is_plain, wire_name},
+    schema::{AnthropicCaps, Dialect, Tool, is_plain, wire_name},
+    turn::ProviderTurn,
 };
 
-const DEFAULT_MAX_TOKENS: usize = 8192;
+/// Thinking counts against the limit, so it is the most that every Claude since 4 allows.
+fn default_max_tokens(model: &str) -> usize {
+    let is_early = ["claude-2", "claude-3", "claude-instant"].iter().any(|it| model.contains(it));
+    if model.contains("claude") && !is_early { 32_000 } else { 8192 }
+}
 
 pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });
@@ -24,19 +29,29 @@ pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
         ToolChoice::Named(name) => json!({ "type": "tool", "name": name }),
     });
     let settings = json!({
-        "max_tokens": turn.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "max_tokens": turn.max_tokens.unwrap_or(default_max_tokens(turn.model)),
         "stream": turn.streams(),
         "temperature": turn.temperature,
         "output_config": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
         "tool_choice": choice,
-        // The server moves this cache breakpoint to the end of the history, so no message changes
-        // between turns.
-        "cache_control": cache,
     });
     patch(&mut body, settings);
     body["messages"] = messages(turn).into();
+    // Anthropic moves a breakpoint at the top to the end of the history, so no message changes
+    // between turns. The clouds take one only on a block.
+    let end_of_history = match model.platform {
+        Platform::Anthropic => Some(&mut body),
+        Platform::Bedrock | Platform::Vertex => {
+            last(&mut body["messages"]).and_then(|message| last(&mut message["content"]))
+        }
+    };
+    end_of_history.into_iter().for_each(|end| patch(end, json!({ "cache_control": cache })));
 
-    let mut tools: Vec<_> = turn.tools.iter().map(|tool| declaration(tool, model.strict)).collect();
+    let mut caps = AnthropicCaps::default();
+    let output =
+        turn.output.as_ref().and_then(|it| caps.admit(it.strict(Dialect::Anthropic, true)?));
+    let mut tools =
+        Vec::from_iter(turn.tools.iter().map(|it| declaration(it, model.strict, &mut caps)));
     let mut system = text_block(&turn.request.system);
     // A second breakpoint, after the system prompt and tools, lets a new conversation hit the
     // cache.
@@ -49,15 +64,21 @@ pub(super) fn body(model: &Anthropic, turn: &ProviderTurn<'_>) -> Value {
     if !tools.is_empty() {
         body["tools"] = tools.into();
     }
-    if let Some(schema) = turn.output.as_ref().and_then(|it| it.strict(Dialect::Anthropic, true)) {
+    if let Some(schema) = output {
         body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
     }
     body
 }
 
-fn declaration(tool: &Tool, strict: bool) -> Value {
+fn last(list: &mut Value) -> Option<&mut Value> {
+    list.as_array_mut()?.last_mut()
+}
+
+fn declaration(tool: &Tool, strict: bool, caps: &mut AnthropicCaps) -> Value {
     let mut declaration = json!({ "name": tool.name, "description": tool.description });
-    let strict = tool.strict(Dialect::Anthropic, strict);
+    let strict =
+        tool.strict(Dialect::Anthropic, strict && caps.tools > 0).and_then(|it| caps.admit(it));
+    caps.tools -= usize::from(strict.is_some());
     patch(&mut declaration, json!({ "strict": strict.is_some().then_some(true) }));
     declaration["input_schema"] = strict.unwrap_or_else(|| tool.schema.clone());
     declaration
@@ -97,7 +118,7 @@ fn block(piece: WirePart<'_>) -> Option<Value> {
             patch(&mut block, attached.cloned().unwrap_or_else(|| json!({})));
             block
         }
-        WirePart::Image(image) => image_block(image),
+        WirePart::File(file) => file_block(file),
         WirePart::Item(block) => block.clone(),
         WirePart::Call(call, _) => json!({
             "type": "tool_use",
@@ -110,8 +131,8 @@ fn block(piece: WirePart<'_>) -> Option<Value> {
 }
 
 fn result_block(result: &CallResult) -> Value {
-    let images = history::images(&result.parts).map(image_block);
-    let content: Vec<_> = text_block(&result.text()).into_iter().chain(images).collect();
+    let files = File::all_in(&result.parts).map(file_block);
+    let content: Vec<_> = text_block(&result.text()).into_iter().chain(files).collect();
     let mut block = json!({ "type": "tool_result", "tool_use_id": call_id(&result.id) });
     let is_error = result.failure.map(|_| true);
     let content =
@@ -130,7 +151,16 @@ fn text_block(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
 }
 
-fn image_block(image: &Image) -> Value {
-    let source = json!({ "type": "base64", "media_type": image.media_type, "data": image.base64 });
-    json!({ "type": "image", "source": source })
+fn file_block(file: File<'_>) -> Value {
+    let source = match file.source {
+        Source::Base64(data) => {
+            json!({ "type": "base64", "media_type": file.media_type, "data": data })
+        }
+        Source::Url(url) => json!({ "type": "url", "url": url }),
+    };
+    let mut block = json!({ "type": "image", "source": source });
+    if !file.is_image() {
+        patch(&mut block, json!({ "type": "document", "title": file.name }));
+    }
+    block
 }

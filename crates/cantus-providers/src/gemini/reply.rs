@@ -5,10 +5,11 @@ use cantus_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    client::ProviderTurn,
     history::{ITEM, ON_CALL, ON_TEXT},
     json::{append, arguments_text, count, items, patch, pick, text},
+    receipt::Receipt,
     transport::{AttemptError, ResponseParser},
+    turn::ProviderTurn,
 };
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -21,12 +22,19 @@ pub(super) struct CandidateParser<'a> {
     /// Why the model stopped, and the server's explanation.
     stop: Option<(String, String)>,
     was_blocked: bool,
-    usage: Option<Usage>,
+    receipt: Receipt,
 }
 
 impl<'a> CandidateParser<'a> {
     pub(super) fn new(turn: &'a ProviderTurn<'a>) -> Self {
-        Self { turn, parts: Vec::new(), calls: 0, stop: None, was_blocked: false, usage: None }
+        Self {
+            turn,
+            parts: Vec::new(),
+            calls: 0,
+            stop: None,
+            was_blocked: false,
+            receipt: Receipt::default(),
+        }
     }
 
     fn add(&mut self, part: &Value) {
@@ -75,8 +83,14 @@ impl ResponseParser for CandidateParser<'_> {
             let input = prompt.saturating_add(count(&usage["toolUsePromptTokenCount"]));
             let thoughts = count(&usage["thoughtsTokenCount"]);
             let output = count(&usage["candidatesTokenCount"]).saturating_add(thoughts);
-            self.usage = Some(Usage::new(input, count(&usage["cachedContentTokenCount"]), output));
+            let mut counts = Usage::new(input, count(&usage["cachedContentTokenCount"]), output);
+            counts.reasoning = thoughts;
+            self.receipt.usage = Some(counts);
+            let audio =
+                items(&usage["promptTokensDetails"]).iter().find(|it| it["modality"] == "AUDIO");
+            self.receipt.surcharges.audio_input = audio.map_or(0, |it| count(&it["tokenCount"]));
         }
+        self.receipt.identify(&event["modelVersion"], &event["responseId"]);
         if let Some(reason) = stated(&event["promptFeedback"]["blockReason"]) {
             self.stop = Some((reason, String::new()));
             self.was_blocked = true;
@@ -84,6 +98,14 @@ impl ResponseParser for CandidateParser<'_> {
         let candidate = &event["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
             self.add(part);
+        }
+        for chunk in items(&candidate["groundingMetadata"]["groundingChunks"]) {
+            // Its one field names its kind, such as `web`.
+            chunk
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(_, source)| self.receipt.cite(source));
         }
         if let Some(reason) = stated(&candidate["finishReason"]) {
             self.stop = Some((reason, text(&candidate["finishMessage"]).into()));
@@ -112,8 +134,8 @@ impl ResponseParser for CandidateParser<'_> {
         }
 
         let is_blank = parts.iter().all(|part| matches!(part, Part::Opaque(_)));
-        let mut reply = Reply::new(if is_blank { Vec::new() } else { parts });
-        reply.usage = self.usage;
+        let mut reply =
+            self.receipt.into_reply(if is_blank { Vec::new() } else { parts }, self.turn.client);
         reply.finish = match reason.as_str() {
             _ if self.was_blocked => Finish::Refused(reason),
             "STOP" => Finish::Complete,

@@ -1,17 +1,19 @@
 use std::collections::HashMap;
 
-use cantus_core::{Call, CallResult, Image, Part};
+use cantus_core::{Call, CallResult, Part};
 use serde_json::{Value, json};
 
+use super::{Gemini, thinking};
 use crate::{
     ToolChoice,
-    client::ProviderTurn,
+    files::{File, Source},
     history::{self, PLACEHOLDER_SIGNATURE, WirePart},
-    json::patch,
+    json::{items, patch},
     schema::{Tool, wire_name},
+    turn::ProviderTurn,
 };
 
-pub(super) fn body(turn: &ProviderTurn<'_>) -> Value {
+pub(super) fn body(model: &Gemini, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "contents": contents(turn) });
     if !turn.request.system.is_empty() {
         body["systemInstruction"] = json!({ "parts": [{ "text": turn.request.system }] });
@@ -19,6 +21,10 @@ pub(super) fn body(turn: &ProviderTurn<'_>) -> Value {
     if !turn.tools.is_empty() {
         let declarations: Vec<_> = turn.tools.iter().map(declaration).collect();
         body["tools"] = json!([{ "functionDeclarations": declarations }]);
+        // Without this, the Gemini API refuses its own tools beside functions. Vertex refuses this.
+        if turn.settings.has_own_tools() && !model.is_on_vertex && !is_before_gemini_3(turn) {
+            body["toolConfig"]["includeServerSideToolInvocations"] = true.into();
+        }
     }
     if let Some(choice) = &turn.choice {
         body["toolConfig"]["functionCallingConfig"] = match choice {
@@ -36,25 +42,30 @@ pub(super) fn body(turn: &ProviderTurn<'_>) -> Value {
 }
 
 fn declaration(tool: &Tool) -> Value {
-    json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema })
+    json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.with_enums() })
 }
 
 fn generation_config(turn: &ProviderTurn<'_>) -> Value {
     let mut config = json!({});
-    let level = turn.settings.reasoning_effort.as_ref().map(|effort| effort.to_uppercase());
+    let effort = turn.settings.reasoning_effort.as_ref();
     let settings = json!({
         "temperature": turn.temperature,
         "maxOutputTokens": turn.max_tokens,
-        "thinkingConfig": level.map(|level| json!({ "thinkingLevel": level })),
+        "thinkingConfig": effort.map(|effort| thinking::config(turn.model, effort)),
     });
     patch(&mut config, settings);
     // Before Gemini 3, a request with both tools and a schema is refused.
-    let is_early = ["gemini-1.", "gemini-2."].iter().any(|series| turn.model.starts_with(series));
-    if let Some(output) = turn.output.as_ref().filter(|_| turn.tools.is_empty() || !is_early) {
+    if let Some(output) =
+        turn.output.as_ref().filter(|_| turn.tools.is_empty() || !is_before_gemini_3(turn))
+    {
         config["responseMimeType"] = "application/json".into();
-        config["responseJsonSchema"] = output.schema.clone();
+        config["responseJsonSchema"] = output.with_enums();
     }
     config
+}
+
+fn is_before_gemini_3(turn: &ProviderTurn<'_>) -> bool {
+    ["gemini-1.", "gemini-2."].iter().any(|series| turn.model.starts_with(series))
 }
 
 fn contents(turn: &ProviderTurn<'_>) -> Vec<Value> {
@@ -62,7 +73,7 @@ fn contents(turn: &ProviderTurn<'_>) -> Vec<Value> {
     // The call ids that this server issued, keyed by the id in the history. Only those go back.
     let mut given_ids = HashMap::new();
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
-        let (mut parts, mut result_images) = (Vec::new(), Vec::new());
+        let (mut parts, mut result_files) = (Vec::new(), Vec::new());
         let mut is_first_call = true;
         for piece in pieces {
             parts.push(match piece {
@@ -71,26 +82,37 @@ fn contents(turn: &ProviderTurn<'_>) -> Vec<Value> {
                     patch(&mut part, attached.cloned().unwrap_or_else(|| json!({})));
                     part
                 }
-                WirePart::Image(image) => image_part(image),
+                WirePart::File(file) => file_part(file),
                 WirePart::Item(part) => part.clone(),
                 WirePart::Call(call, attached) => {
                     given_ids.insert(call.id.as_str(), attached.map(|fields| &fields["id"]));
                     call_part(call, attached, std::mem::take(&mut is_first_call))
                 }
                 WirePart::Result(result) => {
-                    result_images.extend(history::images(&result.parts).map(image_part));
+                    result_files.extend(File::all_in(&result.parts).map(file_part));
                     response_part(&result, given_ids.remove(result.id.as_str()).flatten())
                 }
             });
         }
-        // Only Gemini 3 takes images inside a response. Every model takes them beside it.
-        parts.extend(result_images);
-        if !parts.is_empty() {
-            let role = if history::is_assistant(message) { "model" } else { "user" };
-            contents.push(json!({ "role": role, "parts": parts }));
-        }
+        push(&mut contents, if history::is_assistant(message) { "model" } else { "user" }, parts);
+        // Only Gemini 3 takes files inside a response. Every model takes them after it.
+        push(&mut contents, "user", result_files);
     }
     contents
+}
+
+/// Joins a content of the same role, unless that holds responses: with any other part beside them,
+/// the model may reply with nothing.
+fn push(contents: &mut Vec<Value>, role: &str, mut parts: Vec<Value>) {
+    if parts.is_empty() {
+        return;
+    }
+    let can_join =
+        |last: &mut Value| last["role"] == role && last["parts"][0]["functionResponse"].is_null();
+    if let Some(last) = contents.pop_if(can_join) {
+        parts.splice(..0, items(&last["parts"]).iter().cloned());
+    }
+    contents.push(json!({ "role": role, "parts": parts }));
 }
 
 fn call_part(call: &Call, attached: Option<&Value>, is_first: bool) -> Value {
@@ -119,6 +141,11 @@ fn response_part(result: &CallResult, id: Option<&Value>) -> Value {
     json!({ "functionResponse": response })
 }
 
-fn image_part(image: &Image) -> Value {
-    json!({ "inlineData": { "mimeType": image.media_type, "data": image.base64 } })
+fn file_part(file: File<'_>) -> Value {
+    match file.source {
+        Source::Base64(data) => {
+            json!({ "inlineData": { "mimeType": file.media_type, "data": data } })
+        }
+        Source::Url(url) => json!({ "fileData": { "mimeType": file.media_type, "fileUri": url } }),
+    }
 }

@@ -3,79 +3,37 @@
 mod chat;
 mod embed;
 mod responses;
-mod workarounds;
+mod services;
 
 use cantus_core::{
-    Call, Image,
-    model::{Deltas, ModelError, Reply, Request},
+    Call,
+    model::{Deltas, ModelError, ModelErrorKind, Reply, Request},
 };
-use reqwest::Url;
 use serde_json::{Value, json};
 
 pub use self::embed::OpenAiEmbedder;
-use self::workarounds::Workarounds;
+use self::services::{AZURE, COMPATIBLE, OLLAMA, OPENAI, SERVICES};
 use crate::{
     ToolChoice,
-    client::{ModelClient, ProviderTurn, impl_model},
+    client::{ModelClient, WireModel, impl_model},
+    files::FileKind,
     json::patch,
     schema::{Dialect, Tool},
     settings::model_setters,
     transport::Provider,
+    turn::ProviderTurn,
+    workarounds::Need,
 };
-
-const COMPATIBLE: Provider = Provider {
-    name: "openai",
-    base_url: None,
-    base_url_variable: None,
-    bare_host_port: None,
-    complete_url: |url| default_path(url, "/v1"),
-    domains: &[],
-    key_variables: &[],
-    key_header: None,
-    headers: &[],
-};
-
-const OPENAI: Provider = Provider {
-    base_url: Some("https://api.openai.com/v1"),
-    base_url_variable: Some("OPENAI_BASE_URL"),
-    domains: &[".openai.com"],
-    key_variables: &["OPENAI_API_KEY"],
-    ..COMPATIBLE
-};
-
-const AZURE: Provider = Provider {
-    name: "azure",
-    base_url_variable: Some("AZURE_OPENAI_ENDPOINT"),
-    complete_url: |url| default_path(url, "/openai/v1"),
-    domains: &[".azure.com", ".azure.cn", ".azure.us"],
-    key_variables: &["AZURE_OPENAI_API_KEY"],
-    key_header: Some("api-key"),
-    ..COMPATIBLE
-};
-
-const OLLAMA: Provider = Provider {
-    name: "ollama",
-    base_url: Some("http://127.0.0.1:11434"),
-    base_url_variable: Some("OLLAMA_HOST"),
-    bare_host_port: Some(11434),
-    key_variables: &["OLLAMA_API_KEY"],
-    ..COMPATIBLE
-};
-
-fn default_path(url: &mut Url, path: &str) {
-    if url.path() == "/" {
-        url.set_path(path);
-    }
-}
 
 /// A model behind OpenAI's Chat Completions or Responses, at OpenAI or on a compatible server.
 ///
 /// ```no_run
 /// use cantus_providers::OpenAi;
 ///
-/// let hosted = OpenAi::new("gpt-5").with_responses_api().with_reasoning_effort("low");
-/// let deepseek = OpenAi::compatible("https://api.deepseek.com", "deepseek-chat")
-///     .with_key_from_env("DEEPSEEK_API_KEY");
+/// let hosted = OpenAi::new("gpt-6-sol").with_reasoning_effort("low");
+/// let deepseek = OpenAi::service("deepseek", "deepseek-v4-flash")?;
+/// let other = OpenAi::compatible("https://llm.example.com/v1", "qwen3").with_key_from_env("LLM_KEY");
+/// # Ok::<(), cantus_core::model::ModelError>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct OpenAi {
@@ -84,7 +42,8 @@ pub struct OpenAi {
     strict: bool,
     text_calls: bool,
     max_tokens_field: String,
-    workarounds: Workarounds,
+    /// Whether Chat Completions has refused tools for a model that reasons.
+    no_reasoning_beside_tools: Need,
 }
 
 impl OpenAi {
@@ -106,6 +65,20 @@ impl OpenAi {
         Self::at(&OLLAMA, model.into(), "max_tokens")
     }
 
+    /// A model of the service `name`: `deepseek`, `groq`, `lmstudio`, `mistral`, `openrouter`, `vllm`
+    /// or `xai`. Each has its own variables, such as `GROQ_API_KEY` and `GROQ_BASE_URL`.
+    ///
+    /// # Errors
+    /// If no service has that name.
+    pub fn service(name: &str, model: impl Into<String>) -> Result<Self, ModelError> {
+        let Some(service) = SERVICES.iter().find(|it| it.name.eq_ignore_ascii_case(name)) else {
+            let names = SERVICES.each_ref().map(|service| service.name).join(", ");
+            let message = format!("{name:?} is not one of the services {names}");
+            return Err(ModelError::new(ModelErrorKind::InvalidRequest, message));
+        };
+        Ok(Self::at(service, model.into(), "max_tokens"))
+    }
+
     /// A model on any compatible server. It gets no key but one that is set here.
     pub fn compatible(base_url: impl Into<String>, model: impl Into<String>) -> Self {
         Self::at(&COMPATIBLE, model.into(), "max_tokens").with_base_url(base_url)
@@ -118,12 +91,13 @@ impl OpenAi {
             strict: false,
             text_calls: false,
             max_tokens_field: max_tokens_field.into(),
-            workarounds: Workarounds::default(),
+            no_reasoning_beside_tools: Need::default(),
         }
     }
 
     /// Uses Responses in place of Chat Completions. Only Responses carries OpenAI's reasoning
-    /// from one turn to the next. The server is asked to store nothing.
+    /// from one turn to the next. The server is asked to store nothing. Without this, Responses is
+    /// used once OpenAI or Azure says that the model needs it.
     #[must_use]
     pub fn with_responses_api(self) -> Self {
         Self { uses_responses: true, ..self }
@@ -152,13 +126,53 @@ impl OpenAi {
 
     model_setters!();
 
-    async fn take_turn(&self, request: Request, deltas: Deltas) -> Result<Reply, ModelError> {
-        if self.uses_responses {
-            responses::reply(self, &self.client.turn("responses.1", &request, deltas)?).await
+    /// A program that sets fields of its own wrote them for Chat Completions, so it stays there.
+    fn speaks_responses(&self) -> bool {
+        self.uses_responses
+            || (self.no_reasoning_beside_tools.is_known()
+                && self.client.settings.patches.is_empty()
+                && self.client.endpoint.is_reference_server())
+    }
+
+    async fn ask(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+        if self.speaks_responses() {
+            responses::reply(self, &self.client.turn("responses.1", request, deltas)?).await
         } else {
-            chat::reply(self, &self.client.turn("chat.1", &request, deltas)?).await
+            chat::reply(self, &self.client.turn("chat.1", request, deltas)?).await
         }
     }
+}
+
+impl WireModel for OpenAi {
+    fn client(&self) -> &ModelClient {
+        &self.client
+    }
+
+    fn file_kinds(&self) -> &'static [FileKind] {
+        match self.speaks_responses() {
+            true => responses::FILE_KINDS,
+            false => self.client.endpoint.provider.file_kinds,
+        }
+    }
+
+    async fn take_turn(&self, request: &Request, deltas: &Deltas) -> Result<Reply, ModelError> {
+        let was_mended = self.uses_responses || self.no_reasoning_beside_tools.is_known();
+        match self.ask(request, deltas).await {
+            Err(error) if !was_mended && asks_for_responses(&error) => {
+                self.no_reasoning_beside_tools.learn();
+                if !self.speaks_responses() {
+                    let advice = "turning reasoning off beside skills: see `with_responses_api`";
+                    tracing::warn!(model = self.client.model, %error, "{advice}");
+                }
+                self.ask(request, deltas).await
+            }
+            result => result,
+        }
+    }
+}
+
+fn asks_for_responses(error: &ModelError) -> bool {
+    error.kind() == ModelErrorKind::InvalidRequest && error.message().contains("v1/responses")
 }
 
 impl_model!(OpenAi);
@@ -180,10 +194,6 @@ fn tool_choice(turn: &ProviderTurn<'_>, named: fn(&str) -> Value) -> Option<Valu
         ToolChoice::Required => "required".into(),
         ToolChoice::Named(name) => named(name),
     })
-}
-
-fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.base64)
 }
 
 /// Whether a call was cut off, which some servers, such as vLLM, do not report.

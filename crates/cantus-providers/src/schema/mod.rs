@@ -10,7 +10,8 @@ use cantus_core::{
 };
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::strict::Dialect;
+pub(crate) use self::strict::{AnthropicCaps, Dialect};
+use crate::json::{items, patch, text};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -36,6 +37,13 @@ impl Tool {
             format!("{}: {}", spec.name, spec.description)
         };
         Ok(Self { name: wire_name(&spec.name).into_owned(), description, schema })
+    }
+
+    /// The schema with each union of single values as an `enum`, which is all that Gemini enforces.
+    pub(crate) fn with_enums(&self) -> Value {
+        let mut schema = self.schema.clone();
+        join_single_values(&mut schema);
+        schema
     }
 
     /// The strict form of the schema, if it is `wanted` and the schema has one.
@@ -74,6 +82,31 @@ fn add_items(schema: &mut Value) {
         keywords.entry("items").or_insert_with(|| json!({}));
     }
     children(keywords).into_iter().for_each(add_items);
+}
+
+fn join_single_values(schema: &mut Value) {
+    let (mut values, mut description) = (Vec::new(), text(&schema["description"]).to_owned());
+    let forms = items(&schema["anyOf"]);
+    for form in forms {
+        let listed = form.get("const").map_or(items(&form["enum"]), std::slice::from_ref);
+        if listed.is_empty() || form["type"] != forms[0]["type"] {
+            values.clear();
+            break;
+        }
+        values.extend_from_slice(listed);
+        if let Some(meaning) = form["description"].as_str() {
+            description += &format!(
+                "\n{}: {meaning}",
+                Value::from(listed).to_string().trim_matches(['[', ']'])
+            );
+        }
+    }
+    if !values.is_empty() {
+        let description = (!description.is_empty()).then_some(description.trim_start());
+        let joined = json!({ "anyOf": null, "enum": values, "type": forms[0]["type"], "description": description });
+        patch(schema, joined);
+    }
+    schema.as_object_mut().into_iter().flat_map(children).for_each(join_single_values);
 }
 
 /// The schemas directly inside a published schema. Going by keyword is what keeps a parameter named

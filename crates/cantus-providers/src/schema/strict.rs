@@ -1,16 +1,18 @@
 //! The subsets of JSON Schema that providers enforce while they decode.
 
+use cantus_core::property_order;
 use serde_json::{Map, Value, json};
 
 use super::children;
-use crate::json::{canonical, items, text};
+use crate::json::{items, text};
 
 /// OpenAI's caps. No provider enforces a larger schema.
 const MAX_PROPERTIES: usize = 5000;
 const MAX_LEVELS: usize = 10;
 const MAX_ENUM_VALUES: usize = 1000;
 
-const STRUCTURE: [&str; 12] = [
+const STRUCTURE: [&str; 13] = [
+    property_order::KEYWORD,
     "$defs",
     "$ref",
     "additionalProperties",
@@ -96,7 +98,7 @@ impl StrictRewriter {
         *object = kept;
         if !rest.is_empty() {
             let description = object.entry("description").or_insert(Value::Null);
-            let joined = format!("{} {}", text(description), canonical(rest.into()));
+            let joined = format!("{} {}", text(description), property_order::to_text(&rest.into()));
             *description = joined.trim_start().into();
         }
     }
@@ -129,5 +131,36 @@ fn make_nullable(schema: &mut Value) {
         Some(Value::Array(forms)) if forms.iter().any(|form| form["type"] == "null") => {}
         Some(Value::Array(forms)) => forms.push(nothing),
         _ => *schema = json!({ "anyOf": [schema.take(), nothing] }),
+    }
+}
+
+/// What is left of Anthropic's caps, which hold for all the strict schemas of a request together.
+pub(crate) struct AnthropicCaps {
+    pub(crate) tools: usize,
+    optional_properties: usize,
+    unions: usize,
+}
+
+impl Default for AnthropicCaps {
+    fn default() -> Self {
+        Self { tools: 20, optional_properties: 24, unions: 16 }
+    }
+}
+
+impl AnthropicCaps {
+    /// Counts a strict `schema` against the caps, unless it would pass one.
+    pub(crate) fn admit(&mut self, mut schema: Value) -> Option<Value> {
+        let (mut optional_properties, mut unions) = (self.optional_properties, self.unions);
+        let mut pending = vec![&mut schema];
+        while let Some(part) = pending.pop() {
+            let properties = part["properties"].as_object().map_or(0, Map::len);
+            let optional = properties.saturating_sub(items(&part["required"]).len());
+            optional_properties = optional_properties.checked_sub(optional)?;
+            unions = unions
+                .checked_sub(usize::from(part["anyOf"].is_array() || part["type"].is_array()))?;
+            pending.extend(part.as_object_mut().into_iter().flat_map(children));
+        }
+        (self.optional_properties, self.unions) = (optional_properties, unions);
+        Some(schema)
     }
 }

@@ -7,7 +7,11 @@ use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
 use super::retry;
-use crate::json::text;
+use crate::json::{shorten, text};
+
+/// How the message starts if the server discarded the model's call and says what was wrong with it.
+pub(crate) const MALFORMED_CALL: &str = "the server refused the model's call";
+const MAX_QUOTED_CHARS: usize = 1000;
 
 /// Lower-case phrases that classify an error better than its status. The first kind that matches
 /// wins.
@@ -19,16 +23,25 @@ const PHRASES: [(Kind, &[&str]); 5] = [
             "enforced_spend_limit_reached",
             "exceeded_current_quota",
             "credit balance is too low",
+            "credit_balance_exhausted",
+            "billing_hard_limit_reached",
+            "spend_limit_exceeded",
+            "api usage limits",
         ],
     ),
-    (Kind::Authentication, &["api_key_invalid", "api key not valid", "api key expired"]),
+    (
+        Kind::Authentication,
+        &["api_key_invalid", "api key not valid", "api key expired", "incorrect api key"],
+    ),
     (
         Kind::ContextTooLong,
         &[
+            "context length of only",
             "context window exceeds",
             "context_length_exceeded",
             "exceed context limit",
             "exceed_context_size",
+            "exceeded max context length",
             "exceeded model token limit",
             "exceeds the available context",
             "exceeds the context window",
@@ -42,18 +55,25 @@ const PHRASES: [(Kind, &[&str]); 5] = [
             "prompt is too long",
             "prompt too long",
             "range of input length",
+            "reduce the length of the messages",
         ],
     ),
     (Kind::Refused, &["content_filter", "policy_violation", "invalid_prompt", "bio_policy"]),
     (
         Kind::Unsupported,
         &[
+            "audio input is not supported",
             "image input is not supported",
+            "expected to be either text or image_url",
             "support image",
             "support multimodal",
             "not a multimodal model",
             "image_url is only supported",
+            "unknown variant `file`",
             "unknown variant `image_url`",
+            "unknown variant `input_audio`",
+            "unknown variant `video_url`",
+            "unsupported content[].type",
         ],
     ),
 ];
@@ -150,6 +170,11 @@ impl AttemptError {
         let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
         // OpenRouter puts the upstream provider's message in a field of its own.
         let message = format!("{} {}", said.unwrap_or(raw), text(&error["metadata"]["raw"]));
+        if error["code"] == "tool_use_failed" {
+            let written = shorten(text(&error["failed_generation"]), MAX_QUOTED_CHARS);
+            let message = format!("{MALFORMED_CALL}: {} It was: {written}", message.trim());
+            return Self::new(Kind::InvalidReply, message);
+        }
         // Only the error is searched: a failed response repeats the user's instructions.
         let evidence = if error.is_null() { raw.to_owned() } else { error.to_string() };
         let evidence = evidence.to_lowercase();

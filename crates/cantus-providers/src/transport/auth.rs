@@ -1,24 +1,38 @@
 use std::{fmt, sync::Arc};
 
 use cantus_core::BoxFuture;
+use reqwest::Url;
 
 /// A secret that proves who is asking. `Debug` does not show it.
 #[derive(Clone)]
 pub struct Credential {
     pub(super) secret: String,
-    pub(super) is_bearer: bool,
+    pub(super) scheme: Scheme,
+}
+
+#[derive(Clone)]
+pub(super) enum Scheme {
+    Key,
+    Bearer,
+    /// The headers that sign one request.
+    Signature(Vec<(String, String)>),
 }
 
 impl Credential {
     /// An API key, which goes in the header that the provider has for keys.
     pub fn key(key: impl Into<String>) -> Self {
         // Keys that were pasted or read from a file often end in a line break.
-        Self { secret: key.into().trim().to_owned(), is_bearer: false }
+        Self { secret: key.into().trim().to_owned(), scheme: Scheme::Key }
     }
 
     /// A token for `Authorization: Bearer`, such as one from Microsoft Entra or Google OAuth.
     pub fn bearer(token: impl Into<String>) -> Self {
-        Self { is_bearer: true, ..Self::key(token) }
+        Self { scheme: Scheme::Bearer, ..Self::key(token) }
+    }
+
+    /// A request's signature, whose `headers` may hold a `secret` to keep out of errors.
+    pub(crate) fn signature(headers: Vec<(String, String)>, secret: &str) -> Self {
+        Self { scheme: Scheme::Signature(headers), ..Self::key(secret) }
     }
 }
 
@@ -28,7 +42,9 @@ impl fmt::Debug for Credential {
     }
 }
 
-type Fetch = dyn Fn() -> BoxFuture<'static, Result<Credential, String>> + Send + Sync;
+/// Gives the credential for a request to this URL with this body.
+type Fetch =
+    dyn for<'a> Fn(&'a Url, &'a str) -> BoxFuture<'a, Result<Credential, String>> + Send + Sync;
 
 /// Where an endpoint's credential comes from.
 #[derive(Clone)]
@@ -46,7 +62,7 @@ impl Auth {
         F: Future<Output = Result<Credential, E>> + Send + 'static,
         E: fmt::Display,
     {
-        Self::Fetched(Arc::new(move || {
+        Self::Fetched(Arc::new(move |_, _| {
             let fetching = fetch();
             Box::pin(async move { fetching.await.map_err(|error| error.to_string()) })
         }))

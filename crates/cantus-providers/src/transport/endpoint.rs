@@ -1,8 +1,9 @@
 //! A server's address, and the secrets that go to it and nowhere else.
 
-use std::{env, fmt, net::IpAddr, time::Duration};
+use std::{fmt, net::IpAddr, time::Duration};
 
 use cantus_core::model::{ModelError, ModelErrorKind as Kind};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{
     Proxy, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -10,55 +11,48 @@ use reqwest::{
 };
 use tokio::sync::OnceCell;
 
-use super::{Auth, Credential, auth::is_secret};
+use super::{
+    Auth, Credential, Provider,
+    auth::{Scheme, is_secret},
+    throttle::Throttle,
+    variable,
+};
 
 /// Consoles, such as Azure's, show a whole request's URL where a base URL is wanted.
 const ROUTES: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];
 
-/// A provider's conventions.
-pub(crate) struct Provider {
-    pub(crate) name: &'static str,
-    pub(crate) base_url: Option<&'static str>,
-    pub(crate) base_url_variable: Option<&'static str>,
-    /// If set, the base URL may be a bare host, which then has this port by default.
-    pub(crate) bare_host_port: Option<u16>,
-    /// Adds what users may leave out of a base URL, such as `/v1`.
-    pub(crate) complete_url: fn(&mut Url),
-    /// The suffixes of the provider's own host names. These hosts need a key; others may not.
-    pub(crate) domains: &'static [&'static str],
-    pub(crate) key_variables: &'static [&'static str],
-    /// `None` sends keys as bearer tokens.
-    pub(crate) key_header: Option<&'static str>,
-    pub(crate) headers: &'static [(&'static str, &'static str)],
-}
-
 #[derive(Clone)]
 pub(crate) struct EndpointOptions {
-    pub(crate) base_url: Option<String>,
+    /// Or else the variable that would give it.
+    pub(crate) base_url: Result<String, &'static str>,
     pub(crate) auth: Auth,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) proxy: Option<String>,
     pub(crate) retries: u32,
+    pub(crate) throttle: Throttle,
     pub(crate) connect_timeout: Duration,
     pub(crate) idle_timeout: Duration,
 }
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
-    pub(super) provider: &'static Provider,
+    pub(crate) provider: &'static Provider,
     pub(super) options: EndpointOptions,
     http: OnceCell<reqwest::Client>,
 }
 
 impl Endpoint {
     pub(crate) fn new(provider: &'static Provider) -> Self {
-        let base_url = provider.base_url_variable.and_then(variable);
+        let base_url = variable(provider.base_url_variable.as_slice());
         let options = EndpointOptions {
-            base_url: base_url.or(provider.base_url.map(Into::into)),
+            base_url: base_url
+                .or(provider.base_url.map(Into::into))
+                .ok_or(provider.base_url_variable.unwrap_or_default()),
             auth: Auth::DefaultVariables,
             headers: Vec::new(),
             proxy: None,
             retries: 2,
+            throttle: Throttle::default(),
             connect_timeout: Duration::from_secs(5),
             idle_timeout: Duration::from_secs(600),
         };
@@ -77,9 +71,24 @@ impl Endpoint {
     }
 
     /// Whether this is the provider's own service, and not a server that imitates it.
-    pub(crate) fn is_official_host(&self) -> bool {
+    fn is_official_host(&self) -> bool {
         let is_own = |host: &str| self.provider.domains.iter().any(|end| host.ends_with(end));
         self.base().is_ok_and(|url| url.host_str().is_some_and(is_own))
+    }
+
+    pub(crate) fn is_reference_server(&self) -> bool {
+        self.provider.is_reference && self.is_official_host()
+    }
+
+    /// Names the server in the span of the agent's request, if that is the current span.
+    pub(crate) fn record_address(&self) {
+        let span = tracing::Span::current();
+        if span.metadata().is_some_and(|it| (it.target(), it.name()) == ("cantus", "chat"))
+            && let Ok(url) = self.base()
+        {
+            span.record("server.address", url.host_str());
+            span.record("server.port", url.port_or_known_default().map(i64::from));
+        }
     }
 
     /// The base URL without the parts that may be secret.
@@ -89,10 +98,8 @@ impl Endpoint {
     }
 
     pub(super) fn base(&self) -> Result<Url, ModelError> {
-        let Some(text) = self.options.base_url.as_deref().map(str::trim) else {
-            let variable = self.provider.base_url_variable.unwrap_or_default();
-            return Err(invalid(format!("no base URL: set {variable}")));
-        };
+        let text = self.options.base_url.as_deref().map(str::trim);
+        let text = text.map_err(|variable| invalid(format!("no base URL: set {variable}")))?;
         let text = match self.provider.bare_host_port {
             Some(_) if !text.contains("://") && text.contains(':') => format!("http://{text}"),
             Some(port) if !text.contains("://") => format!("http://{text}:{port}"),
@@ -121,9 +128,13 @@ impl Endpoint {
         Ok(url)
     }
 
-    pub(super) async fn credential(&self) -> Result<Option<Credential>, ModelError> {
+    pub(super) async fn credential(
+        &self,
+        url: &Url,
+        body: &str,
+    ) -> Result<Option<Credential>, ModelError> {
         let Auth::Fetched(fetch) = &self.options.auth else { return self.stored_credential() };
-        fetch().await.map(Some).map_err(|error| {
+        fetch(url, body).await.map(Some).map_err(|error| {
             ModelError::new(Kind::Authentication, format!("cannot get a credential: {error}"))
         })
     }
@@ -133,9 +144,9 @@ impl Endpoint {
         let key = match &self.options.auth {
             Auth::Fetched(_) => None,
             Auth::Fixed(credential) => return Ok(Some(credential.clone())),
-            Auth::Variable(name) => Some(variable(name).ok_or_else(|| missing(name.clone()))?),
+            Auth::Variable(name) => Some(variable(&[name]).ok_or_else(|| missing(name.clone()))?),
             Auth::DefaultVariables => {
-                let key = self.provider.key_variables.iter().find_map(|name| variable(name));
+                let key = variable(self.provider.key_variables);
                 let has_own = self.options.headers.iter().any(|(name, _)| is_secret(name));
                 if key.is_none() && !has_own && self.is_official_host() {
                     return Err(missing(self.provider.key_variables.join(" or ")));
@@ -158,9 +169,12 @@ impl Endpoint {
         };
         set(CONTENT_TYPE.as_str(), "application/json")?;
         self.provider.headers.iter().try_for_each(|(name, value)| set(name, value))?;
-        if let Some(Credential { secret, is_bearer }) = credential {
-            match self.provider.key_header {
-                Some(name) if !is_bearer => set(name, secret)?,
+        if let Some(Credential { secret, scheme }) = credential {
+            match (scheme, self.provider.key_header) {
+                (Scheme::Signature(headers), _) => {
+                    headers.iter().try_for_each(|(name, value)| set(name, value))?;
+                }
+                (Scheme::Key, Some(name)) => set(name, secret)?,
                 _ => set(AUTHORIZATION.as_str(), &format!("Bearer {secret}"))?,
             }
         }
@@ -202,8 +216,10 @@ impl fmt::Debug for Endpoint {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.trim().is_empty())
+/// A model's name, escaped so that it stays one segment of a path.
+pub(crate) fn path_segment(model: &str) -> String {
+    const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#').add(b'%');
+    utf8_percent_encode(model, DELIMITERS).to_string()
 }
 
 fn invalid(message: impl Into<String>) -> ModelError {
@@ -225,13 +241,9 @@ mod tests {
         const ON_LOOPBACK: Provider = Provider {
             name: "test",
             base_url: Some("http://127.0.0.1:1"),
-            base_url_variable: None,
-            bare_host_port: None,
-            complete_url: |_| {},
             domains: &["127.0.0.1"],
             key_variables: &["CANTUS_UNSET", "CANTUS_UNSET_TOO"],
-            key_header: None,
-            headers: &[],
+            ..Provider::BLANK
         };
         let error = Endpoint::new(&ON_LOOPBACK).check().unwrap_err();
         assert_eq!(error.message(), "no key: set CANTUS_UNSET or CANTUS_UNSET_TOO");

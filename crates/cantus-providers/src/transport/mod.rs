@@ -3,24 +3,31 @@
 mod attempt_error;
 mod auth;
 mod endpoint;
+#[cfg(feature = "bedrock")]
+mod event_stream;
+mod provider;
 mod redact;
 mod retry;
 mod sse;
+mod throttle;
 
 use std::time::Duration;
 
-use cantus_core::model::{ModelError, ModelErrorKind};
+use cantus_core::{
+    model::{ModelError, ModelErrorKind},
+    property_order,
+};
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 pub use self::auth::Credential;
 use self::sse::{Event, Events};
 pub(crate) use self::{
-    attempt_error::AttemptError,
+    attempt_error::{AttemptError, MALFORMED_CALL},
     auth::Auth,
-    endpoint::{Endpoint, Provider},
+    endpoint::{Endpoint, path_segment},
+    provider::{Provider, variable},
 };
-use crate::json::canonical;
 
 /// Generous, since a stream takes some hundreds of bytes for each token.
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -41,6 +48,9 @@ pub(crate) trait ResponseParser: Send {
         false
     }
 
+    /// Takes note of `[DONE]`.
+    fn parse_end(&mut self) {}
+
     /// The value, or `None` if the response ended early.
     fn finish(self) -> Result<Option<Self::Output>, AttemptError>;
 }
@@ -56,16 +66,18 @@ impl Endpoint {
         may_retry: impl Fn() -> bool,
     ) -> Result<R::Output, ModelError> {
         let url = self.url(path)?;
-        let body = canonical(body);
+        let body = property_order::to_text(&body);
         let mut retries = 0;
         loop {
-            let credential = self.credential().await?;
+            let permit = self.options.throttle.admit().await;
+            let credential = self.credential(&url, &body).await?;
             let headers = self.headers(credential.as_ref())?;
             let request = self.http().await?.post(url.clone()).headers(headers).body(body.clone());
             let failure = match self.attempt(request, parser()).await {
                 Ok(output) => return Ok(output),
                 Err(failure) => failure,
             };
+            drop(permit);
             let wait = retry::delay(failure.retry_after, retries).filter(|_| failure.is_transient);
             let error = self.error(failure, credential.as_ref());
             let Some(wait) = wait.filter(|_| retries < self.options.retries && may_retry()) else {
@@ -150,13 +162,18 @@ impl Body {
         events: &mut Events,
         parser: &mut impl ResponseParser,
     ) -> Result<Option<AttemptError>, AttemptError> {
+        #[cfg(feature = "bedrock")]
+        let mut frames = event_stream::Frames::of(&self.response);
         let broken = loop {
             let chunk = match self.next().await {
                 Ok(Some(chunk)) => chunk,
                 end => break end.err(),
             };
+            #[cfg(feature = "bedrock")]
+            let chunk = frames.server_sent_events(chunk.as_ref())?;
             for event in events.push(chunk.as_ref()) {
                 if event.data.trim_ascii() == b"[DONE]" {
+                    parser.parse_end();
                     return Ok(None);
                 }
                 deliver(&event, parser)?;
@@ -166,10 +183,12 @@ impl Body {
             }
         };
         // The last event may lack its blank line. If its JSON is unfinished, it was cut.
-        if let Some(last) = events.end()
-            && serde_json::from_slice::<Value>(&last.data).is_ok()
-        {
-            deliver(&last, parser)?;
+        match events.end() {
+            Some(last) if last.data.trim_ascii() == b"[DONE]" => parser.parse_end(),
+            Some(last) if serde_json::from_slice::<Value>(&last.data).is_ok() => {
+                deliver(&last, parser)?
+            }
+            _ => {}
         }
         Ok(broken)
     }

@@ -85,7 +85,7 @@ impl Case {
     }
 
     /// Asks the model, stores and loads the history, answers each call, and asks again. `sent` is
-    /// the first request and `next` the body of the last.
+    /// the first request, `last` the body of that turn's last, and `next` that of the next turn.
     async fn observe(&self, api: &str, mut answers: Vec<Answer>) -> (Value, Vec<Value>) {
         answers.push(greeting(api));
         let mock = Mock::playing(answers).await;
@@ -115,6 +115,8 @@ impl Case {
             "deltas": deltas, "shown": joined(true), "reasoning": joined(false),
             "pieces": argument_pieces(&deltas),
         });
+        seen["last"] = requests.last().map(|request| request["body"].clone()).into();
+        seen["last_text"] = seen["last"].to_string().into();
         let told = format!("{result:?} {log} {debug}");
         assert!(!told.contains(KEY), "the key shows in {told}");
         match result {
@@ -196,7 +198,7 @@ impl Case {
             "responses" => OpenAi::new(name).with_responses_api(),
             "azure" => OpenAi::azure(name),
             "ollama" => OpenAi::ollama(name),
-            other => panic!("no API is called {other}"),
+            service => OpenAi::service(service, name).unwrap(),
         };
         configure!(openai, "strict" => with_strict(as_bool), "text_calls" => with_text_calls(as_bool),
             "max_tokens_field" => with_max_tokens_field(as_str))
@@ -229,6 +231,7 @@ fn describe(reply: &Reply, seen: &mut Value) {
     let turn = Message::new(Role::Assistant, reply.parts.clone());
     seen["reply"] = json!(reply);
     seen["text"] = json!(turn.text());
+    seen["cost"] = json!(reply.usage.and_then(|usage| Some(usage.cost()?.to_string())));
     seen["calls"] = turn.calls().map(|it| json!([it.id, it.name, it.arguments])).collect();
     assert!(seen["deltas"] == json!([]) || seen["shown"] == seen["text"] || seen["text"] == "");
 }

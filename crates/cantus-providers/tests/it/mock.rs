@@ -26,6 +26,8 @@ pub(crate) struct Answer {
     pub(crate) events: Vec<Value>,
     pub(crate) text: String,
     pub(crate) text_repeats: Option<usize>,
+    /// Follows the text.
+    pub(crate) bytes: Vec<u8>,
     pub(crate) then: End,
     /// Sends this many comment lines first, 20 ms apart.
     pub(crate) pings: usize,
@@ -77,8 +79,9 @@ impl Answer {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         let body = self.body().replace('\n', self.bytewise.as_deref().unwrap_or("\n"));
+        let body = [body.as_bytes(), &self.bytes].concat();
         let size = if self.bytewise.is_some() { 1 } else { usize::MAX };
-        stream.write_all(&body.as_bytes().chunks(size).flat_map(chunk).collect::<Vec<_>>()).await?;
+        stream.write_all(&body.chunks(size).flat_map(chunk).collect::<Vec<_>>()).await?;
         match self.then {
             End::Finish => stream.write_all(b"0\r\n\r\n").await,
             End::Break => Ok(()),
@@ -90,7 +93,7 @@ impl Answer {
 /// A running server.
 pub(crate) struct Mock {
     pub(crate) url: String,
-    /// Each request as `{target, headers, body, at_ms}`.
+    /// Each request as `{target, headers, body, text, at_ms}`.
     requests: Arc<Mutex<Vec<Value>>>,
     /// How many connections have ended.
     pub(crate) ended: watch::Receiver<usize>,
@@ -147,6 +150,9 @@ async fn read(stream: &mut BufReader<TcpStream>) -> Option<Value> {
     }
     let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
     stream.read_exact(&mut body).await.ok()?;
-    let body: Value = serde_json::from_slice(&body).ok()?;
-    Some(json!({ "target": first.split(' ').nth(1), "headers": headers, "body": body }))
+    let text = String::from_utf8(body).ok()?;
+    let body: Value = serde_json::from_str(&text).ok()?;
+    Some(
+        json!({ "target": first.split(' ').nth(1), "headers": headers, "body": body, "text": text }),
+    )
 }

@@ -46,7 +46,10 @@ macro_rules! files {
         )*
     };
 }
-files!(schemas, chat, responses, anthropic, gemini, transport, mends, stored, sampling, arguments);
+files!(
+    schemas, chat, responses, anthropic, gemini, transport, mends, stored, sampling, arguments,
+    files, receipts
+);
 
 #[tokio::test]
 #[ignore = "installs the providers' Python SDKs"]

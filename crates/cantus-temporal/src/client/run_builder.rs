@@ -96,6 +96,12 @@ impl RunBuilder {
         self
     }
 
+    /// Overrides the agent's limit on cost.
+    pub fn max_cost(mut self, cost: cantus_core::model::Cost) -> Self {
+        self.new_run.overrides.cost = Some(cost);
+        self
+    }
+
     /// Overrides the agent's limit on time. Waiting for a worker counts once the run has begun,
     /// and waiting for approval does not.
     pub fn max_time(mut self, time: Duration) -> Self {

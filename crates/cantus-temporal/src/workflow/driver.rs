@@ -45,7 +45,7 @@ impl<'a> Driver<'a> {
                     scope,
                     path,
                     work,
-                    tokens_left: None,
+                    allowance: Default::default(),
                 };
                 match commands.prepare(input, Place::Here).await.map(|done| done.performed.kind) {
                     Some(EventKind::Stopping { outcome: Outcome::Failed(error), .. }) => {
@@ -258,10 +258,10 @@ impl<'a> Driver<'a> {
         self.commands.place(self.scheduler.pending_count())
     }
 
-    fn input(&self, Task { run, path, mut work, tokens_left }: Task) -> ActivityInput {
+    fn input(&self, Task { run, path, mut work, allowance }: Task) -> ActivityInput {
         work.trim();
         let scope = Some(self.scheduler.scope().to_owned());
-        ActivityInput { version: self.scheduler.version(), run, scope, path, work, tokens_left }
+        ActivityInput { version: self.scheduler.version(), run, scope, path, work, allowance }
     }
 
     fn state_size(&self) -> usize {

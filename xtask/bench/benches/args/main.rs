@@ -132,6 +132,9 @@ fn measure(subject: &Subject, calls: usize, options: &Options) -> Result<()> {
             Target::AtMost(most),
         );
     };
+    if *name == "union" {
+        ratio("clean JSON / serde_json", JSON, SERDE, 2.0);
+    }
     let Some((coerced, message)) = others else { return Ok(()) };
     let arguments = skill.check(clean)?.arguments();
     for other in [skill.check(coerced)?, skill.check_protobuf(message)?] {
@@ -147,7 +150,7 @@ fn measure(subject: &Subject, calls: usize, options: &Options) -> Result<()> {
     }
     if let Some(python) = &python {
         ratio("clean JSON / pydantic", JSON, PYDANTIC, 0.333);
-        ratio("with coercion / pydantic", COERCED, PYDANTIC_COERCED, 1.0);
+        ratio("with coercion / pydantic", COERCED, PYDANTIC_COERCED, 0.5);
         let peer = python.borrow_mut().time(name, clean, 1)?;
         options.report(&format!("{name}: peak memory, pydantic {}", peer.version), peer.mb, "MB");
     }

@@ -10,22 +10,27 @@ use super::{
 };
 use crate::args::{
     json::write_key,
-    schema::{self, Origin},
+    schema::{self, Origin, Unchecked, format},
     walk::Rules,
 };
 
 impl Plan {
     /// The plan for an arguments object, and the schema that a model is shown for it.
     pub(crate) fn with_schema(document: &Value, origin: Origin) -> Result<(Self, Value), String> {
-        let simple = schema::simplify(document)?;
-        Ok((Self::compile(&simple, origin)?, schema::publish(simple, origin)?))
+        let (simple, mut unchecked) = schema::simplify_with_gaps(document)?;
+        // schemars writes these for enums and flattened structs, which serde holds to them.
+        let by_serde = ["additionalProperties", "oneOf", "unevaluatedProperties"];
+        unchecked.retain(|keyword| origin == Origin::Document || !by_serde.contains(keyword));
+        let mut plan = Self::compile(&simple, origin)?;
+        plan.unchecked.extend(unchecked);
+        Ok((plan, schema::publish(simple, origin)?))
     }
 
     pub(crate) fn compile(simple: &Value, origin: Origin) -> Result<Self, String> {
         let definitions = || simple["$defs"].as_object().into_iter().flatten();
         let ids = definitions().enumerate().map(|(id, (name, _))| (format!("#/$defs/{name}"), id));
         let nodes = definitions().map(|_| Node::Never).collect();
-        let plan = Self { nodes, root: 0, origin };
+        let plan = Self { nodes, root: 0, origin, unchecked: Unchecked::new() };
         let mut compiler = Compiler { plan, definitions: ids.collect() };
         for (id, (_, definition)) in definitions().enumerate() {
             compiler.plan.nodes[id] = compiler.node(definition)?;
@@ -41,7 +46,12 @@ impl Plan {
 
     /// A plan that nothing passes.
     pub(crate) fn never() -> Self {
-        Self { nodes: vec![Node::Never], root: 0, origin: Origin::Document }
+        Self {
+            nodes: vec![Node::Never],
+            root: 0,
+            origin: Origin::Document,
+            unchecked: Unchecked::new(),
+        }
     }
 
     fn push(&mut self, node: Node) -> NodeId {
@@ -144,14 +154,20 @@ impl Compiler {
         })
     }
 
-    fn text(&self, schema: &Value) -> Result<Text, String> {
+    fn text(&mut self, schema: &Value) -> Result<Text, String> {
         let pattern = schema["pattern"].as_str().map(|source| self.pattern(source)).transpose()?;
-        Ok(Text { length: count(schema, "minLength", "maxLength"), pattern: pattern.flatten() })
+        let is_typed = self.plan.origin == Origin::Rust;
+        let format = schema["format"].as_str().and_then(format::named).filter(|_| is_typed);
+        Ok(Text {
+            length: count(schema, "minLength", "maxLength"),
+            pattern: pattern.flatten(),
+            format,
+        })
     }
 
     /// Servers often publish look-around or long repetitions, which no linear-time engine holds.
     /// Their tools stay usable, and such a pattern is left for them to check.
-    fn pattern(&self, source: &str) -> Result<Option<Pattern>, String> {
+    fn pattern(&mut self, source: &str) -> Result<Option<Pattern>, String> {
         let is_beyond_us = |error: &regex::Error| match error {
             regex::Error::Syntax(why) => why.contains("not supported") || source.contains(r"\k<"),
             _ => true,
@@ -159,10 +175,7 @@ impl Compiler {
         match Pattern::new(source) {
             Ok(pattern) => Ok(Some(pattern)),
             Err(error) if self.plan.origin == Origin::Document && is_beyond_us(&error) => {
-                tracing::warn!(
-                    pattern = source,
-                    "a skill's schema has a pattern that is not checked"
-                );
+                self.plan.unchecked.insert("pattern");
                 Ok(None)
             }
             Err(error) => Err(format!("the pattern {source:?} is not valid: {error}")),
@@ -211,6 +224,11 @@ impl Compiler {
                 Some(pattern) => patterns.push((pattern, self.add(value)?)),
                 None => others = Others::Allowed(self.add(&json!({}))?),
             }
+        }
+        // A key is held to its own schema, or else to that of the first pattern that it matches.
+        let is_named = |pattern: &Pattern| fields.iter().any(|field| pattern.matches(&field.name));
+        if patterns.len() > 1 || patterns.iter().any(|(pattern, _)| is_named(pattern)) {
+            self.plan.unchecked.insert("patternProperties");
         }
         let keys = schema.get("propertyNames").map(|keys| self.add(keys)).transpose()?;
         let count = count(schema, "minProperties", "maxProperties");

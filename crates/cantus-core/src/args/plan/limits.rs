@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 
 use regex::Regex;
 
+use crate::args::schema::format::Format;
+
 #[derive(Debug)]
 pub(crate) struct Integer {
     pub(crate) min: i128,
@@ -104,6 +106,8 @@ impl Count {
 pub(crate) struct Text {
     pub(crate) length: Count,
     pub(crate) pattern: Option<Pattern>,
+    /// What the type's own `Deserialize` will want.
+    pub(crate) format: Option<&'static Format>,
 }
 
 impl Text {

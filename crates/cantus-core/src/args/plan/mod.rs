@@ -12,7 +12,7 @@ pub(crate) use self::{
     describe::listed,
     limits::{Count, Integer, Number, Pattern, Text, Width},
 };
-use super::schema::Origin;
+use super::schema::{Origin, Unchecked};
 
 /// A node's place in its [`Plan`]. Nodes refer to each other by it, so they can be recursive.
 pub(crate) type NodeId = usize;
@@ -22,6 +22,8 @@ pub(crate) struct Plan {
     nodes: Vec<Node>,
     pub(crate) root: NodeId,
     pub(crate) origin: Origin,
+    /// The keywords of its schema that it does not fully enforce.
+    pub(crate) unchecked: Unchecked,
 }
 
 impl Index<NodeId> for Plan {

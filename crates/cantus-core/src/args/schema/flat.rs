@@ -29,10 +29,6 @@ const TYPES: [(&str, &[&str]); 7] = [
     ("null", &[]),
 ];
 
-/// Keywords that are not checked, and so are not shown either.
-const UNCHECKED: [&str; 6] =
-    ["not", "if", "contains", "dependencies", "dependentRequired", "dependentSchemas"];
-
 pub(super) fn owned((keyword, value): (&String, &Value)) -> (String, Value) {
     (keyword.clone(), value.clone())
 }
@@ -43,9 +39,6 @@ pub(super) fn type_of(form: &Keywords) -> Option<&str> {
 
 /// The limits that a schema sets by itself, in the words of draft 2020-12: one form for each type.
 pub(super) fn own_forms(schema: &Keywords) -> Result<Vec<Keywords>, String> {
-    for keyword in UNCHECKED.into_iter().filter(|keyword| schema.contains_key(*keyword)) {
-        tracing::warn!(keyword, "a skill's schema has a keyword that is not checked");
-    }
     let limits = |keyword: &str| {
         matches!(keyword, "enum" | "format") || TYPES.iter().any(|(_, of)| of.contains(&keyword))
     };
@@ -238,4 +231,12 @@ pub(super) fn children(form: &mut Keywords) -> Vec<&mut Value> {
         }
     }
     children
+}
+
+/// Applies `change` to `schema`, and then to each schema within it.
+pub(super) fn visit(schema: &mut Value, change: &mut impl FnMut(&mut Keywords)) {
+    if let Value::Object(form) = schema {
+        change(form);
+        children(form).into_iter().for_each(|child| visit(child, change));
+    }
 }

@@ -5,19 +5,26 @@
 //! `type`, or an `anyOf` of those.
 
 mod flat;
+pub(crate) mod format;
 mod keyword;
+pub mod order;
 mod publish;
 mod refs;
+mod unchecked;
+
+use std::collections::BTreeSet;
 
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::publish::publish;
+pub(crate) use self::publish::{as_first_published, publish};
 use self::refs::Refs;
 use crate::json::{MAX_STORED_DEPTH, nests_within};
 
 /// The keywords of one schema.
 pub(crate) type Keywords = Map<String, Value>;
+
+pub(crate) type Unchecked = BTreeSet<&'static str>;
 
 /// Pins a field's number in protobuf. Models never see it.
 pub(crate) const FIELD_NUMBER: &str = "x-protobuf-field";
@@ -39,9 +46,10 @@ pub(crate) enum Origin {
 
 impl Origin {
     /// Whether an object that says nothing about other keys refuses them. In a document,
-    /// `{"type": "object"}` is the usual way to ask for any object.
+    /// an object with no properties is the usual way to ask for any object.
     pub(crate) fn closes(self, object: &Keywords) -> bool {
-        self == Self::Rust || object.contains_key("properties")
+        let properties = object.get("properties").and_then(Value::as_object);
+        self == Self::Rust || properties.is_some_and(|properties| !properties.is_empty())
     }
 }
 
@@ -51,8 +59,19 @@ pub(crate) fn of<T: JsonSchema>() -> Value {
 
 /// `document` in the simple form, with recursive definitions under `$defs`.
 pub(crate) fn simplify(document: &Value) -> Result<Value, String> {
+    Ok(simplify_with_gaps(document)?.0)
+}
+
+/// Like [`simplify`], and gives the keywords that the simple form does not fully enforce.
+pub(crate) fn simplify_with_gaps(document: &Value) -> Result<(Value, Unchecked), String> {
     let mut simplifier = Simplifier::new(document);
     let mut root = simplifier.simplify(document, false, 0)?;
+    // A skill with no parameters takes none.
+    if let Value::Object(root) = &mut root
+        && root.get("properties") == Some(&json!({}))
+    {
+        root.entry("additionalProperties").or_insert(false.into());
+    }
     let mut definitions = Map::new();
     while let Some((name, target)) = simplifier.refs.definition(definitions.len()) {
         definitions.insert(name, simplifier.simplify(target, false, 0)?);
@@ -65,7 +84,7 @@ pub(crate) fn simplify(document: &Value) -> Result<Value, String> {
     }
     // Keys come in another order under serde_json's `preserve_order`, and nothing may show it.
     root.sort_all_objects();
-    Ok(root)
+    Ok((root, simplifier.unchecked))
 }
 
 /// Whether `schema`, a part of `document`, admits one of `types` other than as an enum.
@@ -85,11 +104,12 @@ struct Expansion {
 struct Simplifier<'a> {
     refs: Refs<'a>,
     schemas: usize,
+    unchecked: Unchecked,
 }
 
 impl<'a> Simplifier<'a> {
     fn new(document: &'a Value) -> Self {
-        Self { refs: Refs::new(document), schemas: 0 }
+        Self { refs: Refs::new(document), schemas: 0, unchecked: Unchecked::new() }
     }
 
     fn spend(&mut self, schemas: usize, depth: usize) -> Result<(), String> {
@@ -136,7 +156,9 @@ impl<'a> Simplifier<'a> {
         let list = |keyword| keywords.get(keyword).and_then(Value::as_array);
         let reference = keywords.get("$ref").and_then(Value::as_str);
         let all = list("allOf").map_or(&[][..], Vec::as_slice);
-        let unions: Vec<_> = ["anyOf", "oneOf"].into_iter().filter_map(list).collect();
+        let union = |keyword| Some((keyword, list(keyword)?));
+        let unions: Vec<_> = ["anyOf", "oneOf"].into_iter().filter_map(union).collect();
+        self.unchecked.extend(unchecked::dropped(keywords));
 
         let forms = flat::own_forms(keywords)?;
         let keep_ref = keep_ref
@@ -149,8 +171,16 @@ impl<'a> Simplifier<'a> {
         for part in all {
             parts.push(self.expand(part, keep_ref, depth + 1)?);
         }
-        for branches in unions {
-            parts.push(self.union(branches, keep_ref, depth)?);
+        for (keyword, branches) in unions {
+            let union = self.union(branches, keep_ref, depth)?;
+            if keyword == "oneOf" && unchecked::may_overlap(&union.forms) {
+                self.unchecked.insert(keyword);
+            }
+            parts.push(union);
+        }
+        if !parts.is_empty() && keywords.get("unevaluatedProperties").is_some_and(|it| *it != true)
+        {
+            self.unchecked.insert("unevaluatedProperties");
         }
 
         let notes = keywords.iter().filter(|(keyword, value)| keyword::is_note(keyword, value));
@@ -158,6 +188,8 @@ impl<'a> Simplifier<'a> {
         for mut part in parts {
             self.spend(whole.forms.len().saturating_mul(part.forms.len()), depth)?;
             let pairs = whole.forms.iter().flat_map(|a| part.forms.iter().map(move |b| (a, b)));
+            let loosened = |(a, b)| unchecked::loosened(a, b).chain(unchecked::loosened(b, a));
+            self.unchecked.extend(pairs.clone().flat_map(loosened));
             let merged = pairs.filter_map(|(a, b)| flat::merge(a, b).transpose());
             whole.forms = merged.collect::<Result<_, _>>()?;
             part.notes.extend(whole.notes);
@@ -172,6 +204,9 @@ impl<'a> Simplifier<'a> {
 
     fn reference(&mut self, uri: &str, keep_ref: bool, depth: usize) -> Result<Expansion, String> {
         let target = self.refs.resolve(uri)?;
+        if self.refs.has_inner_ids() {
+            self.unchecked.insert("$id");
+        }
         if !(keep_ref && self.refs.is_recursive(uri)) {
             return self.expand(target, keep_ref, depth + 1);
         }

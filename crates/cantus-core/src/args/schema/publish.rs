@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{FIELD_NUMBER, Keywords, Origin, flat};
+use super::{FIELD_NUMBER, Keywords, Origin, flat, format};
 
 /// The formats that JSON Schema defines.
 const STANDARD_FORMATS: [&str; 19] = [
@@ -57,7 +57,11 @@ fn clean(schema: &mut Value, origin: Origin) {
     form.remove(FIELD_NUMBER);
     if form.get("format").is_some_and(|format| !STANDARD_FORMATS.iter().any(|name| format == name))
     {
-        form.remove("format");
+        let removed = form.remove("format");
+        if let Some((_, example)) = removed.as_ref().and_then(Value::as_str).and_then(format::named)
+        {
+            form.entry("examples").or_insert(json!([example]));
+        }
     }
     if flat::type_of(form) == Some("object") && !form.contains_key("enum") {
         let closed = origin.closes(form);
@@ -66,6 +70,18 @@ fn clean(schema: &mut Value, origin: Origin) {
     for child in flat::children(form) {
         clean(child, origin);
     }
+}
+
+/// Takes out of a published schema what release 0.1 did not put there, so that its records replay.
+pub(crate) fn as_first_published(schema: &mut Value) {
+    flat::visit(schema, &mut |form| {
+        if form.get("examples").is_some_and(|all| all[0].as_str().is_some_and(format::is_example)) {
+            form.remove("examples");
+        }
+        if form.get("properties") == Some(&json!({})) {
+            form.retain(|keyword, value| keyword != "additionalProperties" || !value.is_boolean());
+        }
+    });
 }
 
 /// One object that admits whatever any of `forms` does, as providers refuse a union at the root.

@@ -194,7 +194,7 @@ impl Walk<'_> {
             return false;
         };
         if let Some(keys) = object.keys
-            && self.trial(keys, &Json::Text(key.into()), path, self.exact()).is_none()
+            && !self.admits_key(keys, key, path)
         {
             let plan = self.plan;
             self.unknown(key, [], path, || format!("a key that is {}", plan.describe(keys)));
@@ -202,6 +202,15 @@ impl Walk<'_> {
         write_key(key, &mut self.out);
         self.value(node, value, path);
         true
+    }
+
+    /// A key is always a string, so one that spells a number or a boolean also stands for that.
+    fn admits_key(&mut self, keys: NodeId, key: &str, path: &Path<'_>) -> bool {
+        let spelled = Json::parse(key).ok().filter(|parsed| !parsed.repaired);
+        let scalar =
+            spelled.map(|it| it.json).filter(|it| matches!(it, Json::Number(_) | Json::Bool(_)));
+        let mut readings = [Json::Text(key.into())].into_iter().chain(scalar);
+        readings.any(|json| self.trial(keys, &json, path, self.exact()).is_some())
     }
 
     /// Whether `value` is a way to leave out an optional field that cannot be null.

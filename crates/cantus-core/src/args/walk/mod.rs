@@ -11,6 +11,7 @@ use super::{
     json::unwrapped,
     plan::{Count, Node, NodeId},
     scalar,
+    schema::format::Format,
 };
 
 const MAX_FAULTS: usize = 100;
@@ -34,6 +35,20 @@ pub(crate) struct Clean {
     /// Standard JSON that the schema accepts as it stands.
     pub(crate) json: String,
     pub(crate) coercions: Vec<Coercion>,
+    /// The strings that have a format, by their paths.
+    formats: Vec<(String, &'static Format)>,
+}
+
+impl Clean {
+    /// Adds the format to a type's own refusal of a string, which seldom says what it wanted.
+    pub(crate) fn name_formats(&self, mut error: ArgsError) -> ArgsError {
+        for Fault { path, expected, .. } in error.faults_mut() {
+            if let Some((_, (name, example))) = self.formats.iter().find(|(at, _)| at == path) {
+                _ = write!(expected, " in the `{name}` format, such as {example:?}");
+            }
+        }
+        error
+    }
 }
 
 impl Plan {
@@ -87,6 +102,7 @@ impl Plan {
             faults: Vec::new(),
             failures: 0,
             coercions: Vec::new(),
+            formats: Vec::new(),
             wrapping: Vec::new(),
             has_dropped: false,
             fuel: 1_000_000 + 16 * bytes,
@@ -98,7 +114,7 @@ impl Plan {
         }
         let unlisted = walk.failures - walk.faults.len();
         ArgsError::of(walk.faults, unlisted)?;
-        Ok(Clean { json: walk.out, coercions: walk.coercions })
+        Ok(Clean { json: walk.out, coercions: walk.coercions, formats: walk.formats })
     }
 }
 
@@ -153,6 +169,7 @@ struct Walk<'p> {
     /// All faults, listed or not.
     failures: usize,
     coercions: Vec<Coercion>,
+    formats: Vec<(String, &'static Format)>,
     /// The lists that are being made of a lone value, each with that value's address.
     wrapping: Vec<(NodeId, usize)>,
     /// Whether reading as serde has passed over a key or a digit.

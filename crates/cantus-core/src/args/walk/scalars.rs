@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::{Path, Step, Walk};
+use super::{MAX_COERCIONS, Path, Step, Walk};
 use crate::args::{
     Fault, FaultKind, Json, MAX_DEPTH,
     json::{separate, too_deep, write_key, write_string},
@@ -74,6 +74,9 @@ impl Walk<'_> {
         };
         if self.minds(of.length) && !of.admits(text) {
             return self.refuse(FaultKind::Value, id, json, path);
+        }
+        if let Some(format) = of.format.filter(|_| self.formats.len() < MAX_COERCIONS) {
+            self.formats.push((path.text(), format));
         }
         self.write(matches!(json, Json::Text(_)), json, path, |out| write_string(text, out));
     }

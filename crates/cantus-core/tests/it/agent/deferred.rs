@@ -100,3 +100,27 @@ async fn a_given_result_outlasts_a_stop_before_its_check() {
     assert_eq!((run.answer(), texts(&run)), (Some("done"), vec!["rows".into()]));
     agent.replay(&run).await.unwrap();
 }
+
+#[tokio::test]
+async fn the_answer_to_a_question_goes_to_the_skill_that_asked() {
+    let book = Skill::from_schema(
+        Spec::new("book", "", json!({"type": "object"})),
+        async |_, context: Context| {
+            Ok::<_, String>(match context.answer() {
+                Some(answer) => {
+                    format!("{} {}", answer.question["ask"], answer.value["seats"]).into()
+                }
+                None => Output::question(json!({"ask": "幾位"})),
+            })
+        },
+    );
+    let agent = agent(&ScriptedModel::new().call("book", "{}").say("done"), [book.unwrap()]);
+    let run = agent.run("go").await.unwrap();
+    let run: Run = serde_json::from_str(&serde_json::to_string(&run).unwrap()).unwrap();
+    let asked = run.pending().remove(0);
+    assert_eq!(asked.details, json!({"ask": "幾位"}));
+    let run = agent.resume(run).with_result(&asked.id, json!({"seats": 4})).await.unwrap();
+    assert_eq!(texts(&run), [r#""幾位" 4"#]);
+    agent.replay(&run).await.unwrap();
+    agent.replay(&run).live_skills().await.unwrap();
+}

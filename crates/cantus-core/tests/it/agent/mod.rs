@@ -3,8 +3,10 @@
 mod approval;
 mod calls;
 mod conversation;
+mod cost;
 mod deferred;
 mod effects;
+mod files;
 mod guards;
 mod handoffs;
 mod hooks;

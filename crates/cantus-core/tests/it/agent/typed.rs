@@ -66,3 +66,35 @@ async fn a_resumed_run_takes_a_list_without_its_wrapper_too() {
     let run = agent.resume(stored(run.stream())).max_iterations(1).await.unwrap();
     assert_eq!(run.output::<Vec<u32>>().unwrap(), [1, 2]);
 }
+
+#[tokio::test]
+async fn an_answer_amid_other_text_is_read_at_the_first_request() {
+    for text in [
+        "<think>Not [1].</think>[6, 7]",
+        "Here:\n```json\n[6, 7]\n```\nEnjoy.",
+        "```\n{\"value\": [6, 7]}\n```",
+    ] {
+        let run = agent(&ScriptedModel::new().say(text), []).run("go").answer_as::<Vec<u8>>().await;
+        assert_eq!(run.unwrap().output::<Vec<u8>>().unwrap(), [6, 7], "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_model_is_shown_an_answers_fields_in_their_declared_order() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Worked {
+        #[expect(dead_code)]
+        reasoning: Option<String>,
+        answer: u8,
+    }
+    let model = ScriptedModel::new().say(r#"{"answer":42}"#);
+    let run = agent(&model, []).run("go").answer_as::<Worked>().await.unwrap();
+    assert_eq!(run.output::<Worked>().unwrap().answer, 42);
+    let request = &model.requests()[0];
+    for text in [request.system.to_string(), request.output.as_ref().unwrap().schema_text()] {
+        assert!(
+            text.find(r#""reasoning":"#).unwrap() < text.find(r#""answer":"#).unwrap(),
+            "{text}"
+        );
+    }
+}

@@ -8,6 +8,7 @@ macro_rules! types {
 mod coercion;
 mod depths;
 mod errors;
+mod keywords;
 mod limits;
 mod properties;
 #[cfg(feature = "protobuf")]

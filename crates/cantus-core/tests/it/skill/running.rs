@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use cantus_core::{CallError, Context, Image, Output, Param, Part, Skill};
+use cantus_core::{CallError, Context, Image, Output, Param, Part, Skill, Spec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
 
 const BRIEF: Duration = Duration::from_millis(20);
@@ -128,4 +129,30 @@ fn hung_skills_hold_up_neither_other_calls_nor_the_runtime() {
         );
     });
     drop(runtime);
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_starts_a_timeout_again_until_the_cap() {
+    let seconds = Duration::from_secs;
+    let spec = Spec::new("work", "", json!({ "type": "object" }));
+    let work = Skill::from_schema(spec, move |arguments: Value, context: Context| async move {
+        for pause in arguments["pauses"].as_array().unwrap() {
+            tokio::time::sleep(seconds(pause.as_u64().unwrap())).await;
+            context.report_progress("still at it");
+        }
+        Ok::<_, String>("done")
+    });
+    let work = work.unwrap().with_timeout(seconds(10)).with_max_time(seconds(30));
+    for (pauses, limit) in
+        [(json!([9, 9, 9]), None), (json!([9, 11]), Some(10)), (json!([9, 9, 9, 9]), Some(30))]
+    {
+        let result = work
+            .check(&json!({ "pauses": pauses }).to_string())
+            .unwrap()
+            .run(Context::new(), None)
+            .await;
+        let passed =
+            if let Err(CallError::TimedOut(limit)) = result { Some(limit.as_secs()) } else { None };
+        assert_eq!(passed, limit);
+    }
 }

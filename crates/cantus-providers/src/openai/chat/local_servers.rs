@@ -4,9 +4,9 @@ use cantus_core::{
     Call, CallResult, Message, Part,
     model::{Finish, Reply},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::{client::ProviderTurn, json::arguments_text};
+use crate::{json::arguments_text, turn::ProviderTurn};
 
 /// No tokenizer averages this many bytes a token on real text; English averages about 4.
 const IMPLAUSIBLE_BYTES_PER_TOKEN: u64 = 12;
@@ -26,7 +26,7 @@ pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &ProviderTurn<'_>, take
             reply.parts.extend(calls.into_iter().map(Part::Call));
             turn.complete_arguments(reply);
         }
-        None if !text.contains("<tool_call>") => {}
+        None if !["<tool_call>", "<function="].iter().any(|tag| text.contains(tag)) => {}
         _ => tracing::warn!(
             model = turn.model,
             "the reply holds a call written as text, which is not run: check the server's chat \
@@ -35,12 +35,20 @@ pub(super) fn find_leaked_calls(reply: &mut Reply, turn: &ProviderTurn<'_>, take
     }
 }
 
-/// The calls that `text` consists of: objects or lists of them, bare, fenced or in `<tool_call>`.
+/// The calls that `text` consists of: objects, lists of them or `<function=…>` tags, bare, fenced
+/// or in `<tool_call>`.
 fn calls_in(text: &str, turn: &ProviderTurn<'_>) -> Option<Vec<Call>> {
     let text = text.trim().trim_start_matches("```json").trim_matches('`');
     let mut calls = Vec::new();
     for block in text.split("<tool_call>").filter(|block| !block.trim().is_empty()) {
-        let written = match serde_json::from_str(block.trim().trim_end_matches("</tool_call>")) {
+        let block = block.trim().trim_end_matches("</tool_call>");
+        if block.starts_with("<function=") {
+            for (name, body) in tags(block, "function")? {
+                calls.push(Call::new("", turn.skill_name(name)?, tagged_arguments(body)?));
+            }
+            continue;
+        }
+        let written = match serde_json::from_str(block) {
             Ok(Value::Array(list)) => list,
             one => vec![one.ok()?],
         };
@@ -51,6 +59,30 @@ fn calls_in(text: &str, turn: &ProviderTurn<'_>) -> Option<Vec<Call>> {
         }
     }
     (!calls.is_empty()).then_some(calls)
+}
+
+/// The name and the content of each `<kind=name>content</kind>`, if `text` holds nothing else.
+fn tags<'a>(mut text: &'a str, kind: &str) -> Option<Vec<(&'a str, &'a str)>> {
+    let (open, close, mut tags) = (format!("<{kind}="), format!("</{kind}>"), Vec::new());
+    while !text.trim_start().is_empty() {
+        let (name, rest) = text.trim_start().strip_prefix(&open)?.split_once('>')?;
+        let (content, rest) = rest.split_once(&close)?;
+        tags.push((name.trim(), content));
+        text = rest;
+    }
+    Some(tags)
+}
+
+/// Llama writes JSON. Qwen writes each value as text in a tag, and coercion gives it its type.
+fn tagged_arguments(body: &str) -> Option<String> {
+    if body.trim_start().starts_with('{') {
+        return Some(body.trim().to_owned());
+    }
+    let values = tags(body, "parameter")?.into_iter().map(|(name, value)| {
+        let value = value.strip_prefix('\n').unwrap_or(value);
+        (name.to_owned(), value.strip_suffix('\n').unwrap_or(value).into())
+    });
+    Some(arguments_text(&Map::from_iter(values).into()))
 }
 
 pub(super) fn warn_of_truncated_prompt(reply: &Reply, turn: &ProviderTurn<'_>) {

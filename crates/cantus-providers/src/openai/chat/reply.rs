@@ -2,16 +2,17 @@ use std::collections::HashMap;
 
 use cantus_core::{
     Call, Part,
-    model::{Finish, Reply, Usage},
+    model::{Finish, Reply},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    client::ProviderTurn,
     history::{ITEM, ON_CALL},
     json::{append, arguments_text, count, items, text},
     openai::is_truncated,
+    receipt::Receipt,
     transport::{AttemptError, ResponseParser},
+    turn::ProviderTurn,
 };
 
 /// Reads a streamed or a whole completion. A whole message is treated as a single delta.
@@ -27,7 +28,8 @@ pub(super) struct CompletionParser<'a> {
     by_id: HashMap<String, usize>,
     by_index: HashMap<u64, usize>,
     finish_reason: Option<String>,
-    usage: Option<Usage>,
+    saw_end: bool,
+    receipt: Receipt,
 }
 
 #[derive(Default)]
@@ -36,6 +38,7 @@ struct PartialCall {
     name: String,
     arguments: Value,
     extra_content: Option<Value>,
+    deltas: usize,
 }
 
 impl<'a> CompletionParser<'a> {
@@ -50,19 +53,19 @@ impl<'a> CompletionParser<'a> {
             by_id: HashMap::new(),
             by_index: HashMap::new(),
             finish_reason: None,
-            usage: None,
+            saw_end: false,
+            receipt: Receipt::default(),
         }
     }
 
     fn read(&mut self, body: &Value, is_whole: bool) -> Result<(), AttemptError> {
-        let usage = &body["usage"];
-        // Some servers fill in zeros where they have no count.
-        if let input @ 1.. = count(&usage["prompt_tokens"]) {
-            let cached = count(&usage["prompt_tokens_details"]["cached_tokens"])
-                .max(count(&usage["prompt_cache_hit_tokens"]))
-                .max(count(&usage["cached_tokens"]));
-            self.usage = Some(Usage::new(input, cached, count(&usage["completion_tokens"])));
-        }
+        self.receipt.identify(&body["model"], &body["id"]);
+        self.receipt.read_openai_usage(&body["x_groq"]["usage"]);
+        self.receipt.read_openai_usage(&body["usage"]);
+        self.receipt.read_cost(body);
+        // Perplexity lists its sources twice, once with their titles.
+        let sources = body.get("search_results").unwrap_or(&body["citations"]);
+        items(sources).iter().for_each(|source| self.receipt.cite(source));
         let Some(choice) = items(&body["choices"]).iter().find(|it| count(&it["index"]) == 0)
         else {
             return Ok(());
@@ -74,9 +77,18 @@ impl<'a> CompletionParser<'a> {
         self.read_reasoning(message);
         // Mistral sends a list of parts.
         let content = &message["content"];
-        for piece in items(content).iter().map(|part| &part["text"]).chain([content]).map(text) {
-            self.turn.emit_text(piece);
-            self.text.push_str(piece);
+        for part in items(content) {
+            let thoughts = items(&part["thinking"]).iter().map(|thought| &thought["text"]);
+            thoughts.chain([&part["thinking"]]).for_each(|it| self.turn.emit_reasoning(text(it)));
+            self.read_text(text(&part["text"]));
+        }
+        self.read_text(text(content));
+        for annotation in items(&message["annotations"]) {
+            self.receipt.cite(&annotation["url_citation"]);
+        }
+        // Groq's own tools.
+        for tool in items(&message["executed_tools"]) {
+            items(&tool["search_results"]["results"]).iter().for_each(|it| self.receipt.cite(it));
         }
         self.refusal.push_str(text(&message["refusal"]));
         for delta in items(&message["tool_calls"]) {
@@ -88,6 +100,11 @@ impl<'a> CompletionParser<'a> {
             self.finish_reason = Some(reason.to_owned());
         }
         Ok(())
+    }
+
+    fn read_text(&mut self, piece: &str) {
+        self.turn.emit_text(piece);
+        self.text.push_str(piece);
     }
 
     fn read_reasoning(&mut self, message: &Value) {
@@ -133,6 +150,7 @@ impl<'a> CompletionParser<'a> {
         };
         self.by_index.extend(index.map(|index| (index, at)));
         let call = &mut self.calls[at];
+        call.deltas += 1;
         if !id.is_empty() {
             self.by_id.insert(id.to_owned(), at);
             call.id = id.to_owned();
@@ -174,10 +192,20 @@ impl PartialCall {
         self.arguments.is_object() || (written.ends_with('}') && is_json(written))
     }
 
-    /// Whether a delta repeats this whole call, which must not run twice.
+    /// Whether a delta repeats this whole call, which must not run twice. With a name and no id, it
+    /// is a second call, unless this one came in pieces: some proxies end those with the whole.
     fn is_repeated_by(&self, id: &str, name: &str, arguments: &Value) -> bool {
-        let is_same = !id.is_empty() && id == self.id && name == self.name;
-        is_same && *arguments == self.arguments && self.has_all_arguments()
+        let is_same = match (id, name) {
+            ("", "") => true,
+            ("", _) => name == self.name && self.deltas > 1,
+            _ => id == self.id && ["", &self.name].contains(&name),
+        };
+        let may_be_whole = arguments.is_object() || text(arguments).trim_start().starts_with('{');
+        let parsed = |arguments| serde_json::from_str::<Value>(&arguments_text(arguments)).ok();
+        is_same
+            && may_be_whole
+            && self.has_all_arguments()
+            && parsed(arguments) == parsed(&self.arguments)
     }
 
     /// Whether a delta starts another call, although its id and index say that it continues this.
@@ -225,8 +253,19 @@ impl ResponseParser for CompletionParser<'_> {
         self.read(&event, false)
     }
 
+    fn parse_end(&mut self) {
+        self.saw_end = true;
+    }
+
     fn finish(self) -> Result<Option<Reply>, AttemptError> {
-        let Some(reason) = self.finish_reason else { return Ok(None) };
+        // Some servers give no finish reason. Their stream is whole if it ends well and has a reply.
+        let mut calls = self.calls.iter().filter(|call| !call.is_blank()).peekable();
+        let is_whole = self.saw_end
+            && (!self.text.is_empty() || calls.peek().is_some())
+            && calls.all(|call| call.arguments.is_null() || call.has_all_arguments());
+        let Some(reason) = self.finish_reason.or(is_whole.then(String::new)) else {
+            return Ok(None);
+        };
         let mut parts = Vec::new();
         if !self.echoed.is_null() {
             parts.push(self.turn.opaque_part(ITEM, self.echoed));
@@ -236,15 +275,15 @@ impl ResponseParser for CompletionParser<'_> {
         }
         let mut was_truncated = false;
         let calls = self.calls.into_iter().filter(|call| !call.is_blank());
-        for PartialCall { id, name, arguments, extra_content } in calls {
+        for PartialCall { id, name, arguments, extra_content, .. } in calls {
             let call = Call::new(id, name, arguments_text(&arguments));
-            was_truncated |= is_truncated(&call, self.turn, self.usage.map(|usage| usage.output));
+            was_truncated |=
+                is_truncated(&call, self.turn, self.receipt.usage.map(|usage| usage.output));
             let attached = extra_content.map(|extra| json!({ "extra_content": extra }));
             parts.extend(attached.map(|fields| self.turn.opaque_part(ON_CALL, fields)));
             parts.push(Part::Call(call));
         }
-        let mut reply = Reply::new(parts);
-        reply.usage = self.usage;
+        let mut reply = self.receipt.into_reply(parts, self.turn.client);
         reply.finish = match reason.as_str() {
             "error" | "insufficient_system_resource" => {
                 return Err(AttemptError::unavailable(format!(

@@ -6,9 +6,17 @@ mod request;
 use cantus_core::model::{ModelError, Reply};
 
 use super::OpenAi;
-use crate::client::ProviderTurn;
+use crate::{
+    files::{
+        Delivery::{Either, Url},
+        FileKind, PDF,
+    },
+    turn::ProviderTurn,
+};
+
+pub(super) const FILE_KINDS: &[FileKind] = &[("image/", Either), (PDF, Either), ("text/", Url)];
 
 pub(super) async fn reply(model: &OpenAi, turn: &ProviderTurn<'_>) -> Result<Reply, ModelError> {
     let (body, parser) = (request::body(model, turn), || reply::OutputParser::new(turn));
-    model.workarounds.send(turn, "responses", body, parser).await
+    turn.send("responses", body, parser).await
 }

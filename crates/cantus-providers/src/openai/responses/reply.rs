@@ -2,16 +2,17 @@ use std::{collections::HashMap, mem::take};
 
 use cantus_core::{
     Call, Part,
-    model::{Finish, Reply, Usage},
+    model::{Finish, Reply},
 };
 use serde_json::Value;
 
 use crate::{
-    client::ProviderTurn,
     history::{ITEM, ON_CALL, ON_TEXT},
-    json::{arguments_text, count, items, pick, text},
+    json::{arguments_text, items, pick, text},
     openai::is_truncated,
+    receipt::Receipt,
     transport::{AttemptError, ResponseParser},
+    turn::ProviderTurn,
 };
 
 /// Deltas are only streamed to the caller. The reply is built from finished items, as the SDK
@@ -109,11 +110,9 @@ impl ResponseParser for OutputParser<'_> {
     fn finish(mut self) -> Result<Option<Reply>, AttemptError> {
         let Some(response) = self.last.take() else { return Ok(None) };
         let (done, listed) = (take(&mut self.done), items(&response["output"]));
-        let usage = &response["usage"];
-        let usage = usage["input_tokens"].as_u64().map(|input| {
-            let cached = count(&usage["input_tokens_details"]["cached_tokens"]);
-            Usage::new(input, cached, count(&usage["output_tokens"]))
-        });
+        let mut receipt = Receipt::default();
+        receipt.identify(&response["model"], &response["id"]);
+        receipt.read_openai_usage(&response["usage"]);
 
         let (mut parts, mut refusal, mut was_truncated) = (Vec::new(), String::new(), false);
         for item in if done.len() >= listed.len() { &done } else { listed } {
@@ -124,6 +123,8 @@ impl ResponseParser for OutputParser<'_> {
                 "message" => {
                     let content = items(&item["content"]);
                     refusal.extend(content.iter().map(|part| text(&part["refusal"])));
+                    let sources = content.iter().flat_map(|part| items(&part["annotations"]));
+                    sources.for_each(|source| receipt.cite(source));
                     let said: String = content.iter().map(|part| text(&part["text"])).collect();
                     if !said.is_empty() {
                         let attached = self.turn.opaque_part(ON_TEXT, pick(item, &["id", "phase"]));
@@ -134,17 +135,20 @@ impl ResponseParser for OutputParser<'_> {
                     let arguments = arguments_text(&item["arguments"]);
                     let call = Call::new(text(&item["call_id"]), text(&item["name"]), arguments);
                     was_truncated |= item["status"] == "incomplete"
-                        || is_truncated(&call, self.turn, usage.map(|usage| usage.output));
+                        || is_truncated(&call, self.turn, receipt.usage.map(|usage| usage.output));
                     let attached = self.turn.opaque_part(ON_CALL, pick(item, &["id", "namespace"]));
                     parts.extend([attached, Part::Call(call)]);
                 }
                 "" => {}
-                _ => parts.push(self.turn.opaque_part(ITEM, item.clone())),
+                kind => {
+                    let is_search = kind == "web_search_call" && item["action"]["type"] == "search";
+                    receipt.surcharges.web_searches += u64::from(is_search);
+                    parts.push(self.turn.opaque_part(ITEM, item.clone()));
+                }
             }
         }
 
-        let mut reply = Reply::new(parts);
-        reply.usage = usage;
+        let mut reply = receipt.into_reply(parts, self.turn.client);
         reply.finish = match text(&response["status"]) {
             _ if !refusal.is_empty() => Finish::Refused(refusal),
             "incomplete" if response["incomplete_details"]["reason"] == "content_filter" => {

@@ -1,22 +1,21 @@
-use cantus_core::{CallResult, Image, Role};
+use cantus_core::{CallResult, Role};
 use serde_json::{Value, json};
 
 use crate::{
-    client::ProviderTurn,
+    files::{File, Source},
     history::{self, WirePart},
-    json::patch,
-    openai::{OpenAi, data_url, declaration, tool_choice},
+    json::{items, patch},
+    openai::{OpenAi, declaration, tool_choice},
     schema::{Tool, wire_name},
+    turn::ProviderTurn,
 };
 
 pub(super) fn body(model: &OpenAi, turn: &ProviderTurn<'_>) -> Value {
     let mut body = json!({ "model": turn.model });
-    let system = &turn.request.system;
     let settings = json!({
         "store": false,
         "include": ["reasoning.encrypted_content"],
         "stream": turn.streams(),
-        "instructions": (!system.is_empty()).then_some(system),
         "temperature": turn.temperature,
         "max_output_tokens": turn.max_tokens,
         "reasoning": turn.settings.reasoning_effort.as_ref().map(|it| json!({ "effort": it })),
@@ -44,6 +43,10 @@ fn typed(kind: &str, tool: &Tool, schema_key: &str, strict: bool) -> Value {
 
 fn input(turn: &ProviderTurn<'_>) -> Vec<Value> {
     let mut input = Vec::new();
+    // Some models bill `instructions` anew each turn, where a leading message is cached.
+    if !turn.request.system.is_empty() {
+        input.push(json!({ "type": "message", "role": "system", "content": turn.request.system }));
+    }
     for (message, pieces) in history::read(&turn.request.messages, &turn.origin) {
         let mut content = Vec::new();
         for piece in pieces {
@@ -52,7 +55,7 @@ fn input(turn: &ProviderTurn<'_>) -> Vec<Value> {
                     input.push(assistant_text(&text, attached));
                 }
                 WirePart::Text(text, _) => content.push(text_part(&text)),
-                WirePart::Image(image) => content.push(image_part(image)),
+                WirePart::File(file) => content.push(file_part(file)),
                 WirePart::Item(item) => input.push(item.clone()),
                 WirePart::Call(call, attached) => {
                     let mut item = json!({
@@ -73,6 +76,13 @@ fn input(turn: &ProviderTurn<'_>) -> Vec<Value> {
             content.push(text_part(""));
         }
         if !content.is_empty() {
+            // Many templates demand that roles alternate.
+            if let Some(last) = input.pop_if(|last| last["role"] == "user") {
+                content.splice(
+                    ..0,
+                    items(&last["content"]).iter().cloned().chain([text_part("\n\n")]),
+                );
+            }
             input.push(json!({ "type": "message", "role": "user", "content": content }));
         }
     }
@@ -92,7 +102,7 @@ fn assistant_text(text: &str, attached: Option<&Value>) -> Value {
 
 fn call_output(result: &CallResult) -> Value {
     let text = history::flagged_text(result);
-    let mut output: Vec<_> = history::images(&result.parts).map(image_part).collect();
+    let mut output: Vec<_> = File::all_in(&result.parts).map(file_part).collect();
     let output = if output.is_empty() {
         Value::from(text)
     } else {
@@ -106,6 +116,14 @@ fn text_part(text: &str) -> Value {
     json!({ "type": "input_text", "text": text })
 }
 
-fn image_part(image: &Image) -> Value {
-    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+fn file_part(file: File<'_>) -> Value {
+    match file.source {
+        _ if file.is_image() => {
+            json!({ "type": "input_image", "image_url": file.url(), "detail": "auto" })
+        }
+        Source::Url(url) => json!({ "type": "input_file", "file_url": url }),
+        Source::Base64(_) => {
+            json!({ "type": "input_file", "filename": file.pdf_name(), "file_data": file.url() })
+        }
+    }
 }
