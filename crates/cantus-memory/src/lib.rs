@@ -46,6 +46,15 @@ pub use self::{
     encoder::Progress, kinds::EmbeddingMemory, short_term::ShortTermMemory, skills::skills,
 };
 
+/// How a file or a server is opened, which stored chats share.
+#[doc(hidden)]
+pub mod database {
+    #[cfg(feature = "postgres")]
+    pub use crate::store::postgres::{Connections, PostgresError, Session};
+    #[cfg(feature = "sqlite")]
+    pub use crate::store::sqlite::{LockedFile, open_locked as open_sqlite};
+}
+
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Result<T, E = MemoryError> = std::result::Result<T, E>;
 

@@ -7,12 +7,12 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::{Agent, RunStream, TextStream};
 use crate::{
     BoxFuture, Cancel, Cause, Context, Conversation, Fork, Journal, Message, Output, Registry, Run,
-    RunError,
+    RunError, Skill,
     driver::{
-        Backstop, Clock, Driver, Host, Inbox, MAX_DEPTH, Performer, Reader, Recorder, Steering,
-        new_run_id,
+        Backstop, Clock, Driver, Host, Inbox, Log, MAX_DEPTH, Performer, Reader, Recorder,
+        Steering, new_run_id,
     },
-    event::{Choices, Decision, Event, EventKind, Outcome, Setup},
+    event::{Choices, Decision, Event, EventKind, EventLog, Outcome, Setup},
     journal::Writer,
     machine::{Resolution, Tree},
     memory::Scope,
@@ -39,6 +39,7 @@ struct Options {
     scope: Option<String>,
     output: Option<OutputType>,
     journal: Option<Journal>,
+    log: Option<Log>,
     resolutions: Vec<(String, Resolution)>,
     choices: Choices,
     steering: Option<(Steering, Inbox)>,
@@ -103,6 +104,18 @@ impl RunBuilder {
         self
     }
 
+    /// Adds skills for this run, such as a browser's tools. None takes the place of one that the run
+    /// has already. They are not stored, so a resume can call only those that it is given again.
+    pub fn extra_skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
+        let mut skills = skills.into_iter().peekable();
+        if skills.peek().is_some() {
+            let agent = Arc::make_mut(&mut self.agent.0);
+            (agent.registry, agent.selector) =
+                (Some(agent.registry().and(skills)), Default::default());
+        }
+        self
+    }
+
     /// Lets the run see and call only the skills and handoffs with these names, whichever agent
     /// has the conversation. A resumed run keeps the list that it had.
     pub fn skills(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -155,6 +168,12 @@ impl RunBuilder {
     /// written from its first event.
     pub fn journal(mut self, journal: impl Into<Journal>) -> Self {
         self.options.journal = Some(journal.into());
+        self
+    }
+
+    /// Gives `log` each event from here on. Of a resumed run, it must have the earlier ones already.
+    pub fn log(mut self, log: impl EventLog) -> Self {
+        self.options.log = Some(Log(Box::new(log)));
         self
     }
 
@@ -236,7 +255,8 @@ impl RunBuilder {
                 let now = clock.now();
                 let setup = performer.begin(options.new_run(message)?).await?;
                 let scheduler = Scheduler::start(options.run_id()?, Arc::new(setup), now);
-                let recorder = Recorder::new(Vec::new(), options.create_journal(&[]).await?);
+                let recorder =
+                    Recorder::new(Vec::new(), options.create_journal(&[]).await?, options.log);
                 return Ok(Driver::new(scheduler, performer, recorder, reader, steering, clock));
             }
             Start::Run(run) => (run, None),
@@ -277,7 +297,8 @@ impl RunBuilder {
         for (run, kind) in openers {
             scheduler.record(&run, kind, clock.now()).map_err(Cause::out_of_order)?;
         }
-        Ok(Driver::new(scheduler, performer, Recorder::new(past, writer), reader, steering, clock))
+        let recorder = Recorder::new(past, writer, options.log);
+        Ok(Driver::new(scheduler, performer, recorder, reader, steering, clock))
     }
 }
 

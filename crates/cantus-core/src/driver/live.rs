@@ -46,7 +46,7 @@ impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let driver = &mut *self.0;
         if driver.scheduler.outcome().is_none() {
-            driver.recorder.close_journal();
+            driver.recorder.close();
             let _ = driver.cancel();
         }
     }

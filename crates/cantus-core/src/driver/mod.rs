@@ -32,7 +32,7 @@ pub(crate) use self::{
     clock::Clock,
     host::Host,
     live::Driver,
-    recorder::{Reader, Recorder},
+    recorder::{Log, Reader, Recorder},
     steering::Inbox,
 };
 pub use self::{

@@ -1,5 +1,5 @@
 use std::{
-    mem,
+    fmt, mem,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -7,45 +7,73 @@ use std::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Gate, Host};
-use crate::{JournalError, config::Config, event::Event, journal::Writer};
+use crate::{
+    JournalError,
+    config::Config,
+    event::{Event, EventLog},
+    journal::Writer,
+};
 
-/// Keeps the events of a run and its sub-agents, in one order, for the `Run` and for its journal.
+/// Keeps the events of a run and its sub-agents, in one order, for the `Run`, its journal and its log.
 pub(crate) struct Recorder {
     events: Vec<Event>,
     journal: Option<Writer>,
-    /// Whether the journal has events that no flush has been started for.
+    log: Option<Log>,
+    /// Whether either has events that no flush has been started for.
     is_dirty: bool,
 }
 
+pub(crate) struct Log(pub(crate) Box<dyn EventLog>);
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("EventLog")
+    }
+}
+
 impl Recorder {
-    pub(crate) fn new(past: Vec<Event>, journal: Option<Writer>) -> Self {
-        Self { events: past, journal, is_dirty: false }
+    pub(crate) fn new(past: Vec<Event>, journal: Option<Writer>, log: Option<Log>) -> Self {
+        Self { events: past, journal, log, is_dirty: false }
     }
 
     pub(super) fn keep(&mut self, event: Event) {
-        if let Some(journal) = &self.journal {
-            journal.append(&event);
-            self.is_dirty = true;
-        }
+        self.journal.iter().for_each(|journal| journal.append(&event));
+        self.log.iter().for_each(|Log(log)| log.append(&event));
+        self.is_dirty = self.is_stored();
         self.events.push(event);
+    }
+
+    fn is_stored(&self) -> bool {
+        self.journal.is_some() || self.log.is_some()
     }
 
     pub(super) fn is_dirty(&self) -> bool {
         self.is_dirty
     }
 
-    /// Writes the journal, if there is one, when what this gives is awaited.
+    /// Writes the journal and the log, if there is either, when what this gives is awaited.
     pub(super) fn flush(
         &mut self,
         durably: bool,
     ) -> Option<crate::BoxFuture<'static, Result<(), JournalError>>> {
         self.is_dirty = false;
-        Some(Box::pin(self.journal.as_ref()?.flush(durably)))
+        if !self.is_stored() {
+            return None;
+        }
+        let journal = self.journal.as_ref().map(|journal| journal.flush(durably));
+        let log = self.log.as_ref().map(|Log(log)| log.flush(durably));
+        Some(Box::pin(async {
+            if let Some(flush) = journal {
+                flush.await?;
+            }
+            let Some(flush) = log else { return Ok(()) };
+            flush.await.map_err(JournalError::of_log)
+        }))
     }
 
-    /// Leaves the journal as it stands.
-    pub(super) fn close_journal(&mut self) {
-        self.journal = None;
+    /// Leaves the journal and the log as they stand.
+    pub(super) fn close(&mut self) {
+        (self.journal, self.log) = (None, None);
     }
 
     pub(super) fn take_events(&mut self) -> Vec<Event> {

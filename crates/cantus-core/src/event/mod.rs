@@ -1,6 +1,7 @@
 //! What happens in a run. A run is its events: all else is worked out from them.
 
 mod allowance;
+mod log;
 mod outcome;
 mod setup;
 mod source;
@@ -21,6 +22,7 @@ pub use self::{
     version::FormatVersion,
 };
 pub use self::{
+    log::EventLog,
     outcome::Outcome,
     setup::{Limits, Setup},
     source::{Origin, Source},
@@ -54,6 +56,16 @@ impl Event {
     pub fn text_delta(&self) -> Option<&str> {
         let EventKind::Delta(Delta::Text(text)) = &self.kind else { return None };
         self.parent.is_none().then_some(text)
+    }
+
+    /// Whether, from this event of its run on, a reply's text is for no user until an
+    /// [`AnswerGuarded`](EventKind::AnswerGuarded) passes it. `None` if that stays as it was.
+    pub fn guards_answer(&self) -> Option<bool> {
+        if let EventKind::Started(setup) | EventKind::HandedOff(setup) = &self.kind {
+            return Some(setup.hooks.answer);
+        }
+        let EventKind::Resumed { hooks, .. } = &self.kind else { return None };
+        Some(hooks.answer)
     }
 
     /// Whether this is the first event of a run that a skill started.

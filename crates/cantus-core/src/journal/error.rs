@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-/// Why a [`Journal`](super::Journal) could not be read or written.
+/// Why a [`Journal`](super::Journal), or an [`EventLog`](crate::event::EventLog), could not be read or written.
 #[derive(Clone, Debug)]
 pub struct JournalError {
     kind: JournalErrorKind,
@@ -43,6 +43,10 @@ impl JournalError {
         Self { io: Some(Arc::new(error)), ..base }
     }
 
+    pub(crate) fn of_log(error: io::Error) -> Self {
+        Self::io(Path::new(""), error)
+    }
+
     pub(super) fn at(self, line: u64) -> Self {
         Self { line: Some(line), ..self }
     }
@@ -60,7 +64,10 @@ impl JournalError {
 
 impl fmt::Display for JournalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "journal {}", self.path.display())?;
+        match self.path.as_os_str().is_empty() {
+            true => f.write_str("the run's log")?,
+            false => write!(f, "journal {}", self.path.display())?,
+        }
         if let Some(line) = self.line {
             write!(f, ", line {line}")?;
         }

@@ -190,7 +190,16 @@ impl Serialize for Run {
 impl<'de> Deserialize<'de> for Run {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let events = Stored::deserialize(deserializer)?.events.into_owned();
-        let tree = Tree::of(&events).map_err(serde::de::Error::custom)?;
+        Self::try_from(events).map_err(serde::de::Error::custom)
+    }
+}
+
+/// The run that these events make. It fails if one is missing or out of order.
+impl TryFrom<Vec<Event>> for Run {
+    type Error = Box<dyn std::error::Error + Send + Sync>;
+
+    fn try_from(events: Vec<Event>) -> Result<Self, Self::Error> {
+        let tree = Tree::of(&events)?;
         Ok(Self::new(events, tree))
     }
 }

@@ -81,6 +81,16 @@ impl Registry {
         Self { entries: Arc::new(RwLock::new(entries)), strict: self.strict }
     }
 
+    /// A registry of these skills, and of those of `more` that it can take.
+    pub(crate) fn and(&self, more: impl Iterator<Item = Skill>) -> Self {
+        let names = Vec::from_iter(self.read().skills.keys().cloned());
+        let all = self.only(&names);
+        for error in more.filter_map(|skill| all.register(skill).err()) {
+            tracing::warn!(%error, "leaving out one of a run's extra skills");
+        }
+        all
+    }
+
     /// A registry of `skill` alone.
     pub(crate) fn of(skill: Skill) -> Self {
         let registry = Self::new();

@@ -2,7 +2,7 @@ use cantus_core::memory::{MemoryError, MemoryErrorKind};
 use deadpool_postgres::PoolError;
 
 /// An error that does not name the server yet.
-pub(super) struct PostgresError {
+pub struct PostgresError {
     pub(super) kind: MemoryErrorKind,
     pub(super) why: String,
     pub(super) source: Option<tokio_postgres::Error>,

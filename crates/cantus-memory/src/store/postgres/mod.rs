@@ -17,21 +17,19 @@ mod tls;
 mod vectors;
 mod write;
 
-use std::{future::pending, pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use cantus_core::{
     BoxFuture,
     memory::{Entry, Hit, MemoryError, MemoryErrorKind, Scope},
 };
-use futures_util::future::{Either, select};
 use tokio::{
     runtime::{Builder, Handle, Runtime},
     sync::{mpsc, oneshot},
 };
 
-use self::{
-    error::PostgresError, order::Write, pool::Connections, session::Session, sketches::Sketches,
-};
+pub use self::{error::PostgresError, pool::Connections, session::Session};
+use self::{order::Write, sketches::Sketches};
 use super::{Backlog, Cursor, EncodedBatch, Key, Model, SearchRequest, Selection, Store};
 use crate::{
     Result,
@@ -61,35 +59,6 @@ impl Drop for Server {
     }
 }
 
-impl Server {
-    async fn with<T>(
-        &self,
-        work: impl AsyncFnOnce(&Session) -> Result<T, PostgresError>,
-    ) -> Result<T> {
-        self.with_unless(pending(), work).await
-    }
-
-    /// Does `work` on a connection, unless the caller is `gone` before one is free. After a failure
-    /// the connection is closed, since it may be frozen or in a transaction.
-    async fn with_unless<T>(
-        &self,
-        gone: impl Future<Output = ()>,
-        work: impl AsyncFnOnce(&Session) -> Result<T, PostgresError>,
-    ) -> Result<T> {
-        let Connections { pool, tls, query_timeout, address } = &self.connections;
-        let client = match select(pin!(gone), pin!(pool.get())).await {
-            Either::Left(_) => return Err(tasks::stopped()),
-            Either::Right((client, _)) => client,
-        };
-        let client = client.map_err(|error| PostgresError::from(error).at(address))?;
-        let session = Session::new(client, *query_timeout);
-        work(&session).await.map_err(|error| {
-            session.discard(tls.clone());
-            error.at(address)
-        })
-    }
-}
-
 impl PostgresStore {
     /// Connects for the embedder named `embedder`, or for keywords alone.
     pub(crate) async fn connect(url: &str, embedder: Option<&str>) -> Result<Self> {
@@ -98,14 +67,14 @@ impl PostgresStore {
         let has_vectors = embedder.is_some();
         let store = blocking(move || Self::new(&url, has_vectors)).await?;
         let set_up = store.spawn(|server| async move {
-            server.with(async |session| schema::set_up(session, embedder).await).await
+            server.connections.with(async |session| schema::set_up(session, embedder).await).await
         });
         set_up.await?;
         Ok(store)
     }
 
     fn new(url: &str, has_vectors: bool) -> Result<Self> {
-        let connections = pool::open(url)?;
+        let connections = Connections::open(url)?;
         let mut builder = Builder::new_multi_thread();
         let owned = builder.worker_threads(2).thread_name("cantus-postgres").enable_all().build();
         let owned = owned.map_err(|error| {
@@ -149,7 +118,7 @@ impl Store for PostgresStore {
 
     fn entry(&self, scope: Scope, id: String) -> BoxFuture<'_, Result<Option<Entry>>> {
         self.spawn(|server| async move {
-            server.with(async |session| read::entry(session, &scope, &id).await).await
+            server.connections.with(async |session| read::entry(session, &scope, &id).await).await
         })
     }
 
@@ -163,7 +132,7 @@ impl Store for PostgresStore {
                     search::search(session, &server.sketches, request, keywords).await
                 };
                 // A search that nobody waits for must not go ahead of those that someone does.
-                server.with_unless(reply.closed(), search).await
+                server.connections.with_unless(reply.closed(), search).await
             };
             let hits = hits.await;
             reply.send(hits).ok();
@@ -179,26 +148,29 @@ impl Store for PostgresStore {
     ) -> BoxFuture<'_, Result<Option<Backlog>>> {
         let scope = scope.clone();
         self.spawn(|server| async move {
-            server.with(async |session| read::backlog(session, scope, after, limit).await).await
+            server
+                .connections
+                .with(async |session| read::backlog(session, scope, after, limit).await)
+                .await
         })
     }
 
     fn store_vectors(&self, _: &Scope, encoded: EncodedBatch) -> BoxFuture<'_, Result<()>> {
         self.spawn(|server| async move {
-            server.with(async |session| vectors::store(session, encoded).await).await
+            server.connections.with(async |session| vectors::store(session, encoded).await).await
         })
     }
 
     fn scopes(&self, after: Option<Scope>) -> BoxFuture<'_, Result<Vec<Scope>>> {
         self.spawn(|server| async move {
-            server.with(async |session| read::scopes(session, after).await).await
+            server.connections.with(async |session| read::scopes(session, after).await).await
         })
     }
 
     fn page(&self, scope: &Scope, after: Key) -> BoxFuture<'_, Result<Vec<(Key, Entry)>>> {
         let scope = scope.clone();
         self.spawn(|server| async move {
-            server.with(async |session| read::page(session, &scope, after).await).await
+            server.connections.with(async |session| read::page(session, &scope, after).await).await
         })
     }
 }

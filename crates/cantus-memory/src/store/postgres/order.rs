@@ -31,13 +31,19 @@ pub(super) async fn dispatch(server: Arc<Server>, mut writes: UnboundedReceiver<
                 tokio::spawn(ticket.run(server, reply, |server| async move {
                     let batches = blocking(|| write::Batch::split(entries)).await?;
                     let has_vectors = server.has_vectors;
-                    server.with(async |it| write::insert(it, batches, has_vectors).await).await
+                    server
+                        .connections
+                        .with(async |it| write::insert(it, batches, has_vectors).await)
+                        .await
                 }));
             }
             Write::Delete(scope, which, reply) => {
                 let ticket = Ticket::new(&last_writes, [&scope].into());
                 tokio::spawn(ticket.run(server, reply, |server| async move {
-                    server.with(async |session| write::delete(session, scope, which).await).await
+                    server
+                        .connections
+                        .with(async |session| write::delete(session, scope, which).await)
+                        .await
                 }));
             }
         }

@@ -18,7 +18,7 @@ pub(super) async fn set_up(
     session.begin_write().await?;
     session.query("SELECT pg_advisory_xact_lock($1)", &[&LOCK]).await?;
     let (latest, mut version) = (MIGRATIONS.len() as i32, 0);
-    if has_table(session, "cantus_format").await? {
+    if session.has_table("cantus_format").await? {
         let row = session.query("SELECT version FROM cantus_format", &[]).await?.pop();
         version = row.map_or(Ok(0), |row| row.try_get(0))?;
         if !(1..=latest).contains(&version) {
@@ -32,7 +32,7 @@ pub(super) async fn set_up(
         session.query("UPDATE cantus_format SET version = $1", &[&latest]).await?;
     }
     if let Some(name) = embedder {
-        if !has_table(session, "cantus_vectors").await? {
+        if !session.has_table("cantus_vectors").await? {
             // A database has one copy, which every schema's memory must be able to see.
             let sql = "CREATE EXTENSION IF NOT EXISTS vector SCHEMA public";
             session.execute(sql).await.map_err(no_pgvector)?;
@@ -41,12 +41,6 @@ pub(super) async fn set_up(
         recorded_model(session).await?.map_or(Ok(()), |model| model.accept_name(&name))?;
     }
     session.execute("COMMIT").await
-}
-
-/// Looks only where new tables go: one further along the search path is another memory's.
-async fn has_table(session: &Session, name: &str) -> Result<bool, PostgresError> {
-    let sql = "SELECT to_regclass(quote_ident(current_schema()) || '.' || $1::text) IS NOT NULL";
-    Ok(session.query(sql, &[&name]).await?.pop().map_or(Ok(false), |row| row.try_get(0))?)
 }
 
 fn no_pgvector(error: PostgresError) -> PostgresError {

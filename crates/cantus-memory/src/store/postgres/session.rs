@@ -9,7 +9,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::PostgresError;
 
-pub(super) struct Session {
+/// A connection from the pool.
+pub struct Session {
     client: Object,
     timeout: Duration,
 }
@@ -28,7 +29,8 @@ impl Session {
         tokio::spawn(tokio::time::timeout(self.timeout, cancel));
     }
 
-    pub(super) async fn query(
+    /// Runs one statement.
+    pub async fn query(
         &self,
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
@@ -39,11 +41,19 @@ impl Session {
     }
 
     /// Runs statements that have no parameters.
-    pub(super) async fn execute(&self, sql: &str) -> Result<(), PostgresError> {
+    pub async fn execute(&self, sql: &str) -> Result<(), PostgresError> {
         self.timed(self.client.batch_execute(sql)).await
     }
 
-    pub(super) async fn begin_write(&self) -> Result<(), PostgresError> {
+    /// Looks only where new tables go: one further along the search path is another store's.
+    pub async fn has_table(&self, name: &str) -> Result<bool, PostgresError> {
+        let sql =
+            "SELECT to_regclass(quote_ident(current_schema()) || '.' || $1::text) IS NOT NULL";
+        Ok(self.query(sql, &[&name]).await?.pop().map_or(Ok(false), |row| row.try_get(0))?)
+    }
+
+    /// Begins a transaction that will write.
+    pub async fn begin_write(&self) -> Result<(), PostgresError> {
         let server_timeout = (self.timeout + Duration::from_secs(1)).as_millis();
         // - A writer waits for a lock, and must then see what the lock's holder did.
         // - A machine that is lost in mid-write would otherwise hold its locks for hours.

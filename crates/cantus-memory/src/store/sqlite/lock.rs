@@ -18,7 +18,8 @@ use super::error::SqliteError;
 /// Long enough for a process that is exiting to release the file.
 const TIMEOUT: Duration = Duration::from_millis(250);
 
-pub(super) struct LockedFile(pub(super) File);
+/// A file that no one else can open, until this is dropped.
+pub struct LockedFile(pub(super) File);
 
 /// Opens or creates the file at `path`. The connection must be closed before the lock is dropped.
 pub(super) fn open(path: &Path) -> Result<(LockedFile, Connection), SqliteError> {

@@ -17,7 +17,8 @@ use std::{
 use cantus_core::memory::{Entry, MemoryError, MemoryErrorKind, Scope};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use self::{error::SqliteError, journal::Journal, lock::LockedFile};
+pub use self::lock::LockedFile;
+use self::{error::SqliteError, journal::Journal};
 use super::{
     EncodedBatch, Key, LocalStore, Model, PAGE, PAGE_BYTES, entry_from_columns,
     local::{Disk, Page, StoredSegment},
@@ -31,6 +32,11 @@ pub(crate) fn open(path: &Path, embedder: Option<&str>, keywords: bool) -> Resul
         MemoryError::new(MemoryErrorKind::Invalid, format!("cannot open {path:?}: {error}"))
     })?;
     open_absolute(&path, embedder, keywords).map_err(|error| error.at(&path))
+}
+
+/// Opens or creates the file at an absolute `path`, and keeps everyone else out of it.
+pub fn open_locked(path: &Path) -> Result<(LockedFile, Connection)> {
+    lock::open(path).map_err(|error| error.at(path))
 }
 
 fn open_absolute(
