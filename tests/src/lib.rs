@@ -14,6 +14,8 @@ pages! {
     readme_zh = "README.zh-TW.md",
     agents = "docs/agents.md",
     arguments = "docs/arguments.md",
+    chats = "docs/chats.md",
+    command = "docs/command.md",
     cookbook = "docs/cookbook.md",
     documents = "docs/documents.md",
     guards = "docs/guards.md",
@@ -28,4 +30,5 @@ pages! {
     streaming = "docs/streaming.md",
     teams = "docs/teams.md",
     trust = "docs/trust.md",
+    web = "docs/web.md",
 }

@@ -71,7 +71,8 @@ pub fn conda_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
     })
 }
 
-/// A command for `program`, of the npm `packages`, on a Node that is new enough for them.
+/// A command for `program`, of the npm `packages`, on a Node that is new enough for them. `node`
+/// itself is a program, and can `require` them.
 pub fn npm_program(name: &str, packages: &[&str], program: &str) -> Result<Command> {
     let node = conda_install("node", &["nodejs=22"])?;
     let inherited = env::var_os("PATH").unwrap_or_default();
@@ -89,8 +90,10 @@ pub fn npm_program(name: &str, packages: &[&str], program: &str) -> Result<Comma
         ]);
         run(npm.arg(prefix).args(packages).env("PATH", &path).stdout(std::io::stderr()))
     })?;
-    let mut command = Command::new(bin.join(program));
-    command.env("PATH", path);
+    let modules = bin.with_file_name("lib/node_modules");
+    let path = env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?;
+    let mut command = Command::new(program);
+    command.env("PATH", path).env("NODE_PATH", modules);
     Ok(command)
 }
 

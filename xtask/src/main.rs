@@ -14,12 +14,15 @@ use xtask::{conda_install, root, run};
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
     [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
 
-const FEATURES: [&str; 15] = [
+const FEATURES: [&str; 18] = [
     "bm25",
     "embedding",
     "sqlite",
     "postgres",
     "documents",
+    "chats",
+    "web",
+    "terminal",
     "local",
     "openai",
     "anthropic",
@@ -170,7 +173,7 @@ impl Bench {
         match name {
             "librarian" | "local" | "calls" | "tasks" => bench.args(["--features", "local", "--"]),
             "memory" | "recall" | "documents" => bench.args(["--features", "memory", "--"]),
-            "recorded" | "scale" | "service" => bench.args(["--features", name, "--"]),
+            "recorded" | "scale" | "service" | "web" => bench.args(["--features", name, "--"]),
             "args" if self.peers => bench.args(["--features", "jsonschema", "--"]),
             _ => bench.arg("--"),
         };

@@ -1,17 +1,17 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{net::IpAddr, path::PathBuf};
 
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueHint::FilePath};
 use clap_complete::Shell;
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  Done, whatever the run's outcome; for diff, the runs did the same
-  1  For diff, the runs differ
-  2  A wrong command line, or a file that cannot be read or written";
+  0  Done; for run, there is an answer; for diff, the runs did the same
+  1  For run, there is no answer; for diff, the runs differ
+  2  A wrong command line or agent, or a file that cannot be read or written";
 
-/// Reads, follows and compares the journals of cantus runs.
+/// Chats with an agent, serves it, and reads the journals of its runs.
 #[derive(Parser)]
 #[command(name = "cantus", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
@@ -24,6 +24,15 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    #[command(flatten)]
+    Agent(Box<AgentCommand>),
+    #[command(flatten)]
+    Report(Report),
+}
+
+/// The commands that only read and print.
+#[derive(Subcommand)]
+pub(crate) enum Report {
     /// Tell a run step by step: what the model sent, what was coerced, what came back
     Replay {
         #[command(flatten)]
@@ -66,6 +75,85 @@ pub(crate) enum Command {
         /// The shell
         shell: Shell,
     },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum AgentCommand {
+    /// Chat with an agent in the terminal
+    Chat {
+        /// The agent's file [default: none, and the local model]
+        #[arg(value_name = "AGENT.toml", value_hint = FilePath)]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: AgentFlags,
+        /// Go on with the latest chat, or with the one that --resume=ID names
+        #[arg(long, value_name = "ID", require_equals = true)]
+        resume: Option<Option<String>>,
+    },
+    /// Answer one question on stdout
+    #[command(override_usage = "cantus run [OPTIONS] [AGENT.toml] <QUESTION>")]
+    Run {
+        /// The agent's file; left out, it is the flags' agent
+        #[arg(value_name = "AGENT.toml", value_hint = FilePath)]
+        first: String,
+        /// The question, or - to read it from stdin
+        #[arg(value_name = "QUESTION")]
+        second: Option<String>,
+        #[command(flatten)]
+        flags: AgentFlags,
+        /// Write the run to this journal
+        #[arg(long, value_name = "FILE", value_hint = FilePath)]
+        journal: Option<PathBuf>,
+        /// Print one JSON object, with the outcome, calls, citations and cost
+        #[arg(long)]
+        json: bool,
+    },
+    /// Serve an agent: a chat page, the Vercel AI SDK's stream and AG-UI
+    Serve {
+        /// The agent's file [default: none, and the local model]
+        #[arg(value_name = "AGENT.toml", value_hint = FilePath)]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        flags: AgentFlags,
+        /// The address to listen on; any but loopback needs a token in CANTUS_TOKEN
+        #[arg(long, default_value = "127.0.0.1")]
+        host: IpAddr,
+        /// The port, or 0 for any that is free
+        #[arg(long, default_value_t = 3000)]
+        port: u16,
+    },
+}
+
+/// Each takes the place of the file's setting.
+#[derive(Args)]
+#[command(next_help_heading = "The agent")]
+pub(crate) struct AgentFlags {
+    /// PROVIDER:MODEL, such as openai:gpt-6-sol or ollama:llama3.2 [default: local:recommended]
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// A server to ask in place of the provider's own
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The system prompt
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) system: Option<String>,
+    /// A folder to answer from and cite; may be repeated
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) documents: Vec<String>,
+    /// Remember between chats, in this SQLite file or at this Postgres URL
+    #[arg(long, value_name = "FILE|URL")]
+    pub(crate) memory: Option<String>,
+    /// Keep chats in this SQLite file or at this Postgres URL [default: in your data folder]
+    #[arg(long, value_name = "FILE|URL")]
+    pub(crate) chats: Option<String>,
+    /// A JSON file of mcpServers, whose tools the agent can call
+    #[arg(long, value_name = "FILE", value_hint = FilePath)]
+    pub(crate) mcp: Option<PathBuf>,
+    /// The only tools that need approval, or none [default: all]
+    #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
+    pub(crate) approve: Option<Vec<String>>,
+    #[command(flatten)]
+    pub(crate) limits: crate::agent::Limits,
 }
 
 #[derive(Args)]

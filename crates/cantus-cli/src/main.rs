@@ -1,9 +1,13 @@
-//! The cantus command: reads, follows and compares run journals.
+//! The cantus command: chats with an agent, serves it, and reads its journals.
 
 // A new variant of one of core's enums must fail the lint in every match that does not name it.
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod agent;
 mod args;
+mod ask;
+mod guard;
+mod live;
 mod source;
 
 use std::{
@@ -24,11 +28,12 @@ use clap::{ColorChoice, CommandFactory, Parser};
 use serde::Serialize;
 
 use self::{
-    args::{Cli, Command, JournalSource},
+    args::{Cli, Command, JournalSource, Report},
     source::load,
 };
 
 const EXIT_RUNS_DIFFER: u8 = 1;
+const EXIT_NO_ANSWER: u8 = 1;
 const EXIT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
@@ -37,9 +42,13 @@ fn main() -> ExitCode {
         // clap quotes the arguments, which may hold control characters, so its error is escaped
         // too.
         Err(usage) => usage.to_string(),
-        Ok(cli) => {
+        Ok(Cli { command, color }) => {
             let mut code = ExitCode::SUCCESS;
-            match run(cli, &mut code) {
+            let done = match command {
+                Command::Agent(command) => live::run(*command, color).map(|given| code = given),
+                Command::Report(command) => report(command, color, &mut code),
+            };
+            match done {
                 Err(error) if !is_closed_pipe(&error) => format!("error: {error:#}"),
                 _ => return code,
             }
@@ -50,26 +59,26 @@ fn main() -> ExitCode {
 }
 
 /// Sets `code` before it prints, so that `cantus diff a b | head` keeps its verdict.
-fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
-    let color = match cli.color {
+fn report(command: Report, color: ColorChoice, code: &mut ExitCode) -> Result<()> {
+    let color = match color {
         ColorChoice::Auto => AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
         ColorChoice::Always => true,
         ColorChoice::Never => false,
     };
     let is_live =
-        matches!(cli.command, Command::Replay { source: JournalSource { follow: true, .. }, .. });
+        matches!(command, Report::Replay { source: JournalSource { follow: true, .. }, .. });
     let buffer = if is_live { 0 } else { 1 << 16 };
     let mut out = BufWriter::with_capacity(buffer, AutoStream::always(io::stdout().lock()));
-    match cli.command {
-        Command::Replay { source, json: true } => {
+    match command {
+        Report::Replay { source, json: true } => {
             source.read(|event| write_json(&mut out, &event))?
         }
-        Command::Replay { source, json: false } => {
+        Report::Replay { source, json: false } => {
             let mut narrator = Narrator::new(&mut out).with_color(color);
             source.read(|event| Ok(narrator.tell(&event)?))?;
             narrator.finish()?;
         }
-        Command::Summary { source, json } => {
+        Report::Summary { source, json } => {
             let mut summary = Summary::new();
             source.read(|event| {
                 summary.add(&event);
@@ -77,15 +86,15 @@ fn run(cli: Cli, code: &mut ExitCode) -> Result<()> {
             })?;
             write_report(&mut out, &summary, json)?;
         }
-        Command::Html { journal, output } => write_page(&mut out, &journal, output)?,
-        Command::Diff { left, right, json } => {
+        Report::Html { journal, output } => write_page(&mut out, &journal, output)?,
+        Report::Diff { left, right, json } => {
             let diff = Inspector::new(&load(&left)?).diff(&load(&right)?).with_color(color);
             if !diff.is_empty() {
                 *code = ExitCode::from(EXIT_RUNS_DIFFER);
             }
             write_report(&mut out, &diff, json)?;
         }
-        Command::Completions { shell } => {
+        Report::Completions { shell } => {
             // The generator panics if a write fails.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cantus", &mut script);

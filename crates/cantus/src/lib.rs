@@ -35,6 +35,9 @@
 //! | `sqlite` | Memory that outlasts the process |
 //! | `postgres` | Memory that many processes share |
 //! | `documents` | Answers from a folder of Markdown, text, HTML, PDF and DOCX, with citations |
+//! | `chats` | Each user's chats and paused runs, in RAM, or with `sqlite` or `postgres` there |
+//! | `web` | Those chats over HTTP, for the Vercel AI SDK and AG-UI, with a chat page |
+//! | `terminal` | A chat in the terminal |
 //! | `mcp` | MCP tools as skills, and skills as an MCP server |
 //! | `protobuf` | Calls as Protocol Buffers |
 //! | `temporal` | Runs as Temporal workflows |
@@ -79,7 +82,7 @@ pub mod blocking {
 /// What happens in a run. A run is its events: all else is worked out from them.
 pub mod event {
     pub use cantus_core::event::{
-        Event, EventKind, Limits, Observer, Origin, Recollection, Recovery, Setup, Source,
+        Event, EventKind, EventLog, Limits, Observer, Origin, Recollection, Recovery, Setup, Source,
     };
 }
 
@@ -136,6 +139,24 @@ pub mod documents {
     pub use cantus_documents::{
         Documents, FolderSync, NewText, SkipCause, Skipped, SyncProgress, SyncReport,
     };
+}
+
+/// Each user's conversations and paused runs.
+#[cfg(feature = "chats")]
+pub mod chats {
+    pub use cantus_chat::{Chat, ChatError, ChatErrorKind, ChatInfo, Chats, StoredRun, Turn};
+}
+
+/// An agent's chats as an HTTP service, for the Vercel AI SDK and for AG-UI.
+#[cfg(feature = "web")]
+pub mod web {
+    pub use cantus_chat::web::{ChatBody, ChatService};
+}
+
+/// A chat in the terminal.
+#[cfg(feature = "terminal")]
+pub mod terminal {
+    pub use cantus_chat::terminal::{chat, chat_in};
 }
 
 /// The Model Context Protocol: a server's tools as skills, and a registry as a server.

@@ -1,10 +1,13 @@
 //! The command as a user runs it, on the journals of real runs.
 
+mod agent_file;
 mod commands;
 mod decisions;
 mod desk;
 mod follow;
 mod library;
+mod live;
+mod mock;
 mod page;
 mod trust;
 
@@ -17,7 +20,11 @@ use std::{
 fn command(folder: &impl AsRef<Path>, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cantus"));
     command.current_dir(folder).args(arguments.split_whitespace());
-    command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
+    command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").env_remove("CANTUS_TOKEN");
+    command
+        .env("OPENAI_API_KEY", "test")
+        .env("XDG_DATA_HOME", folder.as_ref())
+        .env("HOME", folder.as_ref());
     command
 }
 

@@ -1,0 +1,159 @@
+//! An agent's file, and the line of each mistake in it.
+
+use std::{collections::BTreeMap, fmt, fs, ops::Range, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{
+        self, MapAccess, SeqAccess, Visitor,
+        value::{MapAccessDeserializer, SeqAccessDeserializer},
+    },
+};
+use toml::Spanned;
+
+use super::{Limits, suggestion};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AgentFile {
+    pub(super) name: Option<String>,
+    pub(super) model: Option<Spanned<String>>,
+    pub(super) base_url: Option<String>,
+    pub(super) system: Option<String>,
+    pub(super) documents: Option<Spanned<List>>,
+    pub(super) memory: Option<Spanned<String>>,
+    pub(super) chats: Option<Spanned<String>>,
+    pub(super) mcp: Option<Spanned<Mcp>>,
+    pub(super) approve: Option<Spanned<List>>,
+    #[serde(default)]
+    pub(super) limits: Limits,
+}
+
+#[derive(Default)]
+pub(super) struct Source {
+    /// Empty if there is no file.
+    pub(super) path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    /// The line is not quoted, since it may hold a key.
+    pub(super) fn place(&self, span: Range<usize>) -> String {
+        let line = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}, line {line}: ", self.path.display())
+    }
+}
+
+impl AgentFile {
+    pub(super) fn read(path: PathBuf) -> Result<(Source, Self)> {
+        let text =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let source = Source { path, text };
+        match toml::from_str(&source.text) {
+            Ok(file) => Ok((source, file)),
+            Err(error) => {
+                let span = error.span().unwrap_or_default();
+                let line = source.text
+                    [source.text[..span.start].rfind('\n').map_or(0, |at| at + 1)..]
+                    .lines()
+                    .next();
+                let (message, line) = (error.message(), line.unwrap_or_default());
+                Err(anyhow!("{}{message}{}", source.place(span), advice(message, line)))
+            }
+        }
+    }
+}
+
+fn advice(message: &str, line: &str) -> String {
+    // serde quotes the unknown field first, and then the known ones.
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next().filter(|_| message.starts_with("unknown field")) {
+        Some(field) if field.to_lowercase().ends_with("key") => {
+            ". Keys come from the environment, such as OPENAI_API_KEY.".into()
+        }
+        Some(field) => suggestion(field, quoted),
+        None if line.contains(['“', '”', '＂', '＝', '「']) => {
+            r#". Use plain " and = here."#.into()
+        }
+        None if line.contains('\\') => {
+            r". Put a Windows path in single quotes, as in 'C:\docs'.".into()
+        }
+        None => String::new(),
+    }
+}
+
+/// One text, or a list of them.
+pub(crate) struct List(pub(super) Vec<String>);
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Texts;
+        impl<'de> Visitor<'de> for Texts {
+            type Value = List;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a text, or a list of texts")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<List, E> {
+                Ok(List(vec![text.into()]))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<List, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items)).map(List)
+            }
+        }
+        deserializer.deserialize_any(Texts)
+    }
+}
+
+pub(crate) enum Mcp {
+    /// Of `mcpServers` JSON.
+    File(PathBuf),
+    Servers(BTreeMap<String, Spanned<Server>>),
+}
+
+/// A server as `mcpServers` has it, and how far it is trusted.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Server {
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    pub(super) cwd: Option<PathBuf>,
+    url: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+    #[serde(rename(serialize = "includeTools"))]
+    tools: Option<Vec<String>>,
+    #[serde(default)]
+    pub(super) prefix: String,
+    #[serde(default)]
+    pub(super) untrusted: bool,
+    #[serde(default)]
+    pub(super) trust_hints: bool,
+}
+
+impl<'de> Deserialize<'de> for Mcp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct FileOrServers;
+        impl<'de> Visitor<'de> for FileOrServers {
+            type Value = Mcp;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(
+                    "the path of a JSON file, or a table for each server, such as [mcp.files]",
+                )
+            }
+
+            fn visit_str<E: de::Error>(self, path: &str) -> Result<Mcp, E> {
+                Ok(Mcp::File(path.into()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, servers: A) -> Result<Mcp, A::Error> {
+                BTreeMap::deserialize(MapAccessDeserializer::new(servers)).map(Mcp::Servers)
+            }
+        }
+        deserializer.deserialize_any(FileOrServers)
+    }
+}

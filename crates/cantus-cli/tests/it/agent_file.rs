@@ -1,0 +1,59 @@
+use std::fs;
+
+use crate::{cantus, mock::Mock};
+
+#[test]
+fn a_file_reads_alike_from_windows_and_from_another_folder() {
+    let mock = Mock::start();
+    fs::write(
+        mock.folder.path().join("agent.toml"),
+        format!("\u{feff}{}", mock.agent.replace('\n', "\r\n\r\n")),
+    )
+    .unwrap();
+    let ran = cantus(&mock.folder.path().join("docs"), "run ../agent.toml hello");
+    assert_eq!((ran.code, ran.stdout.as_str()), (0, "Heard: 你是櫃台。|hello\n"), "{}", ran.stderr);
+    assert_eq!(
+        cantus(&mock.folder, "run agent.toml hello --system Flag").stdout,
+        "Heard: Flag|hello\n"
+    );
+}
+
+#[test]
+fn a_mistake_gets_its_line_and_a_suggestion() {
+    let mock = Mock::start();
+    for (before, after, said) in [
+        ("sytem = 'a'\n", "", "line 1: unknown field `sytem`"),
+        ("\nMemory = 'a'\n", "", "Did you mean `memory`?"),
+        ("api_key = 'sk-never-shown'\n", "", "Keys come from the environment"),
+        ("name = “desk”\n", "", "Use plain \" and ="),
+        ("memory = \"C:\\Users\"\n", "", "single quotes"),
+        ("approve = 5\n", "", "line 1: invalid type: integer `5`, expected a text, or a list"),
+        ("approve = ['pya']\n", "", "line 1: there is no tool `pya` to approve"),
+        ("approve = ['Pay']\n", "", "Did you mean `pay`?"),
+        (
+            "memory = 'mysql://me:sk-never-shown@host'\n",
+            "",
+            "line 1: this build cannot store anything at mysql://",
+        ),
+        ("", "comand = 'x'\n", "line 8: unknown field `comand`"),
+        ("", "[mcp.other]\ncommand = '${NO_SUCH_VARIABLE}'\n", "line 8: the MCP configuration"),
+        ("", "[limits]\nseconds = -1\n", "line 9: it must be above 0"),
+        ("", "[limits]\ntoken = 5\n", "Did you mean `tokens`?"),
+    ] {
+        fs::write(mock.folder.path().join("bad.toml"), [before, &mock.agent, after].concat())
+            .unwrap();
+        let ran = cantus(&mock.folder, "run bad.toml hello");
+        assert!(
+            ran.code == 2 && ran.stderr.contains(said) && !ran.stderr.contains("sk-never"),
+            "{said}: {}",
+            ran.stderr
+        );
+    }
+    for (right, wrong, said) in
+        [("openai:", "opnai:", "line 1: "), ("\"docs\"", "\"dcos\"", "line 4: ")]
+    {
+        fs::write(mock.folder.path().join("bad.toml"), mock.agent.replace(right, wrong)).unwrap();
+        assert!(cantus(&mock.folder, "run bad.toml hello").stderr.contains(said), "{wrong}");
+    }
+    assert!(cantus(&mock.folder, "run agent.toml").stderr.contains("the question is missing"));
+}
