@@ -40,4 +40,4 @@ def opened(file: Path) -> Iterator[Page]:
         page.on("request", lambda request: faults.append(request.url))
         page.goto(address)
         yield page
-    assert faults == [address], faults
+    assert {fault.split("#")[0] for fault in faults} == {address}, faults

@@ -18,6 +18,7 @@ pages! {
     command = "docs/command.md",
     cookbook = "docs/cookbook.md",
     documents = "docs/documents.md",
+    evaluations = "docs/evaluations.md",
     guards = "docs/guards.md",
     inspect = "docs/inspect.md",
     journal = "docs/journal.md",

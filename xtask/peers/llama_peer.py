@@ -34,7 +34,11 @@ def grammar_of(tools: list[Json], is_hermes: bool) -> str:
         for tool in (entry["function"] for entry in tools)
     ]
     schema = {"anyOf": calls} if is_hermes else {"type": "array", "items": {"anyOf": calls}}
-    rules = json_schema_to_gbnf(json.dumps(schema))
+    try:
+        rules = json_schema_to_gbnf(json.dumps(schema))
+    except AssertionError:
+        # The converter refuses some valid schemas, such as a parameter with no type.
+        rules = json_schema_to_gbnf(json.dumps({"type": schema.get("type", "object")}))
     return f'{rules}\ncalls ::= [ \\n]? root [ \\n]? "{CLOSE}"\n'
 
 

@@ -14,7 +14,7 @@ use xtask::{conda_install, root, run};
 const QUICK_BENCHES: [(&str, Option<usize>); 4] =
     [("loop", None), ("args", None), ("memory", Some(10_000)), ("journal", None)];
 
-const FEATURES: [&str; 18] = [
+const FEATURES: [&str; 19] = [
     "bm25",
     "embedding",
     "sqlite",
@@ -23,6 +23,7 @@ const FEATURES: [&str; 18] = [
     "chats",
     "web",
     "terminal",
+    "eval",
     "local",
     "openai",
     "anthropic",

@@ -93,6 +93,20 @@ impl Turn {
     pub(crate) fn newest(&self) -> u32 {
         self.newest
     }
+
+    /// The newest run, if it failed. Trying again resumes it, so that its effects are not repeated.
+    #[cfg(any(feature = "terminal", feature = "web"))]
+    pub(crate) fn failed_run(&self) -> Option<&Run> {
+        self.last_run().filter(|run| matches!(run.outcome(), cantus_core::Outcome::Failed(_)))
+    }
+
+    /// The run `number`, if it is the newest and its process has left it unfinished.
+    #[cfg(feature = "web")]
+    pub(crate) fn broken_run(&self, number: u32) -> Option<&Run> {
+        self.last_run().filter(|run| {
+            self.newest == number && *run.outcome() == cantus_core::Outcome::Unfinished
+        })
+    }
 }
 
 impl fmt::Debug for Turn {

@@ -1,7 +1,7 @@
 //! What a chat's user is shown of a run. It leaves out the system prompt, text that a guard has not
 //! passed, the work of sub-agents and the words of any error.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cantus_core::{
     Call, CallResult, CheckedCall, Decision, Failure, Outcome, Output, Part, Passage, Run,
@@ -65,6 +65,8 @@ pub(crate) enum Ending {
     Cancelled,
     Truncated,
     Failed(String),
+    /// This process has let go of the run, which goes on when a client attaches again.
+    Suspended,
 }
 
 #[derive(Clone, Debug)]
@@ -115,6 +117,7 @@ pub(crate) struct Teller {
     open: HashMap<String, ShownCall>,
     /// The names of sub-agents' calls, which are shown only if they wait for the user.
     inner_names: HashMap<String, String>,
+    started: HashSet<String>,
     denied: HashSet<String>,
     jobs: HashSet<String>,
 }
@@ -190,17 +193,19 @@ impl Teller {
         }
     }
 
-    /// Unless the run only pauses, no call is left looking as if it ran.
+    /// Unless the run will go on, no call is left looking as if it were running.
     pub(crate) fn end(&mut self, ending: Ending, out: &mut Vec<Update>) {
-        if !matches!(ending, Ending::Paused(_)) {
-            let unfinished = self.shown.calls.iter().map(|index| self.call_id(*index));
-            let mut ids =
-                Vec::from_iter(unfinished.chain(self.open.values().map(|it| it.id.clone())));
-            ids.sort();
-            let result = Box::new(ShownResult::Failed(Failure::NotRun));
-            out.extend(
-                ids.into_iter().map(|id| Update::Result { id: id.into(), result: result.clone() }),
-            );
+        if !matches!(ending, Ending::Paused(_) | Ending::Suspended) {
+            let unwritten = self.shown.calls.iter().map(|index| (self.call_id(*index), false));
+            let open =
+                self.open.iter().map(|(path, call)| (call.id.clone(), self.started.contains(path)));
+            for (id, has_started) in BTreeMap::from_iter(unwritten.chain(open)) {
+                let failure = if has_started { Failure::Interrupted } else { Failure::NotRun };
+                out.push(Update::Result {
+                    id: id.into(),
+                    result: ShownResult::Failed(failure).into(),
+                });
+            }
         }
         out.push(Update::End(ending.into()));
     }
@@ -302,6 +307,8 @@ impl Teller {
             EventKind::CallDeferred { id, arguments, details, is_question, .. } => {
                 if !is_question && !details.is_null() {
                     self.jobs.insert(path(id));
+                } else {
+                    self.started.remove(&path(id));
                 }
                 self.show_inner(path(id), arguments, out);
             }
@@ -311,6 +318,9 @@ impl Teller {
                         ShownCall { input: input.clone(), ..call.clone() }.into(),
                     ));
                 }
+            }
+            EventKind::CallStarted { id, .. } => {
+                self.started.insert(path(id));
             }
             EventKind::Decided { id, decision: Decision::Deny(_), .. } => {
                 self.denied.insert(path(id));
@@ -329,6 +339,7 @@ impl Teller {
                 let path = path(&result.id);
                 self.inner_names.remove(&path);
                 self.jobs.remove(&path);
+                self.started.remove(&path);
                 let result = ShownResult::of(result, self.denied.remove(&path)).into();
                 out.extend(
                     self.open

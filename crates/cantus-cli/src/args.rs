@@ -1,6 +1,10 @@
 //! The command line.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{
+    net::IpAddr,
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+};
 
 use clap::{Args, ColorChoice, Parser, Subcommand, ValueHint::FilePath};
 use clap_complete::Shell;
@@ -8,8 +12,9 @@ use clap_complete::Shell;
 const EXIT_CODES: &str = "\
 Exit codes:
   0  Done; for run, there is an answer; for diff, the runs did the same
-  1  For run, there is no answer; for diff, the runs differ
-  2  A wrong command line or agent, or a file that cannot be read or written";
+  1  For run, there is no answer; for eval, an agent falls short; for diff, the runs differ
+  2  A wrong command line or agent, or a file that cannot be read or written
+  3  For eval, nothing falls short, but some attempts met an outage";
 
 /// Chats with an agent, serves it, and reads the journals of its runs.
 #[derive(Parser)]
@@ -41,7 +46,7 @@ pub(crate) enum Report {
         #[arg(long)]
         json: bool,
     },
-    /// Give a run's outcome, steps, time and tokens, and its calls and failures by skill
+    /// Give a run's outcome, steps, time and tokens, and its calls and failures by skill; or a line for each run in a folder
     Summary {
         #[command(flatten)]
         source: JournalSource,
@@ -58,7 +63,7 @@ pub(crate) enum Report {
         #[arg(short, long, value_name = "FILE", value_hint = FilePath)]
         output: Option<PathBuf>,
     },
-    /// Show where two runs differ, and exit with 1 if they do
+    /// Show where two runs, or two folders of runs, differ, and exit with 1 if they do
     Diff {
         /// The journal of the run that is marked -
         #[arg(value_hint = FilePath)]
@@ -69,6 +74,12 @@ pub(crate) enum Report {
         /// Print one JSON object, with each differing text whole
         #[arg(long)]
         json: bool,
+    },
+    /// Print a line for a file of cases, with a run's messages, calls and canned results
+    Case {
+        /// The run's journal, whose name becomes the case's id
+        #[arg(value_hint = FilePath)]
+        journal: PathBuf,
     },
     /// Print the script that completes this command in a shell
     Completions {
@@ -122,10 +133,43 @@ pub(crate) enum AgentCommand {
         #[arg(long, default_value_t = 3000)]
         port: u16,
     },
+    /// Run cases on one or more agents, and report how they did
+    #[command(override_usage = "cantus eval [OPTIONS] [AGENT.toml]... <CASES>")]
+    Eval(EvalArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct EvalArgs {
+    /// The agents' files, and last the file of cases. Each agent is compared with the first.
+    #[arg(value_name = "FILES", value_hint = FilePath, required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// Where the results, the journals and the reports go [default: evals/NAME, after the cases' file]
+    #[arg(short, long, value_name = "FOLDER")]
+    pub(crate) out: Option<PathBuf>,
+    /// Compare with an earlier evaluation's folder, or its results.jsonl
+    #[arg(long, value_name = "PATH")]
+    pub(crate) baseline: Option<PathBuf>,
+    /// Run each case this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(crate) repeats: NonZeroU32,
+    /// Run this many attempts at once
+    #[arg(long, value_name = "N", default_value = "8")]
+    pub(crate) concurrency: NonZeroUsize,
+    /// The model that decides the cases' `judge` criteria [default: the first agent's]
+    #[arg(long, value_name = "MODEL")]
+    pub(crate) judge: Option<String>,
+    /// Exit with 1 under this rate, from 0 to 1
+    #[arg(long, value_name = "RATE", default_value_t = 1.0)]
+    pub(crate) min_rate: f64,
+    /// Print the report as JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) flags: AgentFlags,
 }
 
 /// Each takes the place of the file's setting.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "The agent")]
 pub(crate) struct AgentFlags {
     /// PROVIDER:MODEL, such as openai:gpt-6-sol or ollama:llama3.2 [default: local:recommended]

@@ -19,7 +19,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use crate::{
     agent::Settings,
     args::AgentCommand,
-    ask,
+    ask, evaluate,
     guard::{self, Guard},
     print_to_stderr,
 };
@@ -38,8 +38,10 @@ pub(crate) fn run(command: AgentCommand, color: ColorChoice) -> Result<ExitCode>
         ColorChoice::Never => anstream::ColorChoice::Never,
     }
     .write_global();
-    let warnings =
-        tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(io::stderr);
+    let warnings = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_target(false)
+        .with_writer(|| anstream::stderr().lock());
     tracing_subscriber::registry()
         .with(warnings)
         .with(Targets::new().with_target("cantus", Level::WARN))
@@ -52,6 +54,7 @@ pub(crate) fn run(command: AgentCommand, color: ColorChoice) -> Result<ExitCode>
             AgentCommand::Serve { file, flags, host, port } => {
                 serve(&Settings::load(file, flags)?, host, port).await?
             }
+            AgentCommand::Eval(args) => return evaluate::run(args).await,
             AgentCommand::Run { first, second, flags, journal, json } => {
                 let (file, question) = match second {
                     Some(question) => (Some(first.into()), question),
@@ -99,8 +102,11 @@ async fn serve(settings: &Settings, host: IpAddr, port: u16) -> Result<()> {
         .with_page()
         .with_traces()
         .with_edits();
-    let service =
-        settings.limits.runs.into_iter().fold(service, ChatService::with_max_runs_per_user);
+    let service = settings
+        .limits
+        .runs
+        .into_iter()
+        .fold(service, |it, runs| it.with_max_runs_per_user(runs.get()));
 
     let (mut stdout, stopped) = (io::stdout(), stop_signal()?);
     writeln!(stdout, "Serving on http://{}{}", listener.local_addr()?, guard.hint())?;

@@ -6,6 +6,8 @@
 mod agent;
 mod args;
 mod ask;
+mod evaluate;
+mod folders;
 mod guard;
 mod live;
 mod source;
@@ -21,7 +23,8 @@ use std::{
 use anstream::AutoStream;
 use anyhow::{Context, Result, ensure};
 use cantus::{
-    Inspector,
+    Inspector, Journal,
+    eval::Case,
     inspect::{Narrator, Summary, printable},
 };
 use clap::{ColorChoice, CommandFactory, Parser};
@@ -34,7 +37,9 @@ use self::{
 
 const EXIT_RUNS_DIFFER: u8 = 1;
 const EXIT_NO_ANSWER: u8 = 1;
+const EXIT_FALLS_SHORT: u8 = 1;
 const EXIT_ERROR: u8 = 2;
+const EXIT_OUTAGE: u8 = 3;
 
 fn main() -> ExitCode {
     let message = match Cli::try_parse() {
@@ -49,7 +54,7 @@ fn main() -> ExitCode {
                 Command::Report(command) => report(command, color, &mut code),
             };
             match done {
-                Err(error) if !is_closed_pipe(&error) => format!("error: {error:#}"),
+                Err(error) if !is_closed_pipe(&error) => format!("error: {}", explain(&error)),
                 _ => return code,
             }
         }
@@ -78,6 +83,9 @@ fn report(command: Report, color: ColorChoice, code: &mut ExitCode) -> Result<()
             source.read(|event| Ok(narrator.tell(&event)?))?;
             narrator.finish()?;
         }
+        Report::Summary { source, json } if source.journal.is_dir() => {
+            folders::summarize(&mut out, &source.journal, json, code)?
+        }
         Report::Summary { source, json } => {
             let mut summary = Summary::new();
             source.read(|event| {
@@ -87,6 +95,13 @@ fn report(command: Report, color: ColorChoice, code: &mut ExitCode) -> Result<()
             write_report(&mut out, &summary, json)?;
         }
         Report::Html { journal, output } => write_page(&mut out, &journal, output)?,
+        Report::Case { journal } => {
+            let id = journal.file_stem().unwrap_or_default().to_string_lossy();
+            write_json(&mut out, &Case::from_run(id, &Journal::new(&journal).read()?))?;
+        }
+        Report::Diff { left, right, json } if left.is_dir() || right.is_dir() => {
+            folders::compare(&mut out, [&left, &right], json, color, code)?
+        }
         Report::Diff { left, right, json } => {
             let diff = Inspector::new(&load(&left)?).diff(&load(&right)?).with_color(color);
             if !diff.is_empty() {
@@ -128,6 +143,14 @@ fn write_page(out: &mut impl Write, journal: &Path, output: Option<PathBuf>) -> 
     written.with_context(|| format!("cannot write {}", path.display()))?;
     print_to_stderr(&format!("wrote {}", path.display()));
     Ok(())
+}
+
+/// An error with its causes. Many errors already quote theirs.
+fn explain(error: &anyhow::Error) -> String {
+    let add = |text: String, cause: String| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+    };
+    error.chain().map(ToString::to_string).reduce(add).unwrap_or_default()
 }
 
 /// Escapes `message` and writes it to stderr, ignoring a failure.

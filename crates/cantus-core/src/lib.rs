@@ -37,6 +37,7 @@ mod selection;
 mod size;
 mod skill;
 mod spec;
+mod stand_in;
 pub mod testing;
 mod trust;
 mod version;

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+pub use crate::stand_in::StandIn;
 use crate::{
     BoxFuture, Call, Message, Part, lock,
     model::{Delta, Deltas, Model, ModelError, ModelErrorKind, Reply, Request},

@@ -28,6 +28,7 @@ const LEAD: usize = 40;
 /// pauses and crashes, and the spacing and key order of arguments, are no differences.
 ///
 /// It displays as the text of `cantus diff`, and serialises as the object of `cantus diff --json`.
+/// With `{:#}` it displays the differences alone.
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
     left: Summary,
@@ -55,6 +56,20 @@ impl Diff {
     /// Whether the runs did the same.
     pub fn is_empty(&self) -> bool {
         self.differences.is_empty()
+    }
+
+    /// Splits off the differences in what the runs were started with, such as the system prompt. What
+    /// stays is what they did.
+    #[must_use]
+    pub fn take_setup(&mut self) -> Self {
+        let is_setup = |it: &mut Difference| matches!(&it.place[..], [start, what] if start == "start" && what != "user");
+        let differences = self.differences.extract_if(.., is_setup).collect();
+        Self {
+            left: self.left.clone(),
+            right: self.right.clone(),
+            differences,
+            palette: self.palette,
+        }
     }
 
     /// Turns ANSI colours on or off in the text.
@@ -184,7 +199,9 @@ impl fmt::Display for Diff {
         let rows = figures.map(|((label, left), (_, right))| {
             [label.to_owned(), clip(&left, 60).into(), clip(&right, 60).into()]
         });
-        write_table(f, [Left; 3], std::iter::once(header).chain(rows))?;
+        if !f.alternate() {
+            write_table(f, [Left; 3], std::iter::once(header).chain(rows))?;
+        }
         for Difference { place, left, right } in &self.differences {
             writeln!(f, "\n{}", self.palette.paint(Style::Bold, one_line(&place.join(" › "))))?;
             let same = left.as_ref().zip(right.as_ref()).map_or(0, |(left, right)| {
@@ -196,7 +213,10 @@ impl fmt::Display for Diff {
                 writeln!(f, "  {}", self.palette.paint(style, line))?;
             }
         }
-        writeln!(f, "\n{}", count(self.differences.len() as u64, "difference"))
+        match f.alternate() {
+            true => Ok(()),
+            false => writeln!(f, "\n{}", count(self.differences.len() as u64, "difference")),
+        }
     }
 }
 

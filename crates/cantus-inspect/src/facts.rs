@@ -34,6 +34,7 @@ pub(crate) enum Label {
     Arguments,
     Rewritten,
     Coerced,
+    Proposed,
     Received,
     Source,
     Mode,
@@ -189,7 +190,11 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
                 Fact { label: Label::Rewritten, ..self::arguments(call) }.with_note(&call.name)
             }));
             facts.extend(coercions.iter().map(coerced));
-            facts.extend(arguments.as_ref().map(|arguments| Label::Received.json(arguments)));
+            // An approver's arguments are checked again, and recorded only if they are coerced.
+            let changed = context.calls.first().and_then(|call| call.changed_to.as_deref());
+            facts.extend(
+                arguments.as_ref().or(changed).map(|arguments| Label::Received.json(arguments)),
+            );
             facts.extend(sources.iter().map(|Source { path, value, origin, .. }| {
                 Label::Source.text(format!("{path} = {value}, from {origin}"))
             }));
@@ -234,6 +239,14 @@ pub(crate) fn of(event: &Event, context: &EventContext, root: &str) -> Vec<Fact>
         _ => {}
     }
     facts
+}
+
+/// For arguments that were put up for approval, which the skill may never get.
+pub(crate) fn mark_proposed(facts: &mut [Fact]) {
+    facts
+        .iter_mut()
+        .filter(|fact| fact.label == Label::Received)
+        .for_each(|fact| fact.label = Label::Proposed);
 }
 
 fn place(passage: &Passage) -> String {

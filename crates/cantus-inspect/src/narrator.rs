@@ -103,7 +103,10 @@ impl Lines {
         } else if context.ends_request && !matches!(event.kind, EventKind::Replied(_)) {
             self.step(context, "no reply");
         }
-        let facts = facts::of(event, context, summary.run());
+        let mut facts = facts::of(event, context, summary.run());
+        if matches!(event.kind, EventKind::CallChecked { needs_approval: true, .. }) {
+            facts::mark_proposed(&mut facts);
+        }
         let call = context.calls.first();
         match &event.kind {
             EventKind::Started(setup) => self.started(&event.run, setup, facts),
@@ -242,6 +245,7 @@ impl Lines {
             Label::User | Label::Steering | Label::Text => Style::Cyan,
             Label::System
             | Label::Fork
+            | Label::Proposed
             | Label::Received
             | Label::Recalled
             | Label::Passage

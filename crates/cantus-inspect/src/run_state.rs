@@ -7,9 +7,10 @@
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use cantus_core::{
-    event::{Event, EventKind, Outcome},
+    event::{Decision, Event, EventKind, Outcome},
     model::Delta,
 };
+use serde_json::Value;
 
 use crate::{
     agent_state::{AgentState, Input},
@@ -51,6 +52,8 @@ pub(crate) struct OpenCall {
     /// How often its skill was started, or resumed after a crash.
     pub(crate) starts: u32,
     pub(crate) is_coerced: bool,
+    /// The arguments that an approver gave in place of the model's.
+    pub(crate) changed_to: Option<Arc<Value>>,
     pub(crate) awaits_approval: bool,
     pub(crate) awaits_result: bool,
     /// Whether it is part of a run that a skill started, which only that skill can resume.
@@ -93,6 +96,9 @@ impl OpenCall {
                 self.starts =
                     self.starts.saturating_add(u32::from(!mem::take(&mut self.is_paused)));
                 self.running_since = Some(now);
+            }
+            EventKind::Decided { decision: Decision::Change(arguments), .. } => {
+                self.changed_to = Some(Arc::new(arguments.clone()));
             }
             EventKind::CallPaused { .. } => self.is_paused = true,
             EventKind::CallEnded { result, .. } if *self.name != result.name => {

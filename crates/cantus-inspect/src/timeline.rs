@@ -38,7 +38,10 @@ pub(crate) struct Item {
     pub(crate) marks: BTreeSet<Mark>,
     /// Why it failed or has no end, in a word or two.
     pub(crate) status: String,
+    /// With the ids of the calls that lead to it, as a decision on it takes it.
     pub(crate) call_id: String,
+    /// Whether it is a call that a decision or a result from outside would move on.
+    pub(crate) is_pending: bool,
     /// For a step after a handoff, the agent that took it.
     pub(crate) agent: String,
     /// For an item of a run that a skill started, that run's place among its call's, from 1.
@@ -85,8 +88,15 @@ impl Timeline {
         }
         let now = summary.state().running;
         for (_, call) in summary.state().open_calls() {
-            let waits = call.awaits_approval || call.awaits_result || call.is_paused;
-            tree.leave_open(call, now, if waits { "waiting" } else { "no result" });
+            let status = match (call.awaits_approval, call.awaits_result, call.is_paused) {
+                (true, ..) => "waits for approval",
+                (_, true, _) => "waits for its result",
+                (.., true) => "waiting",
+                _ => "no result",
+            };
+            let item = tree.leave_open(call, now, status);
+            item.is_pending =
+                (call.awaits_approval || call.awaits_result) && !call.is_within_a_skill;
         }
         if *summary.outcome() == Outcome::Unfinished {
             let facts = vec![Label::Outcome.text(Outcome::Unfinished.to_string())];
@@ -177,6 +187,11 @@ impl Tree {
             last.filter(|last| context.ends_request && self.items[*last].kind == ItemKind::Step);
         if let Some(request) = request {
             self.items[request].time = Some(context.elapsed);
+            if let EventKind::Stopping { outcome: Outcome::Failed(error), .. }
+            | EventKind::Ended { outcome: Outcome::Failed(error), .. } = &event.kind
+            {
+                self.items[request].add_facts(vec![Label::Error.text(error)]);
+            }
         }
         for call in &context.cut_off {
             self.leave_open(call, context.now, "cut off");
@@ -223,7 +238,7 @@ impl Tree {
                 let at = request.unwrap_or_else(|| self.push(place, step()));
                 self.items[at].add_facts(facts);
                 if let EventKind::Replied(reply) = &event.kind {
-                    self.replied(at, reply, context);
+                    self.replied(at, reply, context, event.run.get(root.len() + 1..));
                 } else if let EventKind::CutShort { .. } = event.kind {
                     (self.items[at].status, self.items[at].is_interruption) =
                         ("cut short".into(), false);
@@ -240,6 +255,9 @@ impl Tree {
             | EventKind::CallEnded { .. } => {
                 let Some(call) = context.calls.first() else { return };
                 let at = self.call(call, place, context.now);
+                if let EventKind::Decided { decision: Decision::Change(_), .. } = event.kind {
+                    facts::mark_proposed(&mut self.items[at].facts);
+                }
                 self.items[at].add_facts(facts);
                 return self.advance_call(at, &event.kind, call, context.now);
             }
@@ -285,12 +303,14 @@ impl Tree {
         self.items[at].add_facts(facts);
     }
 
-    fn replied(&mut self, at: usize, reply: &Reply, context: &EventContext) {
+    /// `path` leads to a sub-agent from the run itself.
+    fn replied(&mut self, at: usize, reply: &Reply, context: &EventContext, path: Option<&str>) {
         let step = &mut self.items[at];
         (step.usage, step.status, step.is_interruption) = (reply.usage, String::new(), false);
         for (asked, call) in reply.calls().zip(&context.calls) {
             let at = self.call(call, Place::below(at), context.now);
-            self.items[at].call_id.clone_from(&asked.id);
+            self.items[at].call_id =
+                path.map_or_else(|| asked.id.clone(), |path| format!("{path}/{}", asked.id));
             self.items[at].facts.push(facts::arguments(asked));
         }
     }
@@ -307,9 +327,10 @@ impl Tree {
         self.end_sub_agents(at, now);
     }
 
-    fn leave_open(&mut self, call: &OpenCall, now: u64, status: &str) {
+    fn leave_open(&mut self, call: &OpenCall, now: u64, status: &str) -> &mut Item {
         let at = self.call(call, Place::default(), now);
         (self.items[at].time, self.items[at].status) = (call.time(now), status.to_owned());
+        &mut self.items[at]
     }
 
     /// A sub-agent whose caller gave up on it may have no event for its end.

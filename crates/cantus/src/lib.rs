@@ -38,6 +38,7 @@
 //! | `chats` | Each user's chats and paused runs, in RAM, or with `sqlite` or `postgres` there |
 //! | `web` | Those chats over HTTP, for the Vercel AI SDK and AG-UI, with a chat page |
 //! | `terminal` | A chat in the terminal |
+//! | `eval` | Evaluations, and a crash test for your own agent |
 //! | `mcp` | MCP tools as skills, and skills as an MCP server |
 //! | `protobuf` | Calls as Protocol Buffers |
 //! | `temporal` | Runs as Temporal workflows |
@@ -93,9 +94,19 @@ pub mod inspect {
     pub use cantus_inspect::{Diff, Narrator, Summary, printable};
 }
 
-/// A model for tests, which needs no key, network or weights.
+/// For tests that need no key, network or weights.
 pub mod testing {
-    pub use cantus_core::testing::ScriptedModel;
+    pub use cantus_core::testing::{ScriptedModel, StandIn};
+    #[cfg(feature = "eval")]
+    pub use cantus_eval::{CrashFailure, crash_test};
+}
+
+/// Cases, run on agents side by side, and a report on how they did.
+#[cfg(feature = "eval")]
+pub mod eval {
+    pub use cantus_eval::{
+        Attempt, Case, Comparison, Eval, EvalError, Finding, Report, Score, Verdict,
+    };
 }
 
 /// The [`Model`](model::Model) trait, and the models that implement it.

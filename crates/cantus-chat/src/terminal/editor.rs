@@ -38,3 +38,9 @@ impl Editor {
         }
     }
 }
+
+/// So that what was typed before a call was shown cannot approve it. A pipe keeps its input.
+pub(super) fn discard_typed_ahead() {
+    #[cfg(unix)]
+    nix::sys::termios::tcflush(io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH).ok();
+}

@@ -118,9 +118,12 @@ impl Session<'_> {
         else {
             return self.screen.note("There is nothing to answer again.");
         };
-        let number = turn.newest();
-        let run = turn.instead_of(number).await?.run(self.agent, setup.input.clone());
-        self.show(run, Teller::default()).await?;
+        let (number, mut teller) = (turn.newest(), Teller::default());
+        let run = match turn.failed_run().map(|run| teller.tell_all(run.stream())) {
+            Some(_) => turn.resume(self.agent)?,
+            None => turn.instead_of(number).await?.run(self.agent, setup.input.clone()),
+        };
+        self.show(run, teller).await?;
         self.go_on().await
     }
 
@@ -154,6 +157,7 @@ impl Session<'_> {
 
     /// `None` if the user breaks off.
     async fn ask(&mut self, waiting: &Waiting) -> io::Result<Option<Response>> {
+        editor::discard_typed_ahead();
         self.screen.waiting(waiting)?;
         let prompt = match waiting.need {
             Need::Approval => "Run it? [y]es, [n]o, [e]dit: ",

@@ -49,7 +49,7 @@ impl Screen {
             Update::Link(link) => self.note(&format!("{} {}", link.title, link.url)),
             Update::End(ending) => match &**ending {
                 Ending::Answered => self.line(PLAIN, ""),
-                Ending::Paused(_) => Ok(()),
+                Ending::Paused(_) | Ending::Suspended => Ok(()),
                 Ending::Cancelled => self.note("Stopped."),
                 Ending::Truncated => self.error("the reply was cut off"),
                 Ending::Failed(why) => self.error(why),

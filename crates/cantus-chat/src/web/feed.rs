@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::Response;
-use serde_json::Value;
+use serde::Serialize;
 use tokio::{sync::watch, time::timeout};
 
 use super::{
@@ -18,6 +18,7 @@ use crate::{Chat, update::Update};
 /// Proxies close a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const CHUNK_BYTES: usize = 32 << 10;
+pub(super) const RESTARTING: &str = "The server is restarting. Attach again, and the run goes on.";
 
 #[derive(Default)]
 pub(super) struct Told {
@@ -39,7 +40,7 @@ pub(super) struct Events(Vec<u8>);
 
 impl Events {
     /// Compact JSON has no line break, so nothing in it can end the event.
-    pub(super) fn push(&mut self, event: Value) {
+    pub(super) fn push(&mut self, event: impl Serialize) {
         self.0.extend(b"data: ");
         serde_json::to_writer(&mut self.0, &event).expect("a value is written to memory");
         self.0.extend(b"\n\n");

@@ -71,6 +71,8 @@ pub(super) struct Question {
     pub(super) id: Option<String>,
     pub(super) message: Message,
     pub(super) if_known: IfKnown,
+    /// The newest run that the client has seen, if it wants a refusal when there is a newer one.
+    pub(super) newest_run: Option<u32>,
 }
 
 /// What a message does whose id the chat already has. One that comes again unchanged is a retry,
@@ -159,6 +161,10 @@ pub(super) fn resolve(waiting: &[Waiting], responses: &[Response]) -> Vec<Resolv
         })
     });
     resolved.collect()
+}
+
+pub(super) fn stale() -> Refusal {
+    Refusal::conflict("no call waits for this answer")
 }
 
 impl Resolved {

@@ -105,6 +105,10 @@ impl Refusal {
         Self(StatusCode::BAD_REQUEST, why.to_string())
     }
 
+    pub(super) fn conflict(why: &str) -> Self {
+        Self(StatusCode::CONFLICT, why.into())
+    }
+
     pub(super) fn not_found() -> Self {
         Self(StatusCode::NOT_FOUND, "there is nothing here".into())
     }

@@ -88,7 +88,7 @@ impl ChatService {
             }
             (Method::DELETE, ["api", "chat"]) => self.chats.delete_all(&user).await?,
             (Method::DELETE, ["api", "chat", id]) => chat(id).delete().await?,
-            (Method::DELETE, ["api", "chat", id, "stream"]) => chat(id).stop().await?,
+            (Method::DELETE, ["api", "chat", id, "stream"]) => visit(id).stop().await?,
             _ => return Err(Refusal::not_found()),
         }
         Ok(response::no_content())

@@ -32,7 +32,8 @@ use crate::{
 
 /// How often the store is read for a run in another process.
 const POLL: Duration = Duration::from_millis(200);
-const RESTARTING: &str = "The server is restarting. Attach again, and the run goes on.";
+/// How often stopping looks again. That outlasts the lease of a process that has died.
+const STOP_POLLS: usize = 75;
 
 /// The runs of this process.
 #[derive(Default)]
@@ -87,26 +88,58 @@ impl Visit {
         Ok(Some(self.chat.store()?.newest(&self.chat.key, Some(id)).await?).filter(|it| *it > 0))
     }
 
-    /// Starts a run. `None` if the chat has had this very message already.
-    pub(super) async fn ask(&self, question: Question) -> Answer<Option<Reader>> {
-        let Question { id, message, if_known } = question;
+    /// Starts a run. `Err` has the run that the chat already has for this very message.
+    pub(super) async fn ask(&self, question: Question) -> Answer<Result<Reader, u32>> {
+        let Question { id, message, if_known, newest_run } = question;
         // Taken first, so that no other copy of the message can slip in after the look.
         let turn = self.chat.take_turn().await;
-        let known = self.run_for(id.as_deref()).await?;
-        if let Some(number) = known.filter(|_| if_known != IfKnown::Regenerates) {
+        let (known, mut repeated) = (self.run_for(id.as_deref()).await?, None);
+        if let Some(number) = known {
             let (events, _) = self.chat.load_events(number, 0).await?;
             let first = events.first().map(|event| &event.kind);
-            if matches!(first, Some(EventKind::Started(setup)) if setup.input == message) {
-                return Ok(None);
-            }
+            repeated = known
+                .filter(|_| matches!(first, Some(EventKind::Started(it)) if it.input == message));
+        }
+        if let Some(number) = repeated.filter(|_| if_known != IfKnown::Regenerates) {
+            return Ok(Err(number));
         }
         let (mut turn, slot) = (turn?, self.slot()?);
-        if let Some(number) = known.filter(|_| if_known != IfKnown::Follows) {
+        if newest_run.is_some_and(|seen| seen != turn.newest()) {
+            return Err(Refusal::conflict("the chat has changed meanwhile"));
+        } else if let Some(failed) = turn.failed_run().filter(|_| repeated == Some(turn.newest())) {
+            let (teller, told) = retell(failed, turn.newest());
+            return Ok(Ok(self.launch(turn.resume(&self.service.agent)?, teller, told, slot)));
+        } else if let Some(number) = known.filter(|_| if_known != IfKnown::Follows) {
             turn = turn.instead_of(number).await?;
         }
         let turn = id.into_iter().try_fold(turn, Turn::with_message_id)?;
         let told = Told { number: turn.newest() + 1, ..Told::default() };
-        Ok(Some(self.launch(turn.run(&self.service.agent, message), Teller::default(), told, slot)))
+        Ok(Ok(self.launch(turn.run(&self.service.agent, message), Teller::default(), told, slot)))
+    }
+
+    /// Stops the newest run, even one whose process has died, which attaching would resume.
+    pub(super) async fn stop(&self) -> Answer<()> {
+        let number = self.chat.store()?.newest(&self.chat.key, None).await?;
+        self.chat.stop().await?;
+        for _ in 0..STOP_POLLS {
+            let last = self.chat.load_last().await?;
+            if !last
+                .is_some_and(|it| it.number == number && *it.run.outcome() == Outcome::Unfinished)
+            {
+                break;
+            }
+            match self.chat.take_turn().await {
+                Ok(turn) if turn.broken_run(number).is_some() => {
+                    self.chat.stop().await?;
+                    let run =
+                        (self.service.prepare)(turn.resume(&self.service.agent)?, &self.parts);
+                    run.await.map_err(Refusal::internal)?;
+                }
+                Err(error) if error.kind() != ChatErrorKind::Busy => return Err(error.into()),
+                Ok(_) | Err(_) => sleep(POLL).await,
+            }
+        }
+        Ok(())
     }
 
     /// Resumes the paused run, and gives what follows. `None` if no response fits a waiting call.
@@ -153,12 +186,8 @@ impl Visit {
             Err(error) if error.kind() == ChatErrorKind::Busy => return Ok(None),
             turn => turn?,
         };
-        let is_broken =
-            |run: &&Run| turn.newest() == number && *run.outcome() == Outcome::Unfinished;
-        let Some((teller, told)) = turn.last_run().filter(is_broken).map(|run| retell(run, number))
-        else {
-            return Ok(None);
-        };
+        let Some(run) = turn.broken_run(number) else { return Ok(None) };
+        let (teller, told) = retell(run, number);
         let slot = self.slot()?;
         Ok(Some(self.launch(turn.resume(&self.service.agent)?, teller, told, slot)))
     }
@@ -169,7 +198,7 @@ impl Visit {
             ending = self.poll_store(&mut teller, &feed, seen) => {
                 ending.unwrap_or_else(|Refusal(_, why)| Ending::Failed(why))
             }
-            () = self.service.runs.closed.cancelled() => Ending::Failed(RESTARTING.into()),
+            () = self.service.runs.closed.cancelled() => Ending::Suspended,
             () = feed.closed() => return,
         };
         feed.send_modify(|told| teller.end(ending, &mut told.updates));
@@ -237,7 +266,7 @@ impl Visit {
             let ending = match told {
                 Some(Ok(run)) => teller.ending_of(&run),
                 Some(Err(error)) => failure(&error),
-                None => Ending::Failed(RESTARTING.into()),
+                None => Ending::Suspended,
             };
             let mut feeds = lock(&runs.feeds);
             if feeds.get(&chat.key).is_some_and(|feed| feed.same_channel(&sender.subscribe())) {

@@ -73,6 +73,17 @@ it("attaches again and misses nothing", async () => {
   assert.deepEqual(again.messages.map((message) => message.content), ["slow", "One, two."]);
 });
 
+it("gets its chat back after a reload, and answers with no history", async () => {
+  const agent = new HttpAgent({ url });
+  await say(agent, "call pay");
+  const reloaded = new HttpAgent({ url, threadId: agent.threadId });
+  await run(reloaded);
+  assert.deepEqual(roles(reloaded), ["user", "assistant"]);
+  reloaded.setMessages(reloaded.messages.slice(0, 1));
+  await run(reloaded, { resume: [{ interruptId: reloaded.pendingInterrupts[0].id, status: "resolved", payload: true }] });
+  assert.equal(reloaded.messages.at(-1).content, 'Got {"pay":null}');
+});
+
 it("takes an upload, and reports an error", async () => {
   const agent = new HttpAgent({ url });
   const image = { type: "image", source: { type: "data", value: "AAAA", mimeType: "image/png" } };

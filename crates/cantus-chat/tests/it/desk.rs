@@ -94,6 +94,12 @@ impl Model for Desk {
             let last = request.messages.last().unwrap();
             let said = last.text();
             let text = match said.split_once(' ').unwrap_or((&said, "")) {
+                // Until it is released, it fails once it has paid 13.
+                _ if last.results().any(|it| it.text().contains("13"))
+                    && self.gate.available_permits() == 0 =>
+                {
+                    return Err(ModelError::new(ModelErrorKind::Unavailable, "unlucky"));
+                }
                 _ if last.role == Role::Skill => {
                     let results =
                         last.results().map(|it| it.failure.map_or(it.text(), |it| it.to_string()));

@@ -131,6 +131,16 @@ def calls_are_denied_edited_and_answered(page: Page) -> None:
     say(page, 'call ask_user {"question":"幾位？","options":["二","四"]}')
     button(page, "四").click()
     expect(reply(page)).to_contain_text("Got 四")
+    expect(page.locator("#send")).to_be_visible()
+
+    say(page, 'call pay {"n":1}; pay {"n":2}')
+    reply(page).get_by_role("button", name="Edit").last.click()
+    page.get_by_label("Arguments").fill('{"n": 3}')
+    reply(page).get_by_role("button", name="Approve").first.click()
+    expect(reply(page).locator(".done")).to_have_count(1)
+    expect(page.locator("#send")).to_be_visible()
+    button(page, "Approve").click()
+    expect(reply(page).locator(".markdown")).to_contain_text('{"pay":3}')
 
 
 def markdown_citations_and_traces_open(page: Page) -> None:

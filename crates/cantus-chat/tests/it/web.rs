@@ -207,3 +207,45 @@ async fn shutting_down_lets_runs_end_and_leaves_the_rest_to_be_resumed() {
     let next = Server::start(service(desk.agent(), &chats), &desk).await;
     assert_eq!(next.attach("2").await.text().await, "One, two.");
 }
+
+#[tokio::test]
+async fn a_call_that_a_shutdown_cuts_off_is_not_said_to_have_not_run_and_can_be_stopped() {
+    let (desk, chats) = (Desk::new(), Chats::new());
+    let old = service(desk.agent(), &chats);
+    let running =
+        Server::start(old.clone(), &desk).await.say("1", "call slow").await.until("halfway").await;
+    soon(old.shut_down(Duration::ZERO)).await;
+    let body = running.body().await;
+    assert!(!body.contains("tool-output") && !body.contains("[DONE]"), "{body}");
+
+    let next = Server::start(service(desk.agent(), &chats), &desk).await;
+    next.send(Method::DELETE, "/api/chat/1/stream").await;
+    let body = next.attach("1").await.body().await;
+    assert!(
+        body.contains("may have had its effect") && body.contains("abort") && !body.contains("Got"),
+        "{body}"
+    );
+}
+
+#[tokio::test]
+async fn a_stale_or_repeated_request_starts_no_run_and_a_failed_run_is_resumed() {
+    let (desk, server) = start(|service| service).await;
+    let post = async |id: &str, text: &str, mut body: serde_json::Value| {
+        body["id"] = "1".into();
+        body["message"] =
+            json!({"id": id, "role": "user", "parts": [{"type": "text", "text": text}]});
+        Stream::of(server.request(Method::POST, "/api/chat").json(&body)).await
+    };
+    post("a", "first", json!({"newestRun": 0})).await.body().await;
+    assert_eq!(post("b", "second", json!({"newestRun": 0})).await.status(), 409);
+    let again = json!({"messageId": "a", "newestRun": 1});
+    post("a", "first", again.clone()).await.body().await;
+    assert_eq!(post("a", "first", again).await.status(), 409);
+
+    let id = post("b", r#"call pay {"n":13}"#, json!({})).await.call().await;
+    assert_eq!(post("a", "first", json!({})).await.status(), 409);
+    assert!(server.respond("1", approval(&id)).await.body().await.contains("The model failed"));
+    desk.release();
+    let retried = post("b", r#"call pay {"n":13}"#, json!({"trigger": "regenerate-message"})).await;
+    assert_eq!((retried.text().await.as_str(), desk.paid().len()), (r#"Got {"pay":13}"#, 1));
+}

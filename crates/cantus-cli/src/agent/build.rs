@@ -8,11 +8,11 @@ use cantus::{
     chats::Chats,
     documents::Documents,
     memory::Bm25Memory,
-    model::{self, Cost},
+    model::{self, Cost, Model},
 };
 use twox_hash::XxHash3_64;
 
-use super::{Setting, Settings};
+use super::{Setting, Settings, suggestion};
 use crate::print_to_stderr;
 
 const DOCUMENTS_PROMPT: &str = "Answer briefly from the sources, in the user's language. If they do not hold the answer, say so.";
@@ -24,9 +24,30 @@ enum Store {
 }
 
 impl Settings {
+    pub(crate) fn model(&self) -> Result<Box<dyn Model>> {
+        let named = |base_url| model::from_name(&self.model.value, base_url);
+        named(self.base_url.as_ref().map(|url| url.value.as_str())).map_err(|error| {
+            let blamed = self.base_url.as_ref().filter(|_| error.message().contains("URL"));
+            let provider = self.model.value.split_once(':').map(|(provider, _)| provider);
+            let known =
+                error.message().split_once("with one of ").map(|(_, known)| known.split(", "));
+            let hint = provider.zip(known).map(|(provider, known)| suggestion(provider, known));
+            self.fault(
+                blamed.unwrap_or(&self.model),
+                format!("{}{}", error.message(), hint.unwrap_or_default()),
+            )
+        })
+    }
+
     pub(crate) async fn agent(&self) -> Result<Agent> {
-        let model = model::from_name(&self.model.value, self.base_url.as_deref());
-        let mut agent = Agent::builder(model.map_err(|error| self.fault(&self.model, error))?);
+        let model = self.model()?;
+        if self.limits.cost.is_some() && !model.has_price() {
+            return Err(self.fault(
+                &self.model,
+                "this model has no known price, so limit `tokens` in place of `cost`",
+            ));
+        }
+        let mut agent = Agent::builder(model);
         let system = self.system.as_deref().or(self.documents.as_ref().map(|_| DOCUMENTS_PROMPT));
         agent = system.into_iter().fold(agent, AgentBuilder::system);
         agent = self.name.iter().fold(agent, AgentBuilder::name);
@@ -40,7 +61,9 @@ impl Settings {
                 agent = agent.knowledge(documents);
             }
         }
-        if let Some(memory) = &self.memory {
+        if self.memory.is_some() && self.is_memory_in_ram {
+            agent = agent.memory(Bm25Memory::new());
+        } else if let Some(memory) = &self.memory {
             let opened = match self.store(memory)? {
                 Store::File(path) => Bm25Memory::open(path),
                 #[cfg(feature = "postgres")]

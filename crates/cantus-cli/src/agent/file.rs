@@ -14,12 +14,16 @@ use toml::Spanned;
 
 use super::{Limits, suggestion};
 
+const TOP_LEVEL: [&str; 8] =
+    ["name", "model", "base_url", "system", "documents", "memory", "chats", "approve"];
+const WINDOWS_PATH: &str = r". Put a Windows path in single quotes, as in 'C:\docs'.";
+
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AgentFile {
     pub(super) name: Option<String>,
     pub(super) model: Option<Spanned<String>>,
-    pub(super) base_url: Option<String>,
+    pub(super) base_url: Option<Spanned<String>>,
     pub(super) system: Option<String>,
     pub(super) documents: Option<Spanned<List>>,
     pub(super) memory: Option<Spanned<String>>,
@@ -51,7 +55,26 @@ impl AgentFile {
             fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let source = Source { path, text };
         match toml::from_str(&source.text) {
-            Ok(file) => Ok((source, file)),
+            Ok(file) => {
+                // `"C:\new"` is valid TOML, with a line break in it.
+                let Self { documents, memory, chats, .. } = &file;
+                let lists = documents.iter().map(|it| (it.span(), it.get_ref().0.concat()));
+                let mut paths = lists.chain(
+                    [memory, chats]
+                        .into_iter()
+                        .flatten()
+                        .map(|it| (it.span(), it.get_ref().clone())),
+                );
+                let escaped = paths.find(|(_, path)| path.contains(char::is_control));
+                drop(paths);
+                match escaped {
+                    Some((span, _)) => Err(anyhow!(
+                        "{}the path has an escape in it{WINDOWS_PATH}",
+                        source.place(span)
+                    )),
+                    None => Ok((source, file)),
+                }
+            }
             Err(error) => {
                 let span = error.span().unwrap_or_default();
                 let line = source.text
@@ -72,13 +95,12 @@ fn advice(message: &str, line: &str) -> String {
         Some(field) if field.to_lowercase().ends_with("key") => {
             ". Keys come from the environment, such as OPENAI_API_KEY.".into()
         }
+        Some(field) if TOP_LEVEL.contains(&field) => ". Move it above the first [table].".into(),
         Some(field) => suggestion(field, quoted),
         None if line.contains(['“', '”', '＂', '＝', '「']) => {
             r#". Use plain " and = here."#.into()
         }
-        None if line.contains('\\') => {
-            r". Put a Windows path in single quotes, as in 'C:\docs'.".into()
-        }
+        None if line.contains('\\') => WINDOWS_PATH.into(),
         None => String::new(),
     }
 }
@@ -118,7 +140,7 @@ pub(crate) enum Mcp {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Server {
-    command: Option<String>,
+    pub(super) command: Option<String>,
     args: Option<Vec<String>>,
     env: Option<BTreeMap<String, String>>,
     pub(super) cwd: Option<PathBuf>,

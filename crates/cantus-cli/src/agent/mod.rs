@@ -6,7 +6,7 @@ mod tools;
 
 use std::{
     fmt::Display,
-    num::{NonZeroU32, NonZeroU64},
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     ops::Range,
     path::PathBuf,
 };
@@ -43,7 +43,7 @@ pub(crate) struct Limits {
     /// Serve this many runs at once [default: 16]
     #[arg(long = "max-runs", value_name = "N")]
     #[serde(alias = "max_runs")]
-    pub(crate) runs: Option<usize>,
+    pub(crate) runs: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -86,10 +86,11 @@ pub(crate) struct Settings {
     source: Source,
     name: Option<String>,
     model: Setting<String>,
-    base_url: Option<String>,
+    base_url: Option<Setting<String>>,
     system: Option<String>,
     documents: Option<Setting<List>>,
     memory: Option<Setting<String>>,
+    is_memory_in_ram: bool,
     chats: Option<Setting<String>>,
     mcp: Option<Setting<Mcp>>,
     approve: Option<Setting<List>>,
@@ -105,7 +106,7 @@ impl Settings {
             source,
             name: file.name,
             // The file's server is for the file's model, and another's key must not go there.
-            base_url: flags.base_url.or(file.base_url.filter(|_| flags.model.is_none())),
+            base_url: Setting::of(flags.base_url, file.base_url.filter(|_| flags.model.is_none())),
             model: Setting::of(flags.model, file.model).unwrap_or(default_model),
             system: flags.system.or(file.system),
             documents: Setting::of(
@@ -113,6 +114,7 @@ impl Settings {
                 file.documents,
             ),
             memory: Setting::of(flags.memory, file.memory),
+            is_memory_in_ram: false,
             chats: Setting::of(flags.chats, file.chats),
             mcp: Setting::of(flags.mcp.map(Mcp::File), file.mcp),
             approve: Setting::of(flags.approve.map(List), file.approve),
@@ -124,6 +126,11 @@ impl Settings {
                 runs: given.runs.or(written.runs),
             },
         })
+    }
+
+    /// So that an evaluation leaves nothing in the agent's real memory.
+    pub(crate) fn with_memory_in_ram(self) -> Self {
+        Self { is_memory_in_ram: true, ..self }
     }
 
     /// An error about `setting`, with its line if the file has it.

@@ -61,6 +61,16 @@ impl Settings {
                 for (name, server) in servers {
                     let (place, server) =
                         (Setting { value: (), span: Some(server.span()) }, server.get_ref());
+                    if server
+                        .command
+                        .as_ref()
+                        .is_some_and(|it| it.contains(' ') && !it.contains(['/', '\\']))
+                    {
+                        return Err(self.fault(
+                            &place,
+                            "`command` is the program alone. Put the rest in `args`.",
+                        ));
+                    }
                     let listed =
                         Client::from_config(&json!({"mcpServers": {name: server}}).to_string());
                     for client in listed.map_err(|error| self.fault(&place, error))?.into_values() {

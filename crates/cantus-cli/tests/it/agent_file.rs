@@ -27,6 +27,11 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         ("api_key = 'sk-never-shown'\n", "", "Keys come from the environment"),
         ("name = “desk”\n", "", "Use plain \" and ="),
         ("memory = \"C:\\Users\"\n", "", "single quotes"),
+        ("memory = \"C:\\new\"\n", "", "line 1: the path has an escape"),
+        ("", "approve = 'none'\n", "Move it above"),
+        ("", "[mcp.other]\ncommand = 'python3 tools.py'\n", "Put the rest in `args`"),
+        ("", "[limits]\ncost = 1\n", "no known price"),
+        ("", "[limits]\nruns = 0\n", "line 9: "),
         ("approve = 5\n", "", "line 1: invalid type: integer `5`, expected a text, or a list"),
         ("approve = ['pya']\n", "", "line 1: there is no tool `pya` to approve"),
         ("approve = ['Pay']\n", "", "Did you mean `pay`?"),
@@ -49,9 +54,11 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
             ran.stderr
         );
     }
-    for (right, wrong, said) in
-        [("openai:", "opnai:", "line 1: "), ("\"docs\"", "\"dcos\"", "line 4: ")]
-    {
+    for (right, wrong, said) in [
+        ("openai:", "opnai:", "Did you mean `openai`?"),
+        ("http://127.0.0.1", "htp://127.0.0.1", "line 2: "),
+        ("\"docs\"", "\"dcos\"", "line 4: "),
+    ] {
         fs::write(mock.folder.path().join("bad.toml"), mock.agent.replace(right, wrong)).unwrap();
         assert!(cantus(&mock.folder, "run bad.toml hello").stderr.contains(said), "{wrong}");
     }

@@ -63,7 +63,7 @@ async fn replay_tells_a_real_run() {
 
         step 4 · 1.3 s · 895 in, 32 out
           call       #7 reserve {"title":"三體"}
-          received   #7 {"title":"三體"}
+          proposed   #7 {"title":"三體"}
 
         paused · 4 steps · 7 calls · 7.5 s · tokens 3,500 in, 238 out
 
@@ -211,7 +211,7 @@ async fn an_error_is_named_and_exits_with_2() {
         ("summary missing.jsonl", "journal missing.jsonl: "),
         ("replay missing.jsonl --follow", "journal missing.jsonl: "),
         ("replay empty.jsonl", "it holds no run"),
-        ("summary .", "journal .: "),
+        ("replay .", "journal .: "),
         ("summary books.csv", r#"line 1: expected the header {"format":"cantus-journal""#),
         ("summary joined.jsonl", "a second journal starts here"),
         ("html newer.jsonl -o page.html", "line 1: the format version is 99"),

@@ -158,3 +158,37 @@ pub(crate) async fn folder() -> TempDir {
     librarian(&folder.path().join("run.jsonl"), Decision::Allow).await;
     folder
 }
+
+/// Writes `waiting.jsonl`, where a sub-agent's call waits, and `failed.jsonl`, where the model fails.
+pub(crate) async fn troubled(folder: &Path) {
+    use cantus::{
+        Agent, Registry, Skill, Spec,
+        model::{ModelError, ModelErrorKind},
+        testing::ScriptedModel,
+    };
+    use serde_json::json;
+
+    let skill = |name: &str| {
+        let lines = Vec::from_iter((0..200).map(|line| format!("line {line}")));
+        let result = json!({"lines": lines, "order": {"id": 1217, "path": r"C:\temp"}});
+        let run = move |_, _| std::future::ready(Ok::<_, String>(result.clone()));
+        Skill::from_schema(Spec::new(name, "", json!({"type": "object"})), run).unwrap()
+    };
+    let agent = |model, skills: Vec<Skill>| {
+        let registry = Registry::new();
+        registry.register_all(skills).unwrap();
+        Agent::builder(model).registry(registry).build()
+    };
+    let clerk = agent(
+        ScriptedModel::new().call("pay_the_supplier", "{}"),
+        vec![skill("pay_the_supplier").needs_approval()],
+    );
+    let model = ScriptedModel::new()
+        .calls([("read", "{}"), ("nothing", "{}")])
+        .call("clerk", r#"{"request":"Pay"}"#);
+    let manager = agent(model, vec![skill("read"), clerk.into_skill("clerk", "").unwrap()]);
+    manager.run("Settle up").journal(folder.join("waiting.jsonl")).await.unwrap();
+    let model =
+        ScriptedModel::new().fail(ModelError::new(ModelErrorKind::Unavailable, "gpu-7 is down"));
+    agent(model, Vec::new()).run("Hello").journal(folder.join("failed.jsonl")).await.unwrap_err();
+}

@@ -4,6 +4,7 @@ mod agent_file;
 mod commands;
 mod decisions;
 mod desk;
+mod evaluate;
 mod follow;
 mod library;
 mod live;

@@ -8,6 +8,7 @@ use std::{
 
 use axum::{
     Json, Router,
+    http::StatusCode,
     response::sse::{Event, Sse},
     routing::post,
 };
@@ -64,7 +65,7 @@ impl Mock {
 /// It does as the last line of the last message says, or else repeats that of each.
 async fn complete(
     Json(request): Json<Value>,
-) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, StatusCode> {
     let last_line = |message: &Value| {
         message["content"]
             .as_str()
@@ -76,11 +77,15 @@ async fn complete(
     };
     let messages = request["messages"].as_array().unwrap();
     let last = messages.last().unwrap();
+    if last_line(last) == "pay slowly" {
+        tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    }
     let delta = match last_line(last).as_str() {
         result if last["role"] == "tool" => json!({"content": format!("Result: {result}")}),
-        "pay" => {
+        "pay" | "pay slowly" => {
             json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "pay", "arguments": r#"{"n":5}"#}}]})
         }
+        "unpaid" => return Err(StatusCode::PAYMENT_REQUIRED),
         "slow" => json!({"content": "Once upon"}),
         "escape" => json!({"content": "\u{1b}[2Jclear"}),
         "When does the desk open?" => json!({"content": "At nine [1]."}),
@@ -97,5 +102,5 @@ async fn complete(
         }
     };
     let chunks = stream::iter([json!({"choices": [{ "delta": delta }]})]).chain(end);
-    Sse::new(chunks.map(|chunk| Ok(Event::default().data(chunk.to_string()))))
+    Ok(Sse::new(chunks.map(|chunk| Ok(Event::default().data(chunk.to_string())))))
 }

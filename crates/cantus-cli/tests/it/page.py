@@ -154,6 +154,96 @@ def decisions_show(page: Page) -> None:
     assert page.evaluate("window.pwned") is None
 
 
+def an_approvers_change_is_what_the_skill_got(page: Page) -> None:
+    page.locator(".row.call", has=page.get_by_text("pay", exact=True)).click()
+    for heading, amount in [("put up for approval", 50), ("as the skill got them", 40)]:
+        fact = page.locator("details", has_text=heading)
+        expect(fact.locator("pre")).to_contain_text(f'"n": {amount}')
+
+
+def the_address_holds_the_view(page: Page) -> None:
+    page.get_by_label("Show").select_option(label="All calls")
+    page.get_by_role("searchbox").fill("solaris")
+    page.locator(".row.call").last.click()
+    press(page, "t")
+    row, link = page.locator(SELECTED).inner_text(), page.url
+    assert "call=" in link, link
+
+    def is_restored() -> None:
+        expect(page.locator(SELECTED)).to_have_text(row, use_inner_text=True)
+        expect(page.get_by_role("searchbox")).to_have_value("solaris")
+        expect(page.get_by_label("Show")).to_have_value("call")
+        expect(page.locator(".row.memory")).to_have_count(0)
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+    page.reload()
+    is_restored()
+    page.goto("about:blank")
+    page.go_back()
+    is_restored()
+    page.goto(link.split("#")[0] + "#row=1")
+    expect(page.locator(SELECTED)).to_contain_text("recall")
+    expect(page.get_by_label("Show")).to_have_value("")
+
+
+def totals_lead_to_the_slowest_call(page: Page) -> None:
+    page.get_by_role("searchbox").fill("coerced")
+    shows(page, ["step 1", "search_book"])
+    page.get_by_role("button", name="Totals").click()
+    expect(page.locator("tr").nth(1)).to_contain_text("ask_critic12.6 s2.6 s1,004")
+    if pictures := os.environ.get("CANTUS_SCREENSHOTS"):
+        page.screenshot(path=Path(pictures, "totals.png"))
+    page.get_by_role("button", name="620 ms").click()
+    expect(page.locator("#detail")).to_contain_text("Solaris is on loan")
+    press(page, "Escape", "Home", "s")
+    expect(page.locator("#detail h2 .title")).to_have_text("ask_critic")
+
+
+def search_finds_what_is_on_screen(page: Page) -> None:
+    page.locator(".row.call").last.click()
+    for words in ['"id": 1217', '"id":1217', r"C:\temp", r"C:\\temp", '1217, "path"']:
+        page.get_by_role("searchbox").fill(words)
+        shows(page, ["step 1", "read"])
+        if " " in words or "C" in words:
+            expect(page.locator("#detail mark").first).to_be_in_viewport()
+    page.get_by_role("searchbox").fill("no such thing")
+    expect(page.locator("#detail h2 .title")).to_have_text("pay_the_supplier")
+    press(page, "Escape")
+    expect(page.locator(SELECTED)).to_contain_text("pay_the_supplier")
+
+
+def a_waiting_call_is_named_and_shows_through_a_fold(page: Page) -> None:
+    expect(page.locator("#detail")).to_contain_text("as the skill would get them")
+    expect(page.locator("#pending")).to_contain_text(
+        "pay_the_supplier waits for approval"
+    )
+    page.evaluate(
+        "navigator.clipboard.writeText = async text => { window.copied = text }; 0"
+    )
+    page.locator("#pending").get_by_role("button", name="Copy id").click()
+    copied = page.evaluate("window.copied")
+    assert copied == page.locator("#pending code").inner_text() and "/" in copied, (
+        copied
+    )
+    page.get_by_role("button", name="Fold all").click()
+    expect(page.locator(".row.step .badge")).to_have_text(["1 failed", "1 waiting"])
+
+    page.set_viewport_size({"width": 390, "height": 780})
+    page.locator("#pending .link").click()
+    title = page.locator(f"{SELECTED} .title")
+    assert title.evaluate("title => title.scrollWidth <= title.clientWidth")
+    if pictures := os.environ.get("CANTUS_SCREENSHOTS"):
+        page.screenshot(path=Path(pictures, "waiting.png"))
+    page.get_by_role("button", name="Enlarge").click()
+    assert page.evaluate("detail.clientHeight") > 700
+
+
+def a_failed_request_has_its_error(page: Page) -> None:
+    press(page, "e")
+    expect(page.locator(SELECTED)).to_contain_text("step 1")
+    expect(page.locator("#detail")).to_contain_text("gpu-7 is down")
+
+
 # A busy machine can take longer than the default to draw.
 expect.set_options(timeout=30_000)
 with opened(FOLDER / "run.html") as librarian:
@@ -170,3 +260,13 @@ with opened(FOLDER / "long.html") as long:
     a_long_run_scrolls(long)
 with opened(FOLDER / "desk.html") as desk:
     decisions_show(desk)
+with opened(FOLDER / "edited.html") as edited:
+    an_approvers_change_is_what_the_skill_got(edited)
+with opened(FOLDER / "run.html") as revisited:
+    the_address_holds_the_view(revisited)
+    totals_lead_to_the_slowest_call(revisited)
+with opened(FOLDER / "waiting.html") as waiting:
+    search_finds_what_is_on_screen(waiting)
+    a_waiting_call_is_named_and_shows_through_a_fold(waiting)
+with opened(FOLDER / "failed.html") as failed:
+    a_failed_request_has_its_error(failed)

@@ -7,7 +7,10 @@ async fn the_page_works_in_chromium() {
     library::hostile(&folder.path().join("hostile.jsonl")).await;
     library::long(&folder.path().join("long.jsonl"), 2_000).await;
     desk::run(&folder.path().join("desk.jsonl"), library::HOSTILE).await;
-    for name in ["run", "hostile", "long", "desk"] {
+    library::troubled(folder.path()).await;
+    let fixture = xtask::root().join("crates/cantus-core/tests/fixtures/journal-v1.jsonl");
+    std::fs::copy(fixture, folder.path().join("edited.jsonl")).unwrap();
+    for name in ["run", "hostile", "long", "desk", "edited", "waiting", "failed"] {
         assert_eq!(cantus(&folder, &format!("html {name}.jsonl -o {name}.html")).code, 0);
     }
     let mut browser = xtask::browser_script("crates/cantus-cli/tests/it/page.py").unwrap();

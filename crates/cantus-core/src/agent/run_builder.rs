@@ -19,6 +19,7 @@ use crate::{
     model::{Cost, Model},
     run::output::OutputType,
     scheduler::{NewRun, Overrides, RunInput, Scheduler},
+    stand_in::{StandIn, Standing},
 };
 
 /// A run that has yet to start. Await it for the [`Run`], or watch its [`events`](Self::events).
@@ -114,6 +115,11 @@ impl RunBuilder {
                 (Some(agent.registry().and(skills)), Default::default());
         }
         self
+    }
+
+    /// For a test, has `stand_in` take the place of models or skills. Give it to a resume again.
+    pub fn stand_in(self, stand_in: impl StandIn) -> Self {
+        self.with(Standing(Box::new(stand_in)))
     }
 
     /// Lets the run see and call only the skills and handoffs with these names, whichever agent

@@ -230,6 +230,12 @@ impl Performer {
         if let Some(approved) = approved {
             call = Box::pin(self.bind(setup, &call, approved)).await?;
         }
+        if let Some(stand_in) = self.context().stand_in()
+            && let Some(result) = stand_in.result(&call, &self.arguments(setup, &call).await?)
+        {
+            let result = CallResult { id: call.id.clone(), name: call.name.clone(), ..result };
+            return Ok(Box::pin(self.end_call(setup, &call, result, None, max_bytes)).await);
+        }
         let (agent, span) = (self.agent(), spans::call(self.agent(), &call));
         let timeout = Some(agent.skill_timeout);
         let start = move |checked: Checked<'_>| Box::pin(checked.run_or_defer(context, timeout));

@@ -180,10 +180,10 @@ impl Performer {
                 Ok(EventKind::Compacted { dropped, summary, usage })
             }),
             Action::Ask { mut request, can_shorten, model, .. } => Box::pin(async move {
-                let model = match model {
-                    Some(name) => self.agent.require_model(&name).map_err(Cause::Invalid)?,
-                    None => self.model(setup.choices.model.as_deref()),
-                };
+                if let Some(name) = &model {
+                    self.agent.require_model(name).map_err(Cause::Invalid)?;
+                }
+                let model = self.model(model.as_deref().or(setup.choices.model.as_deref()));
                 request.skill_search = setup.has_more_skills.then(|| selection::SEARCH.into());
                 match self.ask(host, model, request, deltas.clone()).await {
                     Err(error) if can_shorten && error.kind() == ModelErrorKind::ContextTooLong => {

@@ -113,7 +113,9 @@ impl Performer {
 
     /// The model that the run picked, if this agent has one of that name, or else its own.
     pub(super) fn model(&self, picked: Option<&str>) -> &dyn Model {
-        picked.and_then(|name| self.agent().named_model(name)).unwrap_or(&*self.agent().model)
+        let standing = self.context().stand_in().and_then(|stand_in| stand_in.model());
+        let picked = picked.and_then(|name| self.agent().named_model(name));
+        standing.or(picked).unwrap_or(&*self.agent().model)
     }
 
     /// The agent's own memory, or else that of the nearest agent before it.

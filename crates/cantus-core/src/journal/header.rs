@@ -25,8 +25,8 @@ pub(super) struct Header {
 }
 
 /// The header of a new journal.
-pub(super) fn line() -> String {
-    format!("{{\"format\":\"{FORMAT}\",\"version\":1}}\n")
+pub(super) fn line(version: FormatVersion) -> String {
+    format!("{{\"format\":\"{FORMAT}\",\"version\":{}}}\n", version.0)
 }
 
 /// The version that `text` gives, if it is a header.

@@ -71,6 +71,14 @@ impl Journal {
         self.events()?.read_run()
     }
 
+    /// Writes a whole run to a journal that holds none yet. It does not wait for the disk.
+    ///
+    /// # Errors
+    /// If the file cannot be written, or holds a run or anything else.
+    pub fn write(&self, run: &Run) -> Result<(), JournalError> {
+        writer::write_whole(self, run)
+    }
+
     /// The events, one at a time and in constant memory.
     ///
     /// # Errors

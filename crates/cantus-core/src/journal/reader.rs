@@ -152,7 +152,7 @@ impl JournalReader {
         let Some(version) = header::version_in(text) else {
             return Err(self.damaged(format_args!(
                 "expected the header {}, in UTF-8 and ended by LF or CRLF",
-                header::line().trim_end()
+                header::line(FormatVersion::FIRST).trim_end()
             )));
         };
         self.check_version(version)
@@ -175,7 +175,7 @@ impl JournalReader {
 }
 
 fn is_torn_header(text: &[u8]) -> bool {
-    let header = header::line();
+    let header = header::line(FormatVersion::FIRST);
     header.trim_end().as_bytes().strip_prefix(text).is_some_and(|rest| !rest.is_empty())
 }
 

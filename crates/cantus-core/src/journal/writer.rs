@@ -53,11 +53,8 @@ impl Writer {
     /// Starts a journal that holds no run yet.
     pub(crate) async fn create(journal: Journal) -> Result<Self, JournalError> {
         let prepare = |journal: &Journal, Locked { file, .. }: &mut Locked| {
-            if journal.reader(file.try_clone())?.next().transpose()?.is_some() {
-                let message = "it already holds a run: resume that, or name another file";
-                return Err(JournalError::new(JournalErrorKind::HasRun, &journal.path, message));
-            }
-            start(journal, file).map_err(|error| JournalError::io(&journal.path, error))
+            start(journal, file, FormatVersion::FIRST)?;
+            sync_folder(journal).map_err(|error| JournalError::io(&journal.path, error))
         };
         Ok(Self::open(journal, true, prepare).await?.0)
     }
@@ -170,11 +167,27 @@ fn lock_file(journal: &Journal, create: bool) -> Result<Locked, JournalError> {
     }
 }
 
-fn start(journal: &Journal, file: &mut File) -> io::Result<()> {
-    file.set_len(0)?;
-    file.rewind()?;
-    file.write_all(header::line().as_bytes())?;
-    // A new file outlasts a power cut only once its folder is synced.
+pub(super) fn write_whole(journal: &Journal, run: &Run) -> Result<(), JournalError> {
+    let mut locked = lock_file(journal, true)?;
+    locked.version = FormatVersion::of(run.stream());
+    start(journal, &mut locked.file, locked.version)?;
+    locked
+        .write(journal, run.stream().to_vec(), false)
+        .map_err(|error| JournalError::io(&journal.path, error))
+}
+
+fn start(journal: &Journal, file: &mut File, version: FormatVersion) -> Result<(), JournalError> {
+    if journal.reader(file.try_clone())?.next().transpose()?.is_some() {
+        let message = "it already holds a run: resume that, or name another file";
+        return Err(JournalError::new(JournalErrorKind::HasRun, &journal.path, message));
+    }
+    let emptied = file.set_len(0).and_then(|()| file.rewind());
+    let written = emptied.and_then(|()| file.write_all(header::line(version).as_bytes()));
+    written.map_err(|error| JournalError::io(&journal.path, error))
+}
+
+/// A new file outlasts a power cut only once its folder is synced.
+fn sync_folder(journal: &Journal) -> io::Result<()> {
     if cfg!(unix)
         && let Some(folder) = std::path::absolute(&journal.path)?.parent()
     {

@@ -1,5 +1,7 @@
 //! The HTML page: a fixed viewer, and the run as JSON that the viewer only ever shows as text.
 
+mod totals;
+
 use std::{
     collections::BTreeSet,
     io::{self, Write},
@@ -29,6 +31,7 @@ struct PageData<'a> {
     /// Microseconds since the Unix epoch.
     began: Option<u64>,
     items: Vec<PageItem<'a>>,
+    totals: [totals::Table; 2],
 }
 
 /// The `Item` of page.js.
@@ -39,6 +42,7 @@ struct PageItem<'a> {
     title: &'a str,
     status: &'a str,
     id: &'a str,
+    pending: bool,
     agent: &'a str,
     start: u64,
     length: u64,
@@ -63,6 +67,7 @@ impl<'a> PageItem<'a> {
             title: &item.title,
             status: &item.status,
             id: &item.call_id,
+            pending: item.is_pending,
             agent: &item.agent,
             start: item.start,
             length: item.time.unwrap_or(0),
@@ -87,6 +92,7 @@ pub(crate) fn write(events: &[Event], mut out: impl Write) -> io::Result<()> {
         failed: facts::is_failure(summary.outcome()),
         began: events.first().map(|event| event.time),
         items: items.iter().map(PageItem::of).collect(),
+        totals: totals::of(&items),
     };
     // With no `<`, nothing in the run can end its element or open a comment.
     let run = printable(&serde_json::to_string(&run)?).replace('<', "\\u003c");

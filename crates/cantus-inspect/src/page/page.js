@@ -12,7 +12,8 @@
  * @property {"start" | "step" | "call" | "memory" | "control" | "note" | "end"} kind
  * @property {string} title
  * @property {string} status
- * @property {string} id
+ * @property {string} id For a call, what a decision on it takes.
+ * @property {boolean} pending
  * @property {string} agent For a step after a handoff, the agent that took it.
  * @property {number} start Microseconds of running before it.
  * @property {number} length Microseconds that it took.
@@ -23,14 +24,18 @@
  * @property {string[]} marks
  * @property {Fact[]} facts
  *
+ * @typedef {{columns: string[], lines: [cells: string[], slowest: number][]}} Table
+ *
  * @typedef {object} Run
  * @property {{run: string, agent: string, outcome: string, running_us: number}} summary
  * @property {[string, string][]} figures
  * @property {boolean} failed
  * @property {number | null} began
  * @property {Item[]} items
+ * @property {Table[]} totals
  *
- * @typedef {Item & {index: number, parent?: Row, children: Row[], folded: boolean}} Row
+ * @typedef {Item & Place & {folded: boolean, searchable?: string}} Row
+ * @typedef {{index: number, parent?: Row, children: Row[], below: {failed: number, waiting: number}}} Place
  */
 
 const ROW_HEIGHT = 30;
@@ -42,6 +47,7 @@ const MAX_HIGHLIGHTS = 500;
 /** @type {Record<string, string>} */
 const HEADINGS = {
   arguments: "Arguments as the model wrote them",
+  proposed: "Arguments as they were put up for approval",
   received: "Arguments as the skill got them",
   rewritten: "Rewritten call",
   source: "Where a value came from",
@@ -72,6 +78,9 @@ let matches;
 let visible = [];
 /** @type {Row | undefined} */
 let selected;
+/** @type {Row | undefined} The row that the reader last chose, to which a fruitless search goes back. */
+let chosen;
+let showsTotals = false;
 
 /** @param {string} id */
 function byId(id) {
@@ -98,8 +107,12 @@ function link(items) {
   return items.map((item, index) => {
     const parent = path[item.depth - 1];
     /** @type {Row} */
-    const row = Object.assign(item, { index, parent, children: [], folded: false });
+    const row = Object.assign(item, { index, parent, children: [], below: { failed: 0, waiting: 0 }, folded: false });
     parent?.children.push(row);
+    for (let above = parent; above; above = above.parent) {
+      above.below.failed += Number(row.marks.includes("failed"));
+      above.below.waiting += Number(row.pending);
+    }
     path[item.depth] = row;
     return row;
   });
@@ -113,34 +126,83 @@ function printable(text) {
   return text.replace(/(?![\n\t]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu, spell);
 }
 
-/** @param {string} text */
-function highlighted(text) {
-  // The query is one group, so the pieces that match it are the odd ones.
-  const pieces = query ? text.split(query) : [text];
-  const rest = pieces.splice(2 * MAX_HIGHLIGHTS).join("");
-  const nodes = pieces.map((piece, at) => (at % 2 ? element("mark", "", printable(piece)) : printable(piece)));
-  return [...nodes, printable(rest)];
+/**
+ * Marks the query's matches in what is drawn, even one that spans several tokens.
+ * @template {HTMLElement} Drawn
+ * @param {Drawn} drawn
+ */
+function highlighted(drawn) {
+  if (!query) return drawn;
+  const walker = document.createTreeWalker(drawn, NodeFilter.SHOW_TEXT);
+  const nodes = [];
+  while (walker.nextNode()) nodes.push(/** @type {Text} */ (walker.currentNode));
+  const found = drawn.textContent.matchAll(new RegExp(query, "giu"));
+  let [match, count, start] = [found.next().value, 1, 0];
+  for (const node of nodes) {
+    const [text, pieces] = [node.data, /** @type {(Node | string)[]} */ ([])];
+    let done = 0;
+    while (match && match.index < start + text.length) {
+      const [from, to] = [Math.max(match.index - start, 0), match.index + match[0].length - start];
+      pieces.push(text.slice(done, from), element("mark", "", text.slice(from, to)));
+      done = to;
+      if (to > text.length) break;
+      match = count++ < MAX_HIGHLIGHTS ? found.next().value : undefined;
+    }
+    if (pieces.length > 0) node.replaceWith(...pieces, text.slice(done));
+    start += text.length;
+  }
+  return drawn;
 }
 
-/** Indents JSON token by token, since parsing it would round large numbers. @param {string} json */
-function laidOut(json) {
-  const out = document.createDocumentFragment();
+/**
+ * Indents JSON token by token, since parsing it would round large numbers.
+ * @param {string} json
+ * @returns {Generator<[text: string, className: string]>}
+ */
+function* laidOut(json) {
   let depth = 0;
   const newline = () => `\n${"  ".repeat(depth)}`;
   for (const [token, string, colon] of json.matchAll(/("(?:[^"\\]|\\.)*")(:)?|\{\}|\[\]|[{}[\],]|[^{}[\],"]+/gs)) {
     if (string) {
-      out.append(element("span", colon ? "key" : "string", ...highlighted(string)), colon ? ": " : "");
+      yield [printable(string), colon ? "key" : "string"];
+      if (colon) yield [": ", ""];
     } else if (token === "{" || token === "[") {
       depth += 1;
-      out.append(token + newline());
+      yield [token + newline(), ""];
     } else if (token === "}" || token === "]") {
       depth -= 1;
-      out.append(newline() + token);
+      yield [newline() + token, ""];
     } else {
-      out.append(token === "," ? token + newline() : element("span", "literal", ...highlighted(token)));
+      yield token === "," ? [token + newline(), ""] : [token, "literal"];
     }
   }
-  return out;
+}
+
+/** @param {Fact} fact */
+const isLaidOut = (fact) => fact.form === "json" && fact.text.length <= MAX_COLOURED;
+
+/** A fact's text as the details show it, and as it was written. @param {Fact} fact */
+function searchable(fact) {
+  if (fact.form === "image") return fact.note ?? "";
+  const shown = isLaidOut(fact) ? Array.from(laidOut(fact.text), ([text]) => text).join("") : printable(fact.text);
+  return [fact.note, shown, shown === fact.text ? "" : fact.text].join("\0");
+}
+
+/** @param {string} label @param {() => string} text */
+function copyButton(label, text) {
+  const button = Object.assign(element("button", "copy", label), { type: "button" });
+  button.addEventListener("click", async (event) => {
+    // In a summary, a click would also fold the details.
+    event.preventDefault();
+    // A page from a plain HTTP server has no clipboard.
+    const copying = navigator.clipboard?.writeText(text()) ?? Promise.reject();
+    await copying.then(
+      () => button.replaceChildren("Copied"),
+      () => prompt("Copy this", text()),
+    );
+    setTimeout(() => button.replaceChildren(label), 1500);
+  });
+  return button;
 }
 
 /** @param {string} text @param {number} start */
@@ -172,7 +234,11 @@ function badges(row) {
   const failed = row.marks.includes("failed");
   const others = row.marks.filter((mark) => mark !== "failed").map((mark) => element("span", `badge ${mark}`, mark));
   if (row.agent) others.push(element("span", "badge control", printable(row.agent)));
-  return row.status ? [element("span", `badge ${failed ? "failed" : "open"}`, row.status), ...others] : others;
+  for (const [kind, count] of row.folded ? Object.entries(row.below) : []) {
+    if (count > 0) others.unshift(element("span", `badge ${kind}`, `${count} ${kind}`));
+  }
+  const status = row.status ? [element("span", `badge ${failed ? "failed" : "open"}`, row.status)] : [];
+  return [...status, ...others].map(highlighted);
 }
 
 // The timeline
@@ -182,20 +248,31 @@ function passes(row) {
   const wanted = show.value;
   if (wanted && wanted !== row.kind && wanted !== `${row.kind} ${row.title}`) return false;
   if (marks.size > 0 && !row.marks.some((mark) => marks.has(mark))) return false;
-  const has = (/** @type {string} */ text) => query?.test(text) ?? true;
-  const holds = (/** @type {Fact} */ fact) => has(fact.note ?? "") || (fact.form !== "image" && has(fact.text));
-  return has(row.title) || has(row.status) || has(row.id) || has(row.agent) || row.facts.some(holds);
+  if (!query) return true;
+  const { title, status, id, agent, time, usage, facts } = row;
+  row.searchable ??= [title, status, id, agent, time, usage, ...row.marks, ...facts.map(searchable)].join("\0");
+  return query.test(row.searchable);
+}
+
+/** A space stands for any white space, and a backslash or a quote also for its escape in JSON. @param {string} words */
+function pattern(words) {
+  const source = words.replace(/(\s+)|(\\+)|(")|[$^.*+?()[\]{}|/]/g, (sign, space, backslashes, quote) => {
+    if (backslashes) return `\\\\{${sign.length},${2 * sign.length}}`;
+    return space ? "\\s+" : quote ? '\\\\?"' : `\\${sign}`;
+  });
+  return new RegExp(source, "iu");
 }
 
 function filter() {
   const words = search.value.trim();
-  query = words ? new RegExp(`(${words.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")})`, "iu") : undefined;
+  query = words ? pattern(words) : undefined;
   matches = query || show.value || marks.size > 0 ? new Set(rows.filter(passes)) : undefined;
   matches?.forEach(reveal);
   const total = rows.length.toLocaleString("en");
   byId("count").textContent = matches ? `${matches.size.toLocaleString("en")} of ${total} rows` : `${total} rows`;
   layOut();
-  select(matches && !(selected && matches.has(selected)) ? matches.values().next().value : (selected ?? rows[0]));
+  const kept = [selected, chosen].find((row) => row && (matches?.has(row) ?? true));
+  display(kept ?? matches?.values().next().value ?? chosen ?? rows[0]);
 }
 
 /** @param {Row} row */
@@ -231,17 +308,18 @@ function drawRow(row) {
   const share = (/** @type {number} */ time) => `${(100 * time) / Math.max(1, run.summary.running_us)}%`;
   const bar = element("span", "bar");
   Object.assign(bar.style, { left: share(row.start), width: share(row.length) });
-  const title = element("span", "title", ...highlighted(row.title));
+  const title = highlighted(element("span", "title", printable(row.title)));
   const drawn = element(
     "div",
     `row ${row.kind}`,
     element("span", "name", element("span", "indent"), element("span", "twist"), title, ...badges(row)),
-    element("span", "preview", ...highlighted(preview(row))),
+    highlighted(element("span", "preview", printable(preview(row)))),
     element("span", "number", row.tokens),
     element("span", "number", row.time),
     element("span", "track", bar),
   );
   drawn.classList.toggle("failed", row.marks.includes("failed"));
+  drawn.classList.toggle("waiting", row.pending);
   drawn.classList.toggle("context", matches?.has(row) === false);
   drawn.style.setProperty("--depth", `${row.depth}`);
   Object.assign(drawn, {
@@ -268,13 +346,34 @@ function fold(targets, folded) {
 
 /** @param {Row | undefined} row */
 function select(row) {
+  [chosen, showsTotals] = [row, false];
+  display(row);
+}
+
+/** @param {Row | undefined} row */
+function display(row) {
   selected = row;
-  const top = (row ? visible.indexOf(row) : 0) * ROW_HEIGHT;
+  const top = Math.max(0, row ? visible.indexOf(row) : 0) * ROW_HEIGHT;
   tree.scrollTop = Math.min(top, Math.max(tree.scrollTop, top + ROW_HEIGHT - tree.clientHeight));
   draw();
   tree.setAttribute("aria-activedescendant", row ? `row-${row.index}` : "");
-  byId("detail").replaceChildren(...(row ? describe(row) : []));
+  byId("facts").replaceChildren(...(showsTotals ? describeTotals() : row ? describe(row) : []));
+  byId("totals").ariaPressed = `${showsTotals}`;
   byId("detail").scrollTop = 0;
+  const match = byId("facts").querySelector("details mark");
+  if (match)
+    byId("detail").scrollTop = match.getBoundingClientRect().top - byId("detail").getBoundingClientRect().top - 90;
+  saveAddress();
+}
+
+/** Selects a row that may be folded away or filtered out. @param {Row | undefined} row */
+function goTo(row) {
+  if (!row) return;
+  if (matches && !matches.has(row))
+    applyAddress(new URLSearchParams({ theme: document.documentElement.style.colorScheme }));
+  reveal(row);
+  layOut();
+  select(row);
 }
 
 /** @param {number} distance */
@@ -285,11 +384,46 @@ function move(distance) {
 
 function selectNextFailure() {
   const failures = [...(matches ?? rows)].filter((row) => row.marks.includes("failed"));
-  const next = failures.find((row) => row.index > (selected?.index ?? -1)) ?? failures[0];
-  if (!next) return;
-  reveal(next);
-  layOut();
-  select(next);
+  goTo(failures.find((row) => row.index > (selected?.index ?? -1)) ?? failures[0]);
+}
+
+/** The slowest call, or from a call, the next slowest. */
+function selectNextSlowest() {
+  const calls = rows.filter((row) => row.kind === "call").sort((one, other) => other.length - one.length);
+  goTo((selected && calls[calls.indexOf(selected) + 1]) ?? calls[0]);
+}
+
+// The address holds the view, so that it can be shared, reloaded and gone back to.
+
+function saveAddress() {
+  const view = {
+    ...(selected?.id ? { call: selected.id } : { row: selected?.index ? `${selected.index}` : "" }),
+    q: search.value,
+    show: show.value,
+    marks: [...marks].join(" "),
+    theme: document.documentElement.style.colorScheme,
+  };
+  const address = new URLSearchParams(Object.entries(view).filter(([, value]) => value));
+  // A page that is embedded in another has no address, and Safari allows only so many changes a minute.
+  try {
+    history.replaceState(null, "", `#${address}`);
+  } catch {}
+}
+
+function applyAddress(address = new URLSearchParams(location.hash.slice(1))) {
+  search.value = address.get("q") ?? "";
+  show.value = address.get("show") ?? "";
+  if (show.selectedIndex < 0) show.value = "";
+  marks.clear();
+  for (const button of byId("marks").querySelectorAll("button")) {
+    const isOn = address.get("marks")?.split(" ").includes(button.className) ?? false;
+    button.ariaPressed = `${isOn}`;
+    if (isOn) marks.add(button.className);
+  }
+  document.documentElement.style.colorScheme = ["light", "dark"].find((theme) => theme === address.get("theme")) ?? "";
+  selected = chosen = rows.find((row) => row.id === address.get("call")) ?? rows[Number(address.get("row"))];
+  if (selected) reveal(selected);
+  filter();
 }
 
 // The details of one row
@@ -302,27 +436,52 @@ function describe(row) {
     ["tokens", row.usage],
     ["id", row.id],
   ]);
+  const copies = [copyButton("Copy link", () => location.href), copyButton("Copy id", () => row.id)];
+  const offered = copies.filter((_, at) => (at === 0 ? location.protocol !== "about:" : row.id));
+  const hasRun = row.kind !== "call" || row.time !== "";
   const calls = row.kind === "step" ? row.children : [];
   const asked = calls.flatMap((call) =>
     call.facts.slice(0, 1).map((fact) => ({ ...fact, label: "call", note: call.title })),
   );
   return [
     element("h2", "", element("span", "title", printable(row.title)), ...badges(row)),
-    element("dl", "", ...figures),
-    ...[...row.facts, ...asked].map(describeFact),
+    element("dl", "", ...figures.map(highlighted)),
+    element("p", "copies", ...offered),
+    ...[...row.facts, ...asked].map((fact) => describeFact(fact, hasRun)),
   ];
 }
 
-/** @param {Fact} fact */
-function describeFact({ label, form, text, note = "" }) {
-  const heading = HEADINGS[label] ?? label.charAt(0).toUpperCase() + label.slice(1);
-  const summary = element("summary", "", heading, element("span", "caption", ...highlighted(note)));
-  const body =
-    form === "image"
-      ? Object.assign(element("img", ""), { src: text, alt: note })
-      : element("pre", form, ...(form === "json" && text.length <= MAX_COLOURED ? [laidOut(text)] : highlighted(text)));
+function describeTotals() {
+  const tables = run.totals.map(({ columns, lines }) => {
+    const drawn = lines.map(([cells, slowest]) =>
+      cells.map((text, at) => {
+        const link = Object.assign(element("button", "link", text), {
+          type: "button",
+          onclick: () => goTo(rows[slowest]),
+        });
+        return element("td", "", columns[at] === "Slowest" ? link : printable(text));
+      }),
+    );
+    const head = columns.map((text) => element("th", "", text));
+    return element("table", "", ...[head, ...drawn].map((cells) => element("tr", "", ...cells)));
+  });
+  return [element("h2", "", "Totals"), ...tables];
+}
+
+/** @param {Fact} fact @param {boolean} hasRun */
+function describeFact(fact, hasRun) {
+  const { label, form, text, note = "" } = fact;
+  const named = HEADINGS[label] ?? label.charAt(0).toUpperCase() + label.slice(1);
+  const heading = label === "received" && !hasRun ? "Arguments as the skill would get them" : named;
+  const summary = element("summary", "", heading, highlighted(element("span", "caption", printable(note))));
+  if (text && form !== "image") summary.append(copyButton("Copy", () => text));
+  const pre = element("pre", form);
+  for (const [token, className] of isLaidOut(fact) ? laidOut(text) : [[printable(text), ""]]) {
+    pre.append(className ? element("span", className, token) : token);
+  }
+  const body = form === "image" ? Object.assign(element("img", ""), { src: text, alt: note }) : highlighted(pre);
   const details = element("details", label === "error" || label === "coerced" ? label : "", summary, text ? body : "");
-  details.open = !["skill", "history", "output", "kept"].includes(label) || (query?.test(text) ?? false);
+  details.open = !["skill", "history", "output", "kept"].includes(label) || details.querySelector("mark") !== null;
   return details;
 }
 
@@ -339,6 +498,23 @@ function drawHeader() {
   byId("outcome").classList.add(failed ? "failed" : summary.outcome === "answered" ? "answered" : "open");
   figures.delete("outcome");
   byId("figures").append(...definitions([["agent", summary.agent], ...figures]));
+  for (const row of rows.filter((row) => row.pending)) {
+    const name = Object.assign(element("button", "link", printable(row.title)), {
+      type: "button",
+      onclick: () => goTo(row),
+    });
+    const id = element("code", "", printable(row.id));
+    byId("pending").append(
+      element(
+        "li",
+        "",
+        name,
+        ` ${row.status}: `,
+        id,
+        copyButton("Copy id", () => row.id),
+      ),
+    );
+  }
   byId("axis").textContent = rows.at(-1)?.at ?? "";
   const date = began === null ? "" : ` · ${new Date(began / 1000).toLocaleString()}`;
   byId("origin").textContent = printable(`run ${summary.run}${date}`);
@@ -356,7 +532,6 @@ function drawFilters() {
     const count = rows.filter((row) => row.marks.includes(mark)).length;
     if (count === 0) continue;
     const button = element("button", mark, `${mark} ${count.toLocaleString("en")}`);
-    button.ariaPressed = "false";
     button.addEventListener("click", () => {
       if (!marks.delete(mark)) marks.add(mark);
       button.ariaPressed = `${marks.has(mark)}`;
@@ -370,6 +545,7 @@ function switchTheme() {
   const { style } = document.documentElement;
   const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
+  saveAddress();
 }
 
 /** @type {Record<string, () => void>} */
@@ -378,6 +554,7 @@ const PAGE_KEYS = {
   j: () => move(1),
   k: () => move(-1),
   e: selectNextFailure,
+  s: selectNextSlowest,
   t: switchTheme,
   Escape: () => tree.focus(),
 };
@@ -420,11 +597,21 @@ search.addEventListener("input", filter);
 show.addEventListener("change", filter);
 tree.addEventListener("scroll", draw);
 window.addEventListener("resize", draw);
+window.addEventListener("hashchange", () => applyAddress());
+window.addEventListener("pageshow", ({ persisted }) => persisted && applyAddress());
+byId("totals").addEventListener("click", () => {
+  showsTotals = !showsTotals;
+  display(selected);
+});
+byId("enlarge").addEventListener("click", () => {
+  byId("enlarge").ariaPressed = `${document.body.classList.toggle("enlarged")}`;
+  draw();
+});
 byId("theme").addEventListener("click", switchTheme);
 byId("fold").addEventListener("click", () => fold(rows, !rows.some((row) => row.folded)));
 
 document.documentElement.style.setProperty("--row", `${ROW_HEIGHT}px`);
 drawHeader();
 drawFilters();
-filter();
+applyAddress();
 tree.focus();

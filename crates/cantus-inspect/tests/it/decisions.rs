@@ -39,7 +39,7 @@ fn a_deferred_call_waits_through_steering_and_does_not_run_on() {
     let summary = paused.summary();
     assert_eq!((summary.outcome(), summary.running_time()), (&Outcome::Paused, Duration::from_millis(150)));
     assert_eq!(json!(summary)["pending"], json!([{"id": "a", "name": "ask_user", "needs_result": true}]));
-    assert!(paused.rows().contains("ask_user · waiting · 2.00 ms"), "{}", paused.rows());
+    assert!(paused.rows().contains("ask_user · waits for its result · 2.00 ms"), "{}", paused.rows());
     assert!(summary.to_string().contains("2.00 ms  waiting: 1"), "{summary}");
 
     let done = paused.after(DAY).resumed()

@@ -4,12 +4,12 @@ mod cases;
 #[path = "../local/sides.rs"]
 mod sides;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use cantus::{
-    Call, Skill, SkillError,
-    model::{Delta, Deltas, Model, Request},
+    Agent, BoxFuture, Message, Part, Registry, Role, Skill, SkillError, eval,
+    model::{Delta, Deltas, Model, ModelError, Reply, Request},
 };
 use cantus_bench::{Options, Target, spread};
 use serde_json::Value;
@@ -26,62 +26,103 @@ async fn main() -> Result<()> {
     let data = options.data.as_deref().context("pass the cases as --data FILE or --data FOLDER")?;
     let categories = cases::read(data)?;
     let each = options.limit.map_or(usize::MAX, |limit| limit.div_ceil(categories.len().max(1)));
-    let sides = Sides::new(&options, sides::RECOMMENDED_MODEL, "Q8_0")?;
-    let (model, peer) =
-        (sides.ours().with_saved_prompts(false), sides.peer(MAX_PREFACE_TOKENS, 8192)?);
-    for (category, mut cases) in categories {
+    let mut cases = Vec::new();
+    for (category, own) in categories {
         // A few have a schema that no agent would take, such as a default that breaks it.
-        cases.retain(|case| skills_of(case).is_ok());
-        let cases = spread(cases, each);
-        let unit = format!("of {}", cases.len());
-        let ours = count_right(&model, &cases).await?;
-        options.report(&category, ours, &unit);
-        if let Some(peer) = &peer {
-            let theirs = count_right(peer, &cases).await?;
-            options.report(&format!("{category}: llama.cpp"), theirs, &unit);
-            let lead = format!("{category}: lead");
-            options.report_against(&lead, ours - theirs, "cases", Target::AtLeast(0.0));
+        let usable =
+            own.into_iter().filter_map(|case| Some((skills_of(&case).ok()?, case))).collect();
+        cases.extend(
+            spread(usable, each)
+                .into_iter()
+                .map(|(skills, case)| to_eval(case, skills).kind(&category)),
+        );
+    }
+    let sides = Sides::new(&options, sides::RECOMMENDED_MODEL, "Q8_0")?;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("calls");
+    let mut eval = eval::Eval::new(cases, &folder).concurrency(1);
+    if let Some(peer) = sides.peer(MAX_PREFACE_TOKENS, 8192)? {
+        eval = eval.agent("llama.cpp", Agent::new(FirstMove(peer)));
+    }
+    let eval = eval.agent("cantus", Agent::new(FirstMove(sides.ours().with_saved_prompts(false))));
+    let report = eval
+        .progress(|it, done, total| {
+            eprintln!("  {done}/{total} {} {}: {:?}", it.agent, it.case, it.verdict)
+        })
+        .await?;
+    eprintln!("{report}\nThe journals are in {}.", folder.display());
+
+    let score = |agent: &str, kind: &str| {
+        report.scores.iter().find(|it| it.agent == agent && it.kind.as_deref() == Some(kind))
+    };
+    for (ours, kind) in report
+        .scores
+        .iter()
+        .filter(|it| it.agent == "cantus")
+        .filter_map(|it| Some((it, it.kind.as_deref()?)))
+    {
+        let unit = format!("of {}", ours.passed + ours.failed);
+        options.report(kind, ours.passed as f64, &unit);
+        if let Some(theirs) = score("llama.cpp", kind) {
+            options.report(&format!("{kind}: llama.cpp"), theirs.passed as f64, &unit);
+            let lead = ours.passed as f64 - theirs.passed as f64;
+            options.report_against(&format!("{kind}: lead"), lead, "cases", Target::AtLeast(0.0));
         }
     }
     Ok(())
 }
 
-async fn count_right(model: &impl Model, cases: &[Case]) -> Result<f64> {
-    let mut right = 0.0;
-    for case in cases {
-        let calls = calls_for(model, case).await.context(case.id.clone())?;
-        if case.accepts(&calls) {
-            right += 1.0;
-        } else {
-            let calls: String =
-                calls.iter().map(|it| format!("{}{} ", it.name, it.arguments)).collect();
-            eprintln!("  {} is wrong on {}: {calls}", model.name(), case.id);
-        }
+fn skills_of(case: &Case) -> Result<Registry, SkillError> {
+    let (registry, idle) =
+        (Registry::new(), |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null)));
+    for spec in &case.skills {
+        // A name that comes twice keeps its first meaning.
+        registry.register(Skill::from_schema(spec.clone(), idle)?).ok();
     }
-    Ok(right)
+    Ok(registry)
 }
 
-/// The model sees each skill as an agent would show it.
-fn skills_of(case: &Case) -> Result<Vec<Skill>, SkillError> {
-    let idle = |_, _| std::future::ready(Ok::<_, Infallible>(Value::Null));
-    case.skills.iter().map(|spec| Skill::from_schema(spec.clone(), idle)).collect()
-}
-
-async fn calls_for(model: &impl Model, case: &Case) -> Result<Vec<Call>> {
-    let skills = skills_of(case)?;
-    let mut request = Request::new(case.messages.clone());
-    request.system = case.system.as_str().into();
-    request.skills = skills.iter().map(Skill::spec).map(Arc::clone).collect();
-    let spoke = Arc::new(Notify::new());
-    let heard = spoke.clone();
-    let deltas = Deltas::new(move |delta| {
-        if matches!(delta, Delta::Text(_)) {
-            heard.notify_one();
-        }
+fn to_eval(mut case: Case, skills: Registry) -> eval::Case {
+    let question = case.messages.pop().as_ref().map(Message::text).unwrap_or_default();
+    let (system, earlier) = (case.system.clone(), case.messages.clone());
+    let prepared = eval::Case::new(&case.id, question).with_run(move |run| {
+        run.registry(skills.clone())
+            .instructions(&system)
+            .conversation(earlier.iter().cloned().collect())
     });
-    tokio::select! {
-        biased;
-        reply = model.reply(request, deltas) => Ok(reply?.calls().cloned().collect()),
-        () = spoke.notified() => Ok(Vec::new()),
+    prepared.check("makes the right calls", move |run| {
+        let calls = Vec::from_iter(run.calls().into_iter().map(|(call, _)| call.clone()));
+        let shown = || calls.iter().map(|it| format!("{}{} ", it.name, it.arguments)).collect();
+        case.accepts(&calls).then_some(()).ok_or_else(shown)
+    })
+}
+
+/// Only a model's first calls are scored, so it need write no answer.
+struct FirstMove<M>(M);
+
+impl<M: Model> Model for FirstMove<M> {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn reply(&self, request: Request, _: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+        let spoke = Arc::new(Notify::new());
+        let heard = spoke.clone();
+        if request.messages.last().is_some_and(|last| last.role == Role::Skill) {
+            spoke.notify_one();
+        }
+        let deltas = Deltas::new(move |delta| {
+            if matches!(delta, Delta::Text(_)) {
+                heard.notify_one();
+            }
+        });
+        Box::pin(async move {
+            let reply = tokio::select! {
+                biased;
+                () = spoke.notified() => None,
+                reply = async { self.0.reply(request, deltas).await } => Some(reply?),
+            };
+            let with_calls = reply.filter(|reply| reply.calls().next().is_some());
+            Ok(with_calls.unwrap_or_else(|| Reply::new([Part::Text("…".into())])))
+        })
     }
 }

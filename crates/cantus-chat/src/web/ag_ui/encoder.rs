@@ -6,7 +6,7 @@ use super::messages::{result_id, result_text, snapshot, step_id};
 use crate::{
     update::{Ending, Need, ShownResult, Update, Waiting},
     web::{
-        feed::{Encoder, Events, Told},
+        feed::{Encoder, Events, RESTARTING, Told},
         history::Exchange,
     },
 };
@@ -123,6 +123,9 @@ impl AgUiStream {
             Ending::Failed(why) => return json!({"type": "RUN_ERROR", "message": why}),
             Ending::Truncated => {
                 return json!({"type": "RUN_ERROR", "message": "The reply was cut off.", "code": "length"});
+            }
+            Ending::Suspended => {
+                return json!({"type": "RUN_ERROR", "message": RESTARTING, "code": "restarting"});
             }
             Ending::Answered => json!({"type": "success"}),
             Ending::Cancelled => json!({"type": "cancelled"}),

@@ -4,7 +4,6 @@ mod encoder;
 mod messages;
 
 use cantus_core::{Part, Skill, Spec};
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
@@ -22,7 +21,7 @@ pub(super) struct Request {
     pub(super) thread: String,
     run: String,
     /// The user's last message.
-    question: Question,
+    question: Option<Question>,
     /// Whether any message follows that one.
     is_answered: bool,
     responses: Vec<Response>,
@@ -67,27 +66,17 @@ impl Request {
         let input: RunAgentInput<'_> = serde_json::from_slice(body)?;
         let resume = input.resume.unwrap_or_default();
         let mut responses = Vec::from_iter(resume.iter().map(ResumeEntry::response));
-        let (mut earlier, mut is_answered) = (input.messages.iter().rev(), false);
-        let last = loop {
-            let message =
-                earlier.next().ok_or_else(|| Refusal::bad_request("there is no user's message"))?;
+        let (mut question, mut is_answered) = (None, false);
+        for message in input.messages.iter().rev() {
             let message: Value = serde_json::from_str(message.get())?;
             if message["role"] == "user" {
-                break message;
+                question =
+                    Some(user_question(&message, input.forwarded_props["regenerate"] == true)?);
+                break;
             }
             is_answered = true;
             responses.extend(tool_response(&message));
-        };
-        let parts = match &last["content"] {
-            Value::Array(parts) => parts.iter().map(user_part).collect::<Answer<_>>()?,
-            text => vec![Part::Text(text.as_str().unwrap_or_default().into())],
-        };
-        let regenerates = input.forwarded_props["regenerate"] == true;
-        let question = Question {
-            id: last["id"].as_str().map(Into::into),
-            message: input::message(parts)?,
-            if_known: if regenerates { IfKnown::Regenerates } else { IfKnown::Replaces },
-        };
+        }
         let tools = input.tools.unwrap_or_default();
         if tools.len() > MAX_TOOLS {
             return Err(Refusal::bad_request(format!("a client may offer {MAX_TOOLS} tools")));
@@ -100,22 +89,31 @@ impl Request {
     /// A request that brings nothing new attaches to the newest run.
     pub(super) async fn answer(self, mut visit: Visit) -> Answer {
         visit.tools = self.tools;
-        let goes_on = self.is_answered && self.question.if_known != IfKnown::Regenerates;
-        let started = if !goes_on || visit.run_for(self.question.id.as_deref()).await?.is_none() {
-            visit.ask(self.question).await?
+        let is_known =
+            visit.run_for(self.question.as_ref().and_then(|it| it.id.as_deref())).await?.is_some();
+        let is_behind = is_known && (self.is_answered || self.resumes);
+        let asked = self.question.filter(|it| !is_behind || it.if_known == IfKnown::Regenerates);
+        let mut encoder = AgUiStream::new(self.thread, self.run);
+        let started = if let Some(question) = asked {
+            visit.ask(question).await?.ok()
         } else if self.resumes {
-            let stale = || Refusal(StatusCode::CONFLICT, "no call waits for this answer".into());
-            Some(visit.respond(&self.responses).await?.ok_or_else(stale)?)
+            // A client must hold a call before it gets the result.
+            if !self.is_answered {
+                encoder.begin_with(&history::load(&visit.chat).await?);
+            }
+            Some(visit.respond(&self.responses).await?.ok_or_else(input::stale)?)
         } else if !self.responses.is_empty() && !visit.chat.is_busy().await? {
             visit.respond(&self.responses).await?
         } else {
             None
         };
-        let mut encoder = AgUiStream::new(self.thread, self.run);
         let reader = match started {
             Some(reader) => reader,
             None => {
-                let reader = visit.attach().await?.ok_or_else(Refusal::not_found)?;
+                let reader = visit
+                    .attach()
+                    .await?
+                    .ok_or_else(|| Refusal::bad_request("there is no message"))?;
                 let mut exchanges = history::load(&visit.chat).await?;
                 // The reply is told again from its start.
                 exchanges.last_mut().into_iter().for_each(|last| last.steps.clear());
@@ -149,6 +147,19 @@ impl ResumeEntry {
         };
         Response { id, decision: approved.map(decide), result: Some(Ok(payload.clone())) }
     }
+}
+
+fn user_question(message: &Value, regenerates: bool) -> Answer<Question> {
+    let parts = match &message["content"] {
+        Value::Array(parts) => parts.iter().map(user_part).collect::<Answer<_>>()?,
+        text => vec![Part::Text(text.as_str().unwrap_or_default().into())],
+    };
+    Ok(Question {
+        id: message["id"].as_str().map(Into::into),
+        message: input::message(parts)?,
+        if_known: if regenerates { IfKnown::Regenerates } else { IfKnown::Replaces },
+        newest_run: None,
+    })
 }
 
 fn tool_response(message: &Value) -> Option<Response> {

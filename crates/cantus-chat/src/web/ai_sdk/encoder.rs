@@ -1,3 +1,4 @@
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::parts;
@@ -5,7 +6,7 @@ use crate::{
     update::{Ending, Need, ShownCall, ShownResult, Update, Waiting, describe},
     web::{
         ChatService,
-        feed::{Encoder, Events, Told},
+        feed::{Encoder, Events, RESTARTING, Told},
     },
 };
 
@@ -16,12 +17,21 @@ pub(super) struct UiStream {
     /// `text` or `reasoning`, while such a block is open.
     block: Option<&'static str>,
     blocks: u32,
+    block_id: String,
     is_in_step: bool,
+}
+
+/// By far the most common chunk, so it is written with no `Value` in between.
+#[derive(Serialize)]
+struct Piece<'a> {
+    r#type: &'static str,
+    id: &'a str,
+    delta: &'a str,
 }
 
 impl UiStream {
     pub(super) fn new(service: ChatService) -> Self {
-        Self { service, block: None, blocks: 0, is_in_step: false }
+        Self { service, block: None, blocks: 0, block_id: String::new(), is_in_step: false }
     }
 
     fn switch_block(&mut self, kind: Option<&'static str>, out: &mut Events) {
@@ -29,11 +39,12 @@ impl UiStream {
             return;
         }
         if let Some(open) = std::mem::replace(&mut self.block, kind) {
-            out.push(json!({"type": format!("{open}-end"), "id": self.blocks.to_string()}));
+            out.push(json!({"type": format!("{open}-end"), "id": self.block_id}));
         }
         if let Some(kind) = kind {
             self.blocks += 1;
-            out.push(json!({"type": format!("{kind}-start"), "id": self.blocks.to_string()}));
+            self.block_id = self.blocks.to_string();
+            out.push(json!({"type": format!("{kind}-start"), "id": self.block_id}));
         }
     }
 
@@ -52,6 +63,10 @@ impl UiStream {
             Ending::Answered => "stop",
             Ending::Paused(_) => "tool-calls",
             Ending::Truncated => "length",
+            // With no `[DONE]`, as after a crash.
+            Ending::Suspended => {
+                return out.push(json!({"type": "error", "errorText": RESTARTING}));
+            }
             Ending::Cancelled => {
                 out.push(json!({"type": "abort"}));
                 return out.push_done();
@@ -130,11 +145,11 @@ impl Encoder for UiStream {
                 json!({"type": "start-step"})
             }
             Update::Retract => json!({"type": "reset-step"}),
-            Update::Text(text) => {
-                json!({"type": "text-delta", "id": self.blocks.to_string(), "delta": text})
+            Update::Text(delta) => {
+                return out.push(Piece { r#type: "text-delta", id: &self.block_id, delta });
             }
-            Update::Reasoning(text) => {
-                json!({"type": "reasoning-delta", "id": self.blocks.to_string(), "delta": text})
+            Update::Reasoning(delta) => {
+                return out.push(Piece { r#type: "reasoning-delta", id: &self.block_id, delta });
             }
             Update::CallBegan { id, name } => {
                 json!({"type": "tool-input-start", "toolCallId": id, "toolName": name, "providerExecuted": true})

@@ -4,7 +4,7 @@ mod encoder;
 mod parts;
 
 use cantus_core::Part;
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -37,6 +37,7 @@ struct Body<'a> {
     message: Option<&'a RawValue>,
     trigger: Option<String>,
     message_id: Option<String>,
+    newest_run: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +59,12 @@ impl Request {
                 let regenerates = is_edit || body.trigger.as_deref() == Some("regenerate-message");
                 let if_known = if regenerates { IfKnown::Regenerates } else { IfKnown::Follows };
                 let parts = parts.iter().filter_map(user_part).collect::<Answer<_>>()?;
-                Content::Question(Question { id, message: input::message(parts)?, if_known })
+                Content::Question(Question {
+                    id,
+                    message: input::message(parts)?,
+                    if_known,
+                    newest_run: body.newest_run,
+                })
             }
             "assistant" => Content::Responses(parts.iter().filter_map(call_response).collect()),
             _ => {
@@ -73,12 +79,19 @@ impl Request {
     pub(super) async fn answer(self, visit: Visit) -> Answer {
         let reader = match self.content {
             Content::Question(question) => match visit.ask(question).await? {
-                Some(reader) => reader,
-                None => return attach(visit).await,
+                Ok(reader) => reader,
+                Err(run) if run == visit.chat.store()?.newest(&visit.chat.key, None).await? => {
+                    return attach(visit).await;
+                }
+                Err(_) => {
+                    return Err(Refusal::conflict(
+                        "the chat already has this message, and later ones",
+                    ));
+                }
             },
-            Content::Responses(responses) => visit.respond(&responses).await?.ok_or_else(|| {
-                Refusal(StatusCode::CONFLICT, "no call waits for this answer".into())
-            })?,
+            Content::Responses(responses) => {
+                visit.respond(&responses).await?.ok_or_else(input::stale)?
+            }
         };
         Ok(stream(reader, visit))
     }

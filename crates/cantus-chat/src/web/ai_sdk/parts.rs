@@ -84,7 +84,7 @@ fn reply(exchange: &Exchange, service: &ChatService) -> Value {
     }
     let mut metadata = metadata(exchange.number, service);
     match &exchange.ending {
-        None => metadata["isUnfinished"] = true.into(),
+        None | Some(Ending::Suspended) => metadata["isUnfinished"] = true.into(),
         Some(Ending::Failed(why)) => metadata["error"] = why.as_str().into(),
         Some(Ending::Cancelled) => metadata["finishReason"] = "interrupted".into(),
         Some(Ending::Truncated) => metadata["finishReason"] = "length".into(),

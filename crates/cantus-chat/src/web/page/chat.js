@@ -24,7 +24,11 @@ let files = [];
 /** Ends the reading of the open chat's stream, and not its run. */
 let reading = new AbortController();
 let isBusy = false;
+/** @type {Part[]} Answers to calls, which wait while an earlier answer's call runs. */
+let responses = [];
+let wantsStop = false;
 
+const newestRun = () => views.at(-1)?.message.metadata?.run ?? 0;
 const path = () => `/${encodeURIComponent(chat)}`;
 
 /** @param {unknown} error */
@@ -36,15 +40,20 @@ function report(error) {
 const actions = {
   respond(part) {
     const last = views.at(-1);
-    if (!last || isBusy) return;
+    if (!last) return;
+    last.message.parts = last.message.parts.map((old) =>
+      old.toolCallId === part.toolCallId ? { ...old, state: "responded" } : old,
+    );
+    last.draw(isBusy);
     text.focus();
-    stream(last, { id: chat, message: { id: last.message.id, role: "assistant", parts: [part] } });
+    responses.push(part);
+    sendResponses();
   },
   askAgain(message) {
     if (isBusy) return;
-    const first = views.findIndex((view) => view.message.id === message.id);
+    const [first, seen] = [views.findIndex((view) => view.message.id === message.id), newestRun()];
     for (const view of views.splice(first)) view.element.remove();
-    ask(message, message.id);
+    ask(message, seen, message.id);
   },
   openSource(part) {
     byId("place").textContent = part.title ?? "";
@@ -53,6 +62,19 @@ const actions = {
   },
   traceOf: (run) => `api/chat${path()}/runs/${run}`,
 };
+
+function sendResponses() {
+  const last = views.at(-1);
+  if (!last || isBusy || responses.length === 0) return;
+  stream(last, { id: chat, message: { id: last.message.id, role: "assistant", parts: responses.splice(0) } });
+}
+
+/** While the connection is lost, the wish is kept for when it is back. */
+async function sendStop() {
+  wantsStop = true;
+  await request("DELETE", `${path()}/stream`);
+  wantsStop = false;
+}
 
 /** @param {Message} message */
 function add(message) {
@@ -101,9 +123,10 @@ async function stream(view, body) {
   draw();
   while (!signal.aborted) {
     try {
+      if (wantsStop) await sendStop();
       const response = await (wasTaken ? request("GET", attach, undefined, signal) : request("POST", "", body, signal));
       report("");
-      if (wasTaken) view.message.parts = [];
+      if (wasTaken) Object.assign(view.message, { parts: [], metadata: {} });
       wasTaken = true;
       for await (const chunk of chunks(response)) {
         apply(view.message, chunk);
@@ -131,14 +154,16 @@ async function stream(view, body) {
   setBusy(false);
   byId("status").textContent = view.element.firstChild?.textContent ?? "";
   listChats();
+  sendResponses();
   return true;
 }
 
 /**
  * @param {Message} message
+ * @param {number} newestRun With this, neither a stale tab nor a repeated request can start a run.
  * @param {string} [messageId] The message that it replaces.
  */
-function ask(message, messageId) {
+function ask(message, newestRun, messageId) {
   history.replaceState(null, "", `#${encodeURIComponent(chat)}`);
   const earlier = views.at(-1);
   if (earlier) {
@@ -148,7 +173,7 @@ function ask(message, messageId) {
   add(message);
   const reply = add({ id: "", role: "assistant", parts: [] });
   reply.element.scrollIntoView();
-  return stream(reply, { id: chat, message, messageId });
+  return stream(reply, { id: chat, message, messageId, newestRun });
 }
 
 async function listChats() {
@@ -174,8 +199,8 @@ async function open() {
   reading.abort();
   reading = new AbortController();
   const { signal } = reading;
-  chat = decodeURIComponent(location.hash.slice(1)) || newId();
-  views = [];
+  chat = new URLSearchParams(`id=${location.hash.slice(1)}`).get("id") || newId();
+  [views, responses, wantsStop] = [[], [], false];
   byId("messages").replaceChildren();
   showMenu(false);
   report("");
@@ -232,7 +257,7 @@ async function send() {
   text.value = "";
   setFiles([]);
   const parts = words.trim() ? [...attached, { type: "text", text: words }] : attached;
-  if (!(await ask({ id: newId(), role: "user", parts }))) {
+  if (!(await ask({ id: newId(), role: "user", parts }, newestRun()))) {
     text.value = words + text.value;
     setFiles(attached);
   }
@@ -260,7 +285,7 @@ picker.onchange = () => {
   picker.value = "";
 };
 byId("attach").onclick = () => picker.click();
-byId("stop").onclick = () => request("DELETE", `${path()}/stream`).catch(report);
+byId("stop").onclick = () => sendStop().catch(report);
 byId("new").onclick = startNew;
 byId("menu").onclick = () => showMenu(byId("menu").ariaExpanded !== "true");
 byId("chats").onclick = () => showMenu(false);

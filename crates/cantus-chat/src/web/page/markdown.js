@@ -11,10 +11,11 @@ const SPAN = new RegExp(
   [
     /\\(?<escaped>[!-/:-@[-`{-~])/,
     /`(?<code>[^`\n]+)`/,
-    /\*\*(?<strong>[^\n]{1,500}?)\*\*/,
+    /\*\*(?<strong>[^\n]{1,500}?)\*\*(?!\*)/,
+    /\b_(?<low>[^_\s](?:[^_\n]{0,500}[^_\s])?)_\b/,
     /~~(?<del>[^\n]{1,500}?)~~/,
     /\*(?<em>[^*\s](?:[^*\n]{0,500}[^*\s])?)\*/,
-    /!?\[(?<label>[^[\]\n]{0,500})\]\((?<url>(?:https?:\/\/|mailto:)[^\s)]{1,2000})\)/,
+    /!?\[(?<label>[^[\]\n]{0,500})\]\((?<url>(?:https?:\/\/|mailto:)(?:[^\s()]|\([^\s()]{0,200}\)){1,2000})\)/,
     /[[【]\^?(?<marks>\d{1,6}(?:[,，、] ?\d{1,6})*)[\]】]/,
   ]
     .map((pattern) => pattern.source)
@@ -48,7 +49,7 @@ function spans(text, cite) {
   const nodes = [];
   let end = 0;
   for (const match of text.matchAll(SPAN)) {
-    const { escaped, code, strong, del, em, label, url, marks } = match.groups ?? {};
+    const { escaped, code, strong, del, low, em = low, label, url, marks } = match.groups ?? {};
     nodes.push(text.slice(end, match.index));
     end = match.index + match[0].length;
     if (escaped) nodes.push(escaped);

@@ -17,6 +17,7 @@ const CALL_STATES = {
   "input-streaming": ["", "being written"],
   "input-available": ["", "running"],
   "approval-requested": ["waiting", "needs your approval"],
+  responded: ["", "sent"],
   "needs-result": ["waiting", "needs your answer"],
   "output-available": ["done", "done"],
   "output-error": ["failed", "failed"],
@@ -172,7 +173,10 @@ export class MessageView {
     this.#drawn = new Map();
     parts.forEach((part, at) => {
       const [oldPart, oldNode] = old[at] ?? [];
-      const isSame = part === oldPart && (part.type !== "text" || sources === this.#sources);
+      // A call that still waits keeps what the user has typed into it.
+      const stillWaits =
+        oldNode?.matches(".waiting") && part.state === oldPart?.state && part.toolCallId === oldPart?.toolCallId;
+      const isSame = (part === oldPart || stillWaits) && (part.type !== "text" || sources === this.#sources);
       const node = isSame && oldNode ? oldNode : drawPart(part, message, actions);
       if (node !== oldNode) {
         if (node instanceof HTMLDetailsElement && oldNode?.matches("details[open]:not(.waiting)")) node.open = true;
