@@ -59,6 +59,7 @@ pub(crate) struct Write {
     /// Whether that lease ends with it.
     pub(crate) releases: bool,
     /// Whether it, and every write before it, must outlast the machine.
+    #[cfg_attr(all(feature = "postgres", not(feature = "sqlite")), expect(dead_code))]
     pub(crate) durably: bool,
 }
 
