@@ -1,5 +1,5 @@
 //! Gives each input to our own parsers: lenient JSON, the quick JSON reader, protobuf, JSON Schema,
-//! growing JSON, doc comments and server-sent events. `docs/arguments.md` has the command.
+//! growing JSON, doc comments and server-sent events. `CONTRIBUTING.md` has the command.
 
 #![no_main]
 #![allow(dead_code, reason = "only a part of each included module is used")]
