@@ -31,5 +31,7 @@ pages! {
     streaming = "docs/streaming.md",
     teams = "docs/teams.md",
     trust = "docs/trust.md",
+    tutorial = "docs/tutorial.md",
+    tutorial_zh = "docs/tutorial.zh-TW.md",
     web = "docs/web.md",
 }

@@ -25,6 +25,15 @@ fn every_page_with_code_is_compiled() {
 }
 
 #[test]
+fn both_tutorials_have_the_same_code() {
+    let code = |page: &str| {
+        let text = fs::read_to_string(xtask::root().join(page)).unwrap();
+        Vec::from_iter(text.split("```").skip(1).step_by(2).map(str::to_owned))
+    };
+    assert_eq!(code("docs/tutorial.md"), code("docs/tutorial.zh-TW.md"));
+}
+
+#[test]
 fn every_link_to_a_file_or_a_heading_leads_somewhere() {
     let anchor = |line: &str| {
         let title = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
