@@ -1,14 +1,13 @@
 //! Builds the kernels for 64-bit Arm, and runs them under QEMU.
 
 use std::{
-    env,
     io::{BufRead, BufReader},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{conda_install, root, run, tools};
+use crate::{conda_cargo, run, tools};
 
 /// The newest for which conda-forge has this target's library.
 const TOOLCHAIN: [&str; 2] = ["rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0"];
@@ -81,15 +80,11 @@ fn cargo(subcommand: &str) -> Result<Command> {
         let found = Command::new(program).arg("--version").output();
         found.with_context(|| format!("this needs {program}, from Debian's {package}"))?;
     }
-    let bin = conda_install("rust-arm", &TOOLCHAIN)?;
-    let mut cargo = Command::new(bin.join("cargo"));
-    // Cargo prefers its own home's rustup proxies, unless that folder is on the path.
-    let path = env::var_os("PATH").unwrap_or_default();
-    cargo.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
+    let mut cargo = conda_cargo("rust-arm", &TOOLCHAIN)?;
     let setting = |name| format!("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_{name}");
     cargo.env(setting("LINKER"), LINKER);
     cargo.env(setting("RUNNER"), format!("{QEMU} -L /usr/aarch64-linux-gnu"));
-    cargo.current_dir(root()).args([subcommand, "--quiet", "--locked", "--ignore-rust-version"]);
+    cargo.args([subcommand, "--quiet", "--locked", "--ignore-rust-version"]);
     cargo.args(["--release", "-p", "cantus-arm", "--target", TARGET, "--target-dir"]);
     cargo.arg(tools().join("rust-arm-target"));
     Ok(cargo)

@@ -71,6 +71,17 @@ pub fn conda_install(name: &str, packages: &[&str]) -> Result<PathBuf> {
     })
 }
 
+/// Cargo, in the checkout, from a Rust `toolchain` of conda-forge's.
+pub fn conda_cargo(name: &str, toolchain: &[&str]) -> Result<Command> {
+    let bin = conda_install(name, toolchain)?;
+    let mut cargo = Command::new(bin.join("cargo"));
+    // Cargo prefers its own home's rustup proxies, unless that folder is on the path.
+    let path = env::var_os("PATH").unwrap_or_default();
+    cargo.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
+    cargo.current_dir(root());
+    Ok(cargo)
+}
+
 /// A command for `program`, of the npm `packages`, on a Node that is new enough for them. `node`
 /// itself is a program, and can `require` them.
 pub fn npm_program(name: &str, packages: &[&str], program: &str) -> Result<Command> {

@@ -1,5 +1,7 @@
 //! The project's chores: `cargo xtask --help`.
 
+mod compatibility;
+mod cross;
 mod features;
 mod package;
 mod public_api;
@@ -67,6 +69,8 @@ enum Task {
     Deny,
     /// Lints the kernels for 64-bit Arm and tests them under QEMU, with a toolchain that it installs.
     Arm,
+    /// Checks the features that need no C for Windows and macOS, with a toolchain that it installs.
+    Cross,
     /// Runs a benchmark, or with no name the quick ones.
     Bench(Bench),
 }
@@ -101,6 +105,7 @@ fn main() -> Result<()> {
         Task::Package => package::check(),
         Task::Deny => deny(),
         Task::Arm => xtask::arm::check(),
+        Task::Cross => cross::check(),
         Task::Bench(bench) => match &bench.name {
             Some(name) => bench.run(name, None),
             None => QUICK_BENCHES.iter().try_for_each(|(name, limit)| bench.run(name, *limit)),

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use xtask::{root, run};
 
-use crate::cargo;
+use crate::{cargo, compatibility};
 
 const LIST: &str = "docs/public-api.txt";
 
-/// Builds the docs, with warnings denied, and writes or checks the list.
+/// Builds the docs, with warnings denied, and writes or checks the list. A break fails either way.
 pub(crate) fn refresh(check: bool) -> Result<()> {
     let target =
         std::env::var_os("CARGO_TARGET_DIR").map_or_else(|| root().join("target"), PathBuf::from);
@@ -29,6 +29,7 @@ pub(crate) fn refresh(check: bool) -> Result<()> {
         .env("RUSTDOCFLAGS", "-D warnings"))?;
 
     let list = list(&pages)?;
+    compatibility::check(&list)?;
     if !check {
         return Ok(fs::write(root().join(LIST), list)?);
     }
@@ -36,7 +37,7 @@ pub(crate) fn refresh(check: bool) -> Result<()> {
     let first_change = list.lines().zip(stored.lines()).find(|(now, stored)| now != stored);
     ensure!(
         list == stored,
-        "the public API has changed{}\nIf it has only grown, run `cargo xtask codegen` to update {LIST}.",
+        "the public API has changed{}\nRun `cargo xtask codegen` to update {LIST}.",
         first_change.map(|(now, stored)| format!("\n- {stored}\n+ {now}")).unwrap_or_default()
     );
     Ok(())

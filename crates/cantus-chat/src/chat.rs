@@ -28,7 +28,7 @@ pub struct Chat {
 pub struct StoredRun {
     /// Its number in the chat.
     pub number: u32,
-    /// The [id of its message](Turn::with_message_id), or else the run's own.
+    /// The id that a web client gave its message, or else the run's own.
     pub message_id: String,
     /// Its events. The first lacks the conversation before the run, which [`Chat::run`] has.
     pub events: Vec<Event>,

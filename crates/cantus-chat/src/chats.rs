@@ -14,6 +14,17 @@ use crate::{
 };
 
 /// Every user's chats. Clones are cheap and share everything.
+///
+/// Needs the feature `chats`.
+///
+/// ```no_run
+/// # use cantus_chat::Chats;
+/// # async fn example(agent: cantus_core::Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let chat = Chats::open("chats.db")?.chat("mei", "order-1217");
+/// chat.take_turn().await?.run(&agent, "Where is my order?").await?;
+/// let run = chat.take_turn().await?.run(&agent, "Cancel it").await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Chats(pub(crate) Arc<Shared>);
 
@@ -44,6 +55,8 @@ impl Chats {
 
     /// Chats in an SQLite file, which is made if it is missing. One process holds it at a time.
     ///
+    /// Needs the feature `sqlite`.
+    ///
     /// # Errors
     /// If the file cannot be opened, is in use, or holds something else.
     #[cfg(feature = "sqlite")]
@@ -52,6 +65,8 @@ impl Chats {
     }
 
     /// Chats on Postgres, which any number of processes can share, with each other and with a memory.
+    ///
+    /// Needs the feature `postgres`.
     ///
     /// # Errors
     /// If the URL is wrong, the server cannot be reached, or the tables are of a newer release.

@@ -21,6 +21,8 @@ mod error;
 mod hold;
 mod log;
 mod record;
+#[cfg(any(feature = "terminal", feature = "web"))]
+mod resolved;
 mod store;
 #[cfg(feature = "terminal")]
 pub mod terminal;

@@ -96,9 +96,7 @@ impl Writer {
         if events.is_empty() && (progress.is_durable || !durably) {
             return Ok(());
         }
-        let is_last = events.last().is_some_and(|event| {
-            event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. })
-        });
+        let is_last = events.last().is_some_and(|event| event.ending().is_some());
         progress.is_durable = durably || is_last;
         progress.batches += u32::from(!events.is_empty());
         let mut write = Write {

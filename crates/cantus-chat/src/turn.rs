@@ -7,7 +7,6 @@ use crate::{
     hold::Hold,
     log::{Log, Opening},
     record::Loaded,
-    store,
 };
 
 /// The right to add one run to a [`Chat`](crate::Chat), or to resume its newest. It lasts until that
@@ -52,13 +51,11 @@ impl Turn {
         Ok(Self { parent: Some(self.hold.chat.load(number).await?), ..self })
     }
 
-    /// Stores the id that your interface has for the user's message.
-    ///
-    /// # Errors
-    /// If it is empty or too long.
-    pub fn with_message_id(self, id: impl Into<String>) -> Result<Self> {
+    /// Stores the id that the client has for the user's message.
+    #[cfg(feature = "web")]
+    pub(crate) fn with_message_id(self, id: impl Into<String>) -> Result<Self> {
         let id = id.into();
-        store::check_text("a message's id", &id, store::MAX_ID_BYTES)?;
+        crate::store::check_text("a message's id", &id, crate::store::MAX_ID_BYTES)?;
         Ok(Self { message_id: Some(id), ..self })
     }
 

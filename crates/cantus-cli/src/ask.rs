@@ -35,7 +35,7 @@ pub(crate) async fn run(
     };
 
     if as_json {
-        write_json(&mut io::stdout(), &report(&run))?;
+        crate::ignore_closed_pipe(write_json(&mut io::stdout(), &report(&run)))?;
     } else if let Some(answer) = run.answer() {
         writeln!(io::stdout(), "{}", printable(&answer.replace("\r\n", "\n")))?;
         run.citations().iter().for_each(|it| print_to_stderr(&format!("[{}] {it}", it.number)));

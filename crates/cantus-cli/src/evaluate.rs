@@ -68,11 +68,10 @@ pub(crate) async fn run(mut args: EvalArgs) -> Result<ExitCode> {
     let report = report?;
 
     write_files(&report, &folder)?;
-    if args.json {
-        write_json(&mut io::stdout(), &report)?
-    } else {
-        write!(io::stdout(), "{report}")?
-    }
+    crate::ignore_closed_pipe(match args.json {
+        true => write_json(&mut io::stdout(), &report),
+        false => write!(io::stdout(), "{report}").map_err(Into::into),
+    })?;
     print_to_stderr(&format!("\nOpen {} to see each run.", folder.join("report.html").display()));
     Ok(match (report.shortfall(args.min_rate), report.require(0.0)) {
         (Some(why), _) => {

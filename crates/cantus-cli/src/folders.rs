@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -11,11 +11,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cantus::{
     Inspector,
-    inspect::{Diff, Summary, printable},
+    inspect::{Diff, Summary},
     model::Cost,
 };
+use cantus_inspect::{Align::Left, one_line, write_table};
 use serde_json::json;
-use unicode_width::UnicodeWidthStr;
 use walkdir::WalkDir;
 
 use crate::{
@@ -35,6 +35,9 @@ fn journals(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     );
     let mut found = BTreeMap::new();
     for entry in WalkDir::new(folder).follow_links(true) {
+        if entry.as_ref().is_err_and(leads_nowhere) {
+            continue;
+        }
         let (path, mut start) = (entry?.into_path(), Vec::new());
         if path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("jsonl")) {
             let read =
@@ -47,6 +50,11 @@ fn journals(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
     }
     ensure!(!found.is_empty(), "{} holds no journal", folder.display());
     Ok(found)
+}
+
+/// A link to nothing, or to a folder above it.
+fn leads_nowhere(error: &walkdir::Error) -> bool {
+    error.io_error().is_none_or(|error| error.kind() == ErrorKind::NotFound)
 }
 
 /// One damaged journal does not hide the others.
@@ -81,8 +89,8 @@ pub(crate) fn summarize(
         let seconds: f64 = runs.iter().map(|run| run.running_time().as_secs_f64()).sum();
         let unknown = if runs.iter().any(|run| run.unreported_requests() > 0) { "+?" } else { "" };
         let tokens = sum(|run| run.usage().unwrap_or_default().total()) + unknown;
-        let cost = runs.iter().map(|run| run.cost().map(Cost::as_usd)).sum::<Option<f64>>();
-        let cost = cost.map_or("?".into(), |cost| Cost::usd(cost).to_string());
+        let cost = runs.iter().map(|run| run.cost()).sum::<Option<Cost>>();
+        let cost = cost.map_or("?".into(), |cost| cost.to_string());
         [
             name.into(),
             sum(Summary::steps),
@@ -109,17 +117,9 @@ pub(crate) fn summarize(
         &Vec::from_iter(runs.values()),
     ));
 
-    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
-    let widths: [_; 8] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    for row in &rows {
-        let padded = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
-        writeln!(out, "{}", String::from_iter(padded).trim_end())?;
-    }
-    Ok(())
+    let mut table = String::new();
+    write_table(&mut table, [Left; 8], rows)?;
+    Ok(out.write_all(table.as_bytes())?)
 }
 
 /// A change of prompt or model is in every pair, so it is told once, apart from what the runs did.
@@ -184,8 +184,4 @@ pub(crate) fn compare(
         })?;
     }
     Ok(writeln!(out, "{} of {pairs} runs did something else", differing.len())?)
-}
-
-fn one_line(text: &str) -> String {
-    printable(text).replace(['\n', '\t'], " ")
 }

@@ -158,6 +158,11 @@ fn print_to_stderr(message: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(message));
 }
 
+/// A reader that has left, as `head` does, must not change the exit code.
+fn ignore_closed_pipe(printed: Result<()>) -> Result<()> {
+    printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -22,7 +22,7 @@ impl JournalSource {
         loop {
             for event in &mut events {
                 let event = event?;
-                let ends = event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. });
+                let ends = event.ending().is_some();
                 // A paused run can take a steering message, and stays paused.
                 let stays =
                     has_ended == Some(true) && matches!(event.kind, EventKind::Steered { .. });

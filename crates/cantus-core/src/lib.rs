@@ -33,6 +33,7 @@ mod partial;
 mod protobuf;
 mod run;
 mod scheduler;
+mod secrets;
 mod selection;
 mod size;
 mod skill;
@@ -53,7 +54,9 @@ pub use self::skill::{
     RegistryError, Skill, SkillBuilder, SkillError, SkillFn, get_registry, register_skill,
 };
 #[doc(hidden)]
-pub use self::{args::schema::order as property_order, skill::support as __private};
+pub use self::{
+    args::schema::order as property_order, secrets::hide_secrets, skill::support as __private,
+};
 
 pub use self::{
     agent::{Agent, AgentBuilder, Resumable, RunBuilder, RunStream, TextStream},

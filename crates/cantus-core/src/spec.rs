@@ -20,7 +20,7 @@ pub struct Spec {
     pub description: String,
     /// The JSON Schema of the arguments object.
     pub args_schema: Value,
-    /// What the skill declares that it does. Hosted models are not told.
+    /// What the skill declares that it does. A hosted model sees it only in a search for skills.
     #[serde(default, skip_serializing_if = "is_default")]
     pub access: Access,
     /// The parameters that the model may [word itself](crate::Skill::free).
@@ -79,6 +79,7 @@ impl Spec {
 
     /// `args_schema` as compact JSON, with each object's properties in their declared order, which
     /// a `Value` may not keep. Where that is not known, the required ones come first.
+    #[doc(hidden)]
     pub fn schema_text(&self) -> String {
         let mut schema = self.args_schema.clone();
         order::mark(&mut schema, &self.property_orders);

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+#[doc(hidden)]
 pub use crate::stand_in::StandIn;
 use crate::{
     BoxFuture, Call, Message, Part, lock,
@@ -17,6 +18,16 @@ type Answer = dyn Fn(&Request) -> Reply + Send + Sync;
 /// A model that follows a script, and keeps the requests that it gets.
 ///
 /// Clones share the script and the requests, so give the agent a clone and ask the original.
+///
+/// ```
+/// # use cantus_core::{Agent, testing::ScriptedModel};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let model = ScriptedModel::new().say("Hello.");
+/// Agent::new(model.clone()).run("Hi").await?;
+/// assert_eq!(model.requests().len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 pub struct ScriptedModel {
     shared: Arc<Mutex<Shared>>,
@@ -86,6 +97,7 @@ impl ScriptedModel {
     }
 
     /// Streams the arguments of its calls, a character at a time. Text is always streamed.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_streamed_arguments(self) -> Self {
         Self { streams_arguments: true, ..self }

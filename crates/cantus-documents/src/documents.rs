@@ -16,6 +16,20 @@ type Visibility = dyn Fn(&Context) -> Option<Filter> + Send + Sync;
 
 /// A set of documents in a memory, for [`AgentBuilder::knowledge`](cantus_core::AgentBuilder::knowledge).
 /// Clones share the documents.
+///
+/// Needs the feature `documents`.
+///
+/// ```no_run
+/// # use cantus_core::{Agent, model::Model};
+/// # use cantus_documents::Documents;
+/// # use cantus_memory::Bm25Memory;
+/// # async fn example(model: impl Model) -> Result<(), Box<dyn std::error::Error>> {
+/// let documents = Documents::new(Bm25Memory::new());
+/// documents.sync_folder("handbook").await?;
+/// let run = Agent::builder(model).knowledge(documents).build().run("特休有幾天？").await?;
+/// run.citations().iter().for_each(|passage| println!("[{}] {passage}", passage.number));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Documents {
     pub(crate) store: Store,

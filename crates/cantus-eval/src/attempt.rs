@@ -171,7 +171,7 @@ impl Prepared {
             journals: Vec::new(),
             seconds,
             tokens: runs.iter().map(|run| run.usage().total()).sum(),
-            cost: total(runs.iter().map(Run::cost)),
+            cost: runs.iter().map(Run::cost).sum(),
         };
         (attempt, runs)
     }
@@ -199,11 +199,6 @@ impl Prepared {
         }
         Ok(run)
     }
-}
-
-/// `None` if any part is unknown.
-pub(crate) fn total(costs: impl Iterator<Item = Option<Cost>>) -> Option<Cost> {
-    costs.map(|cost| cost.map(Cost::as_usd)).sum::<Option<f64>>().map(Cost::usd)
 }
 
 fn failed(check: &str, reason: String) -> Finding {

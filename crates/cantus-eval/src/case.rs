@@ -15,6 +15,14 @@ type Prepare = dyn Fn(RunBuilder) -> RunBuilder + Send + Sync;
 /// A check is about the newest message. Each run must also end in an answer, unless it is given
 /// another [`outcome`](Self::outcome). A case serialises as a line of a [file](Self::read), without
 /// its closures.
+///
+/// ```
+/// # use {cantus_eval::Case, serde_json::json};
+/// let case = Case::new("refund", "Where is order 1217?")
+///     .calls("find_order", json!({ "id": 1217 }))
+///     .then("Thanks!")
+///     .never_calls("refund");
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Case {

@@ -11,6 +11,8 @@ use crate::{
     case::{Expected, Turn, is_default},
 };
 
+const NOT_JSON: &str = "it is not plain JSON (no comments, no trailing commas)";
+
 /// Cases that share a prompt and skills.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +47,8 @@ fn parse(text: &str) -> Result<Vec<Case>, (usize, String)> {
     };
     let mut cases = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value = value.map_err(|error| (error.line(), without_place(&error)))?;
+        let value = value
+            .map_err(|error| (error.line(), format!("{NOT_JSON}: {}", without_place(&error))))?;
         let inside = |error: serde_json::Error| {
             (line_of(value) + error.line().max(1) - 1, without_place(&error))
         };

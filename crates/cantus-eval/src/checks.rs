@@ -88,6 +88,7 @@ pub(crate) fn made_calls(run: &Run) -> Vec<Made<'_>> {
 
 impl Case {
     /// Whether `call`, as a model wrote it, is one that the last message should get.
+    #[doc(hidden)]
     pub fn expects(&self, call: &Call) -> bool {
         let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
         let made = Made { name: call.name.clone(), arguments, result: None };

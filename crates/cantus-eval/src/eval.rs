@@ -24,6 +24,18 @@ type Progress = dyn FnMut(&Attempt, usize, usize) + Send;
 ///
 /// An evaluation that was stopped, or met an outage, goes on where it was. One that finished starts
 /// anew, and its results are replaced.
+///
+/// Needs the feature `eval`.
+///
+/// ```no_run
+/// # use cantus_core::Agent;
+/// # use cantus_eval::{Case, Eval};
+/// # async fn example(old: Agent, new: Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let cases = Case::read("cases.jsonl")?;
+/// let report = Eval::new(cases, "results").agent("old", old).agent("new", new).await?;
+/// println!("{report}");
+/// # Ok(()) }
+/// ```
 #[must_use = "an evaluation does nothing until it is awaited"]
 pub struct Eval {
     cases: Vec<Case>,

@@ -15,6 +15,8 @@ use twox_hash::XxHash3_64;
 use crate::{Attempt, EvalError, Result, Verdict, attempt::Key, lock};
 
 const RESULTS: &str = "results.jsonl";
+/// The last finished results, while an evaluation that replaces them is unfinished.
+const PREVIOUS: &str = "previous.jsonl";
 const FORMAT: &str = "cantus-evaluation";
 const VERSION: u64 = 1;
 const MAX_NAME_CHARS: usize = 60;
@@ -87,6 +89,9 @@ impl Results {
 /// The attempts in a folder, or in its file of results.
 pub(crate) fn read(path: &Path) -> Result<Vec<Attempt>> {
     let path = if path.is_dir() { path.join(RESULTS) } else { path.to_owned() };
+    // An evaluation may be its own baseline, and may have been stopped.
+    let previous = path.with_file_name(PREVIOUS);
+    let path = if path.ends_with(RESULTS) && previous.exists() { previous } else { path };
     let bytes = fs::read(&path).map_err(|error| EvalError::at(&path, error))?;
     let attempts = Vec::from_iter(
         Results::parse(&path, &bytes)?.attempts.into_iter().map(|(_, attempt)| attempt),
@@ -121,6 +126,9 @@ impl Folder {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(failed)?;
         let Results { attempts, is_finished } = Results::parse(&results, &bytes)?;
+        if is_finished {
+            fs::write(path.join(PREVIOUS), &bytes).map_err(failed)?;
+        }
         let (kept, stale): (Vec<_>, Vec<_>) =
             attempts.into_iter().partition(|(fingerprint, attempt)| {
                 !is_finished
@@ -175,7 +183,13 @@ impl Folder {
     }
 
     pub(crate) fn finish(&self) -> Result<()> {
-        self.append(&Line::Finished {})
+        self.append(&Line::Finished {})?;
+        match fs::remove_file(self.path.join(PREVIOUS)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(EvalError::at(&self.path.join(PREVIOUS), error))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn append(&self, line: &Line) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A case from a recorded run.
 
-use cantus_core::{Access, Outcome, Output, Role, Run, Spec, event::EventKind};
+use cantus_core::{Access, Call, CallResult, Outcome, Output, Role, Run, Spec, event::EventKind};
 use serde_json::Value;
 
 use crate::{
@@ -30,15 +30,12 @@ impl Case {
                 case = case.then(message.text());
             }
             for (call, result) in message.calls().zip(next.results()) {
-                let arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-                let made = Made { name: call.name.clone(), arguments, result: Some(result) };
-                if made.has_run() {
-                    case = case.record(&made, spec(&made.name));
-                }
+                let made = earlier_call(call, result);
+                case = case.record(&made, spec(&made.name));
             }
         }
         case = case.then(setup.input.text());
-        for made in made_calls(run).into_iter().filter(Made::has_run) {
+        for made in made_calls(run) {
             case = case.record(&made, spec(&made.name));
         }
         case.approves = run.stream().iter().any(|event| {
@@ -53,13 +50,15 @@ impl Case {
     }
 
     fn record(mut self, made: &Made<'_>, spec: Option<&Spec>) -> Self {
-        self.add_canned_result(made, spec);
-        self.calls(&made.name, bound_arguments(made, spec))
+        let is_built_in = BUILT_IN.iter().any(|name| made.name.starts_with(name));
+        if !is_built_in {
+            self.add_canned_result(made, spec);
+        }
+        if made.has_run() { self.calls(&made.name, bound_arguments(made, spec)) } else { self }
     }
 
+    /// A call that did not run, such as a denied one, is canned too, or the case might really run it.
     fn add_canned_result(&mut self, made: &Made<'_>, spec: Option<&Spec>) {
-        let is_built_in = BUILT_IN.iter().any(|name| made.name.starts_with(name));
-        let Some(result) = made.result.filter(|_| !is_built_in) else { return };
         let skill = self.canned_skill(&made.name);
         if let Some(spec) = spec {
             (skill.description, skill.parameters) =
@@ -67,14 +66,29 @@ impl Case {
             skill.effect = spec.access == Access::Effect;
             skill.free = Texts::Many(spec.free.clone());
         }
+        let Some(result) = made.result.filter(|_| made.has_run()) else { return };
         let when = Pattern::of(&bound_arguments(made, spec));
-        skill.rows.push(match result.failure {
+        // The first row that fits wins, so this goes before any broader one.
+        let broader =
+            skill.rows.iter().position(|it| it.when != when && it.when.fits(&made.arguments));
+        let row = match result.failure {
             Some(_) => Row { when, then: Value::Null, error: Some(result.text()) },
             None => {
                 Row { when, then: Output::from(result.parts.clone()).into_value(), error: None }
             }
-        });
+        };
+        skill.rows.insert(broader.unwrap_or(skill.rows.len()), row);
     }
+}
+
+/// A history has a call as the model wrote it, which may be through `call_skill`.
+fn earlier_call<'a>(call: &Call, result: &'a CallResult) -> Made<'a> {
+    let written: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let (name, arguments) = match written["name"].as_str().filter(|_| call.name == "call_skill") {
+        Some(name) => (name.to_owned(), written["arguments"].clone()),
+        None => (call.name.clone(), written),
+    };
+    Made { name, arguments, result: Some(result) }
 }
 
 /// What the model words itself may be worded otherwise next time.

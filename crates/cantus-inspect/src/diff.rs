@@ -60,6 +60,7 @@ impl Diff {
 
     /// Splits off the differences in what the runs were started with, such as the system prompt. What
     /// stays is what they did.
+    #[doc(hidden)]
     #[must_use]
     pub fn take_setup(&mut self) -> Self {
         let is_setup = |it: &mut Difference| matches!(&it.place[..], [start, what] if start == "start" && what != "user");

@@ -31,12 +31,23 @@ use std::io::{self, BufWriter, Write};
 
 use cantus_core::event::Event;
 
+#[doc(hidden)]
+pub use self::terminal::{Align, one_line, write_table};
 pub use self::{diff::Diff, narrator::Narrator, summary::Summary, terminal::printable};
 
 /// Shows a run: step by step, in brief, as a page, or beside another.
 ///
 /// It takes any events of one run, such as those of a run that failed or is still going. Text from
 /// a user, model or skill is escaped, so it cannot inject terminal codes or HTML.
+///
+/// ```no_run
+/// # use cantus_inspect::Inspector;
+/// # fn example(run: cantus_core::Run) -> std::io::Result<()> {
+/// let inspector = Inspector::new(run.stream());
+/// inspector.replay()?;
+/// inspector.html_to(std::fs::File::create("run.html")?)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Inspector<'a> {
     events: &'a [Event],

@@ -38,7 +38,7 @@ fn drives_terminal(character: char) -> bool {
 }
 
 /// Printable and on one line, so that it cannot be mistaken for the inspector's own output.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
@@ -73,15 +73,18 @@ impl Palette {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Align {
+/// Where a column's text stands.
+#[derive(Clone, Copy, Debug)]
+pub enum Align {
+    /// For words.
     Left,
+    /// For numbers.
     Right,
 }
 
 /// Writes each cell on one line, padded to its column's width on the screen.
-pub(crate) fn write_table<const N: usize>(
-    f: &mut fmt::Formatter<'_>,
+pub fn write_table<const N: usize>(
+    f: &mut impl fmt::Write,
     columns: [Align; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> fmt::Result {

@@ -28,6 +28,17 @@ const RECOMMENDED_MODEL: &str = "HuggingFaceTB/SmolLM3-3B";
 ///
 /// Clones share the weights, and their requests share each pass over them. A setter marked
 /// "applies to loading" gives a separate model, which loads its own weights.
+///
+/// Needs the feature `local`.
+///
+/// ```no_run
+/// # use cantus_core::Agent;
+/// # use cantus_local::LocalModel;
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let agent = Agent::new(LocalModel::recommended());
+/// println!("{}", agent.run("用一句話介紹台南").await?.into_answer()?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct LocalModel {
     shared: Arc<Shared>,

@@ -13,6 +13,19 @@ use cantus_core::{
 use crate::{Progress, Result, encoder::Encoder, retriever::Retriever, store::Selection};
 
 /// Recalls by keywords, in any script, and downloads nothing. Clones share the entries.
+///
+/// Needs the feature `bm25`.
+///
+/// ```
+/// # use cantus_core::memory::MemoryExt;
+/// # use cantus_memory::{Bm25Memory};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let memory = Bm25Memory::new();
+/// memory.remember("我對花生過敏").await?;
+/// assert_eq!(memory.recall("我對什麼過敏？").await?[0].text(), "我對花生過敏");
+/// # Ok(()) }
+/// ```
 #[cfg(feature = "bm25")]
 #[derive(Clone, Debug)]
 pub struct Bm25Memory(Retriever);
@@ -26,6 +39,8 @@ impl Bm25Memory {
 
     /// A memory in the SQLite file at `path`, which is created if it is missing.
     ///
+    /// Needs the feature `sqlite`.
+    ///
     /// # Errors
     /// If the file is in use, is not a cantus memory, or cannot be opened.
     #[cfg(feature = "sqlite")]
@@ -34,6 +49,8 @@ impl Bm25Memory {
     }
 
     /// A memory on the Postgres server at `url`, whose tables are created if they are missing.
+    ///
+    /// Needs the feature `postgres`.
     ///
     /// # Errors
     /// If the server cannot be reached, refuses the login, or has tables of a newer format.
@@ -68,6 +85,18 @@ impl EmbeddingMemory {
 }
 
 /// Recalls by keywords and meaning together, which finds the most. Clones share the entries.
+///
+/// Needs the feature `bm25`, and an embedder.
+///
+/// ```no_run
+/// # use cantus_core::memory::MemoryExt;
+/// # use cantus_memory::{Embedder, HybridMemory};
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let memory = HybridMemory::open("memory.db", Embedder::multilingual())?;
+/// memory.remember("我對花生過敏").await?;
+/// let hits = memory.recall("What must I not eat?").await?;
+/// # Ok(()) }
+/// ```
 #[cfg(feature = "bm25")]
 #[derive(Clone, Debug)]
 pub struct HybridMemory(Retriever);
@@ -92,6 +121,8 @@ macro_rules! with_an_embedder {
 
             /// A memory in the SQLite file at `path`, which is created if it is missing.
             ///
+            /// Needs the feature `sqlite`.
+            ///
             /// # Errors
             /// If the file is in use, is not a cantus memory, holds another model's vectors, or
             /// cannot be opened.
@@ -102,6 +133,8 @@ macro_rules! with_an_embedder {
 
             /// A memory on the Postgres server at `url`, whose tables are created if they are
             /// missing.
+            ///
+            /// Needs the feature `postgres`.
             ///
             /// # Errors
             /// If the server cannot be reached, refuses the login, lacks pgvector, or has another

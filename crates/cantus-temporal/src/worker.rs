@@ -16,6 +16,13 @@ const CACHED_RUNS_PER_TASK: usize = 10;
 const MIN_CACHED_RUNS: usize = 100;
 
 /// Serves one agent's runs from one task queue. Start it in as many processes as the load needs.
+///
+/// ```no_run
+/// # use cantus_temporal::Client;
+/// # async fn example(agent: cantus_core::Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// Client::connect("localhost:7233").await?.worker("librarian", agent).run().await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     client: Client,

@@ -49,7 +49,20 @@ pub use cantus_core::{
     Attachment, BoxFuture, Call, CallResult, Failure, Image, Message, Opaque, Part, Role,
 };
 
-pub use cantus_macros::{debug, skill};
+pub use cantus_macros::debug;
+/// A plain function as a skill.
+///
+/// ```
+/// /// Move money between two of the user's accounts.
+/// #[cantus::skill(effect, needs_approval)]
+/// async fn transfer(from: String, to: String, #[arg(min = 1)] amount: u32) -> String {
+///     format!("Moved {amount} from {from} to {to}.")
+/// }
+///
+/// assert_eq!(transfer::skill().spec().name, "transfer");
+/// ```
+///
+pub use cantus_macros::skill;
 
 #[doc(hidden)]
 pub use cantus_core::__private;
@@ -96,12 +109,14 @@ pub mod inspect {
 
 /// For tests that need no key, network or weights.
 pub mod testing {
-    pub use cantus_core::testing::{ScriptedModel, StandIn};
+    pub use cantus_core::testing::ScriptedModel;
     #[cfg(feature = "eval")]
     pub use cantus_eval::{CrashFailure, crash_test};
 }
 
 /// Cases, run on agents side by side, and a report on how they did.
+///
+/// Needs the feature `eval`.
 #[cfg(feature = "eval")]
 pub mod eval {
     pub use cantus_eval::{
@@ -145,6 +160,8 @@ pub mod memory {
 }
 
 /// Documents that an agent answers from and cites, kept in any memory.
+///
+/// Needs the feature `documents`.
 #[cfg(feature = "documents")]
 pub mod documents {
     pub use cantus_documents::{
@@ -153,24 +170,32 @@ pub mod documents {
 }
 
 /// Each user's conversations and paused runs.
+///
+/// Needs the feature `chats`.
 #[cfg(feature = "chats")]
 pub mod chats {
     pub use cantus_chat::{Chat, ChatError, ChatErrorKind, ChatInfo, Chats, StoredRun, Turn};
 }
 
 /// An agent's chats as an HTTP service, for the Vercel AI SDK and for AG-UI.
+///
+/// Needs the feature `web`.
 #[cfg(feature = "web")]
 pub mod web {
     pub use cantus_chat::web::{ChatBody, ChatService};
 }
 
 /// A chat in the terminal.
+///
+/// Needs the feature `terminal`.
 #[cfg(feature = "terminal")]
 pub mod terminal {
     pub use cantus_chat::terminal::{chat, chat_in};
 }
 
 /// The Model Context Protocol: a server's tools as skills, and a registry as a server.
+///
+/// Needs the feature `mcp`.
 #[cfg(feature = "mcp")]
 pub mod mcp {
     pub use cantus_mcp::{
@@ -179,6 +204,8 @@ pub mod mcp {
 }
 
 /// Durable runs: workers that drive agents as Temporal workflows, and a client that starts them.
+///
+/// Needs the feature `temporal`.
 #[cfg(feature = "temporal")]
 pub mod temporal {
     pub use cantus_temporal::{

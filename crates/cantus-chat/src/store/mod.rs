@@ -65,15 +65,13 @@ pub(crate) struct Write {
 
 pub(crate) type Pending<'a, T> = BoxFuture<'a, Result<T>>;
 
-/// The methods on leases do nothing in a store that one process holds.
-pub(crate) trait Store: Send + Sync + 'static {
+/// What takes one statement, which is the same in every SQL database.
+pub(crate) trait Catalog {
     /// Newest first.
     fn list(&self, user: &str) -> Pending<'_, Vec<ChatInfo>>;
 
     /// Whether the chat is there.
     fn rename(&self, key: &Key, title: &str) -> Pending<'_, bool>;
-
-    fn delete(&self, key: &Key) -> Pending<'_, ()>;
 
     /// The number of the newest run, or of the newest for this message. 0 if there is none.
     fn newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32>;
@@ -85,6 +83,11 @@ pub(crate) trait Store: Send + Sync + 'static {
         runs: RangeInclusive<u32>,
         batches: RangeInclusive<u32>,
     ) -> Pending<'_, Vec<Record>>;
+}
+
+/// The methods on leases do nothing in a store that one process holds.
+pub(crate) trait Store: Catalog + Send + Sync + 'static {
+    fn delete(&self, key: &Key) -> Pending<'_, ()>;
 
     fn write(&self, key: &Key, write: Write) -> Pending<'_, ()>;
 

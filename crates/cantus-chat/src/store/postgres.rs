@@ -1,19 +1,19 @@
 //! Chats on Postgres. A turn is a lease, which its process renews. Every write checks that lease, so
 //! a process that stalled and lost it can record nothing, and so can start no call.
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use cantus_memory::database::{Connections, PostgresError, Session};
 use tokio_postgres::types::{ToSql, Type};
 
 use super::{
-    Key, Pending, Record, Store, Write,
+    Key, Pending, Store, Write,
     sql::{self, Cell, Database, Rows, Statement},
 };
-use crate::{ChatError, ChatErrorKind, ChatInfo, Result};
+use crate::{ChatError, ChatErrorKind, Result};
 
-/// A lease lasts ten of these.
 pub(crate) const RENEW_INTERVAL: Duration = Duration::from_secs(1);
+const LEASE_SECONDS: i64 = 10;
 /// The advisory lock under which processes take turns to set up: "chats" in ASCII.
 const SET_UP_LOCK: i64 = 0x63_6861_7473;
 const RELEASE: &str = "DELETE FROM cantus_chat_leases WHERE token = $1";
@@ -72,11 +72,11 @@ impl Postgres {
 
     /// Gives those of the leases whose runs are to stop.
     pub(crate) async fn renew(&self, tokens: Vec<i64>) -> Result<Vec<i64>> {
-        let sql = "UPDATE cantus_chat_leases SET expires = now() + interval '10 s'
+        let sql = "UPDATE cantus_chat_leases SET expires = now() + $2::int8 * interval '1 s'
             WHERE token = ANY($1) RETURNING token, is_stopping";
         let renew = async move |session: &Session| {
             let mut stopping = Vec::new();
-            for row in session.query(sql, &[&tokens]).await? {
+            for row in session.query(sql, &[&tokens, &LEASE_SECONDS]).await? {
                 stopping.extend(row.try_get::<_, bool>(1)?.then_some(row.try_get::<_, i64>(0)?));
             }
             Ok(stopping)
@@ -135,30 +135,9 @@ impl Database for Postgres {
 }
 
 impl Store for Postgres {
-    fn list(&self, user: &str) -> Pending<'_, Vec<ChatInfo>> {
-        self.select_chats(user)
-    }
-
-    fn rename(&self, key: &Key, title: &str) -> Pending<'_, bool> {
-        self.update_title(key, title)
-    }
-
     fn delete(&self, key: &Key) -> Pending<'_, ()> {
         let committed = self.commit(None, sql::deletes(key));
         Box::pin(async { committed.await.map(drop) })
-    }
-
-    fn newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32> {
-        self.select_newest(key, message_id)
-    }
-
-    fn read(
-        &self,
-        key: &Key,
-        runs: RangeInclusive<u32>,
-        batches: RangeInclusive<u32>,
-    ) -> Pending<'_, Vec<Record>> {
-        self.select_records(key, runs, batches)
     }
 
     fn write(&self, key: &Key, write: Write) -> Pending<'_, ()> {
@@ -176,13 +155,14 @@ impl Store for Postgres {
     }
 
     fn lease(&self, key: &Key, token: i64) -> Pending<'_, bool> {
-        let sql =
-            "INSERT INTO cantus_chat_leases AS held VALUES ($1, $2, $3, now() + interval '10 s')
+        let sql = "INSERT INTO cantus_chat_leases AS held
+            VALUES ($1, $2, $3, now() + $4::int8 * interval '1 s')
             ON CONFLICT (owner, chat) DO UPDATE
             SET token = excluded.token, expires = excluded.expires, is_stopping = false
             WHERE held.expires < now() RETURNING token";
         // In a transaction of ours, since a stricter default isolation would make the loser fail.
-        self.commit(Some(Statement::on(key, sql, [Cell::Integer(token)])), Vec::new())
+        let lease = Statement::on(key, sql, [token, LEASE_SECONDS].map(Cell::Integer));
+        self.commit(Some(lease), Vec::new())
     }
 
     fn release(&self, token: i64) -> Pending<'_, ()> {

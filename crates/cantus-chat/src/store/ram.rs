@@ -6,7 +6,7 @@ use std::{
     sync::Mutex,
 };
 
-use super::{Key, Pending, Record, Store, Write};
+use super::{Catalog, Key, Pending, Record, Store, Write};
 use crate::{ChatInfo, lock};
 
 /// Each user's chats, by id.
@@ -32,7 +32,7 @@ impl Ram {
     }
 }
 
-impl Store for Ram {
+impl Catalog for Ram {
     fn list(&self, user: &str) -> Pending<'_, Vec<ChatInfo>> {
         let users = lock(&self.0);
         let chats = users.get(user).into_iter().flat_map(HashMap::values);
@@ -46,17 +46,6 @@ impl Store for Ram {
             chat.info.title = title.to_owned();
             true
         })
-    }
-
-    fn delete(&self, key: &Key) -> Pending<'_, ()> {
-        let mut users = lock(&self.0);
-        if let Some(chats) = users.get_mut(&key.user) {
-            chats.remove(&key.chat);
-            if chats.is_empty() {
-                users.remove(&key.user);
-            }
-        }
-        Box::pin(ready(Ok(())))
     }
 
     fn newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32> {
@@ -77,6 +66,19 @@ impl Store for Ram {
             let in_runs = from.take_while(|record| runs.contains(&record.run));
             in_runs.filter(|record| batches.contains(&record.batch)).cloned().collect()
         })
+    }
+}
+
+impl Store for Ram {
+    fn delete(&self, key: &Key) -> Pending<'_, ()> {
+        let mut users = lock(&self.0);
+        if let Some(chats) = users.get_mut(&key.user) {
+            chats.remove(&key.chat);
+            if chats.is_empty() {
+                users.remove(&key.user);
+            }
+        }
+        Box::pin(ready(Ok(())))
     }
 
     fn write(&self, key: &Key, write: Write) -> Pending<'_, ()> {

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use super::{Key, Pending, Record, Write};
+use super::{Catalog, Key, Pending, Record, Write};
 use crate::{ChatError, ChatErrorKind, ChatInfo, Result};
 
 /// It holds the events of the journal's version 2, and rises when that does.
@@ -53,7 +53,14 @@ fn select<'a, T: Send + 'a>(
 pub(super) trait Database: Sync {
     fn query(&self, statement: Statement) -> Pending<'_, Rows>;
 
-    fn select_chats(&self, user: &str) -> Pending<'_, Vec<ChatInfo>> {
+    fn finds(&self, statement: Statement) -> Pending<'_, bool> {
+        let rows = self.query(statement);
+        Box::pin(async { Ok(!rows.await?.is_empty()) })
+    }
+}
+
+impl<D: Database> Catalog for D {
+    fn list(&self, user: &str) -> Pending<'_, Vec<ChatInfo>> {
         let sql =
             "SELECT chat, title, updated FROM cantus_chats WHERE owner = $1 ORDER BY updated DESC";
         select(self.query(Statement { sql, parameters: vec![Cell::Text(user.into())] }), |row| {
@@ -66,18 +73,13 @@ pub(super) trait Database: Sync {
         })
     }
 
-    fn update_title(&self, key: &Key, title: &str) -> Pending<'_, bool> {
+    fn rename(&self, key: &Key, title: &str) -> Pending<'_, bool> {
         let sql =
             "UPDATE cantus_chats SET title = $3 WHERE owner = $1 AND chat = $2 RETURNING updated";
         self.finds(Statement::on(key, sql, [Cell::Text(title.into())]))
     }
 
-    fn finds(&self, statement: Statement) -> Pending<'_, bool> {
-        let rows = self.query(statement);
-        Box::pin(async { Ok(!rows.await?.is_empty()) })
-    }
-
-    fn select_newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32> {
+    fn newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32> {
         let sql = match message_id {
             None => {
                 "SELECT run FROM cantus_chat_records WHERE owner = $1 AND chat = $2
@@ -97,7 +99,7 @@ pub(super) trait Database: Sync {
         Box::pin(async { Ok(numbers.await?.pop().unwrap_or(0)) })
     }
 
-    fn select_records(
+    fn read(
         &self,
         key: &Key,
         runs: RangeInclusive<u32>,

@@ -1,5 +1,4 @@
 use std::{
-    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,10 +12,10 @@ use rusqlite::{
 use tokio::sync::Mutex;
 
 use super::{
-    Key, Pending, Record, Store, Write,
+    Key, Pending, Store, Write,
     sql::{self, Cell, Database, Rows, Statement},
 };
-use crate::{ChatError, ChatErrorKind as Kind, ChatInfo, Result};
+use crate::{ChatError, ChatErrorKind as Kind, Result};
 
 /// "chat" in ASCII.
 const APPLICATION_ID: i64 = 0x6368_6174;
@@ -131,14 +130,6 @@ impl Database for Sqlite {
 }
 
 impl Store for Sqlite {
-    fn list(&self, user: &str) -> Pending<'_, Vec<ChatInfo>> {
-        self.select_chats(user)
-    }
-
-    fn rename(&self, key: &Key, title: &str) -> Pending<'_, bool> {
-        self.update_title(key, title)
-    }
-
     fn delete(&self, key: &Key) -> Pending<'_, ()> {
         let statements = sql::deletes(key);
         self.with(move |connection| {
@@ -146,19 +137,6 @@ impl Store for Sqlite {
             // The log still holds the text.
             connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
         })
-    }
-
-    fn newest(&self, key: &Key, message_id: Option<&str>) -> Pending<'_, u32> {
-        self.select_newest(key, message_id)
-    }
-
-    fn read(
-        &self,
-        key: &Key,
-        runs: RangeInclusive<u32>,
-        batches: RangeInclusive<u32>,
-    ) -> Pending<'_, Vec<Record>> {
-        self.select_records(key, runs, batches)
     }
 
     fn write(&self, key: &Key, write: Write) -> Pending<'_, ()> {

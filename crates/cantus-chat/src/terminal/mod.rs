@@ -13,7 +13,6 @@ use std::io;
 
 use cantus_core::{Agent, Decision, Outcome, Run, RunBuilder, event::EventKind};
 use futures_util::StreamExt;
-use serde_json::Value;
 
 use self::{
     editor::{Editor, Line},
@@ -21,6 +20,7 @@ use self::{
 };
 use crate::{
     Chat, ChatError, Chats,
+    resolved::{DENIED, Resolved},
     update::{Ending, Need, Teller, Update, Waiting},
 };
 
@@ -31,6 +31,8 @@ const HELP: &str = "Ctrl-C stops a reply, /retry answers again, and Ctrl-D or /e
 /// Talks with `agent` on stdin and stdout until the user leaves. The chat is kept only in RAM.
 ///
 /// From the first reply on, Ctrl-C no longer ends the process.
+///
+/// Needs the feature `terminal`.
 ///
 /// # Errors
 /// If the terminal cannot be read or written.
@@ -79,11 +81,6 @@ struct Session<'a> {
     chat: &'a Chat,
     editor: Editor,
     screen: Screen,
-}
-
-enum Response {
-    Decision(Decision),
-    Result(Value),
 }
 
 impl Session<'_> {
@@ -140,15 +137,10 @@ impl Session<'_> {
                 let Some(response) = self.ask(&waiting).await? else {
                     return self.screen.note("The call has not run. A new message drops it.");
                 };
-                responses.push((waiting.call.id, response));
+                responses.push(response);
             }
-            let resumed =
-                responses.into_iter().fold(turn.resume(self.agent)?, |run, (id, response)| {
-                    match response {
-                        Response::Decision(decision) => run.decide(id, decision),
-                        Response::Result(value) => run.with_result(id, value),
-                    }
-                });
+            let resumed = turn.resume(self.agent)?;
+            let resumed = responses.into_iter().fold(resumed, |run, response| response.give(run));
             if !self.show(resumed, teller).await? {
                 return Ok(());
             }
@@ -156,9 +148,10 @@ impl Session<'_> {
     }
 
     /// `None` if the user breaks off.
-    async fn ask(&mut self, waiting: &Waiting) -> io::Result<Option<Response>> {
+    async fn ask(&mut self, waiting: &Waiting) -> io::Result<Option<Resolved>> {
         editor::discard_typed_ahead();
         self.screen.waiting(waiting)?;
+        let id = waiting.call.id.clone();
         let prompt = match waiting.need {
             Need::Approval => "Run it? [y]es, [n]o, [e]dit: ",
             Need::Result => "Your answer: ",
@@ -168,11 +161,9 @@ impl Session<'_> {
             let Line::Text(line) = self.editor.read(prompt, "").await? else { return Ok(None) };
             let decision = match (waiting.need, line.trim().to_lowercase().as_str()) {
                 (_, "") => continue,
-                (Need::Result, _) => return Ok(Some(Response::Result(line.trim().into()))),
+                (Need::Result, _) => return Ok(Some(Resolved::Result(id, line.trim().into()))),
                 (_, "y" | "yes" | "ｙ" | "是" | "好") => Decision::Allow,
-                (_, "n" | "no" | "ｎ" | "否" | "不") => {
-                    Decision::Deny("The user said no.".into())
-                }
+                (_, "n" | "no" | "ｎ" | "否" | "不") => Decision::Deny(DENIED.into()),
                 (_, "e" | "edit" | "ｅ") => {
                     let shown =
                         cantus_inspect::printable(&waiting.call.arguments.to_string()).into_owned();
@@ -189,7 +180,7 @@ impl Session<'_> {
                 }
                 _ => continue,
             };
-            return Ok(Some(Response::Decision(decision)));
+            return Ok(Some(Resolved::Decision(id, decision)));
         }
     }
 

@@ -4,9 +4,7 @@ use std::error::Error;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use cantus_core::{
-    Attachment, BoxFuture, Decision, Image, Message, Output, Part, Role, RunBuilder,
-};
+use cantus_core::{Attachment, BoxFuture, Decision, Image, Message, Part, Role};
 use futures_util::FutureExt;
 use http::{StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -15,6 +13,7 @@ use serde_json::Value;
 use super::response::{Answer, Refusal};
 use crate::{
     record::INLINE_BYTES,
+    resolved::{DENIED, Resolved},
     update::{Need, Waiting},
 };
 
@@ -132,17 +131,11 @@ impl Response {
         match (approved, edited.filter(|edited| !edited.is_null())) {
             (true, None) => Decision::Allow,
             (true, Some(arguments)) => Decision::Change(arguments.clone()),
-            (false, _) => Decision::Deny(
-                reason.filter(|it| !it.is_empty()).unwrap_or("The user said no.").into(),
-            ),
+            (false, _) => {
+                Decision::Deny(reason.filter(|it| !it.is_empty()).unwrap_or(DENIED).into())
+            }
         }
     }
-}
-
-/// A response that fits a waiting call, with the id that the run has for that call.
-pub(super) enum Resolved {
-    Decision(String, Decision),
-    Result(String, Value),
 }
 
 /// Clients send back all that they were shown, so a response that fits no waiting call is ignored.
@@ -165,17 +158,4 @@ pub(super) fn resolve(waiting: &[Waiting], responses: &[Response]) -> Vec<Resolv
 
 pub(super) fn stale() -> Refusal {
     Refusal::conflict("no call waits for this answer")
-}
-
-impl Resolved {
-    pub(super) fn is_edit(&self) -> bool {
-        matches!(self, Self::Decision(_, Decision::Change(_)))
-    }
-
-    pub(super) fn give(self, run: RunBuilder) -> RunBuilder {
-        match self {
-            Self::Decision(id, decision) => run.decide(id, decision),
-            Self::Result(id, value) => run.with_result(id, Output::from(value)),
-        }
-    }
 }

@@ -31,6 +31,18 @@ type Prepare = dyn Fn(RunBuilder, &Parts) -> RunBuilder + Send + Sync;
 
 /// Serves an agent's [`Chats`] at `POST /api/chat` and `POST /ag-ui`. Mount it in axum with
 /// `fallback_service` or `nest_service`. Clones share the runs that are under way.
+///
+/// Needs the feature `web`.
+///
+/// ```no_run
+/// # use cantus_chat::{Chats, web::ChatService};
+/// # async fn example(agent: cantus_core::Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// // A real service takes the user's name from what its authentication put in the request.
+/// let service = ChatService::new(agent, Chats::new(), |_request| Some("me".into()));
+/// let app = axum::Router::new().fallback_service(service.with_page());
+/// axum::serve(tokio::net::TcpListener::bind("127.0.0.1:3000").await?, app).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct ChatService {
     agent: Agent,

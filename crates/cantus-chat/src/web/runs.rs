@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     Chat, ChatErrorKind, Turn, lock,
+    resolved::Resolved,
     store::Key,
     update::{Ending, Teller},
 };
@@ -150,7 +151,7 @@ impl Visit {
         let resolved = input::resolve(&teller.waiting(run), responses);
         if resolved.is_empty() {
             return Ok(None);
-        } else if !self.service.takes_edits && resolved.iter().any(input::Resolved::is_edit) {
+        } else if !self.service.takes_edits && resolved.iter().any(Resolved::is_edit) {
             return Err(Refusal(
                 StatusCode::FORBIDDEN,
                 "a call may be approved or denied, not edited".into(),
@@ -217,10 +218,7 @@ impl Visit {
             let (events, last) = self.chat.load_events(number, seen).await?;
             seen = last;
             feed.send_modify(|told| told.updates.extend(teller.tell_all(&events)));
-            let has_ended = events.last().is_some_and(|event| {
-                event.parent.is_none() && matches!(event.kind, EventKind::Ended { .. })
-            });
-            if has_ended {
+            if events.last().is_some_and(|event| event.ending().is_some()) {
                 return Ok(teller.ending_of(&self.chat.run(number).await?));
             } else if !is_busy {
                 let is_newest = self.chat.store()?.newest(&self.chat.key, None).await? == number;

@@ -32,10 +32,11 @@ fn withheld(event: &Event) -> Event {
         }
         EventKind::TurnPlanned { settings, .. } => *settings = Default::default(),
         EventKind::Overflowed { message, .. } => *message = WITHHELD.into(),
-        EventKind::CallEnded { result, stop, .. } => {
+        EventKind::CallEnded { result, stop, kept, .. } => {
             stop.iter_mut().for_each(|reason| *reason = WITHHELD.into());
             if let Some(failure) = result.failure {
                 result.parts = vec![Part::Text(describe(failure))];
+                *kept = None;
             }
         }
         EventKind::Stopping { outcome, .. } | EventKind::Ended { outcome, .. } => {

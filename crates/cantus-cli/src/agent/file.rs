@@ -1,6 +1,11 @@
 //! An agent's file, and the line of each mistake in it.
 
-use std::{collections::BTreeMap, fmt, fs, ops::Range, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fmt, fs,
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow};
 use serde::{
@@ -53,38 +58,55 @@ impl AgentFile {
     pub(super) fn read(path: PathBuf) -> Result<(Source, Self)> {
         let text =
             fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        let source = Source { path, text };
-        match toml::from_str(&source.text) {
-            Ok(file) => {
-                // `"C:\new"` is valid TOML, with a line break in it.
-                let Self { documents, memory, chats, .. } = &file;
-                let lists = documents.iter().map(|it| (it.span(), it.get_ref().0.concat()));
-                let mut paths = lists.chain(
-                    [memory, chats]
-                        .into_iter()
-                        .flatten()
-                        .map(|it| (it.span(), it.get_ref().clone())),
-                );
-                let escaped = paths.find(|(_, path)| path.contains(char::is_control));
-                drop(paths);
-                match escaped {
-                    Some((span, _)) => Err(anyhow!(
-                        "{}the path has an escape in it{WINDOWS_PATH}",
-                        source.place(span)
-                    )),
-                    None => Ok((source, file)),
+        // A text of several lines would keep Windows' line ends.
+        let source = Source { path, text: text.replace("\r\n", "\n") };
+        match toml::from_str::<Self>(&source.text) {
+            Ok(file) => match file.escaped_path() {
+                Some(span) => {
+                    Err(anyhow!("{}the path has an escape in it{WINDOWS_PATH}", source.place(span)))
                 }
-            }
+                None => Ok((source, file)),
+            },
             Err(error) => {
                 let span = error.span().unwrap_or_default();
                 let line = source.text
                     [source.text[..span.start].rfind('\n').map_or(0, |at| at + 1)..]
                     .lines()
                     .next();
-                let (message, line) = (error.message(), line.unwrap_or_default());
-                Err(anyhow!("{}{message}{}", source.place(span), advice(message, line)))
+                let (message, line) = (without_value(error.message()), line.unwrap_or_default());
+                Err(anyhow!("{}{message}{}", source.place(span), advice(&message, line)))
             }
         }
+    }
+
+    /// `"C:\new"` is valid TOML, with a line break in it.
+    fn escaped_path(&self) -> Option<Range<usize>> {
+        let texts = [&self.memory, &self.chats].into_iter().flatten();
+        let mut paths = Vec::from_iter(texts.map(|it| (it.span(), Path::new(it.get_ref()))));
+        if let Some(list) = &self.documents {
+            paths.extend(list.get_ref().0.iter().map(|it| (list.span(), Path::new(it))));
+        }
+        match self.mcp.as_ref().map(|it| (it.span(), it.get_ref())) {
+            Some((span, Mcp::File(path))) => paths.push((span, path)),
+            Some((_, Mcp::Servers(servers))) => {
+                for server in servers.values() {
+                    let Server { command, cwd, .. } = server.get_ref();
+                    let both = command.iter().map(Path::new).chain(cwd.as_deref());
+                    paths.extend(both.map(|path| (server.span(), path)));
+                }
+            }
+            None => {}
+        }
+        let is_escaped = |path: &Path| path.to_string_lossy().contains(char::is_control);
+        paths.into_iter().find(|(_, path)| is_escaped(path)).map(|(span, _)| span)
+    }
+}
+
+/// serde quotes a text that stands where a table or a list should, and that text may be a key.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: string").and_then(|it| it.rsplit_once(", expected")) {
+        Some((_, expected)) => format!("invalid type: a text, expected{expected}"),
+        None => message.to_owned(),
     }
 }
 
@@ -99,6 +121,9 @@ fn advice(message: &str, line: &str) -> String {
         Some(field) => suggestion(field, quoted),
         None if line.contains(['“', '”', '＂', '＝', '「']) => {
             r#". Use plain " and = here."#.into()
+        }
+        None if line.contains(['\u{a0}', '\u{3000}']) => {
+            ". The line has a no-break or full-width space: type a plain one.".into()
         }
         None if line.contains('\\') => WINDOWS_PATH.into(),
         None => String::new(),

@@ -16,6 +16,9 @@ fn a_file_reads_alike_from_windows_and_from_another_folder() {
         cantus(&mock.folder, "run agent.toml hello --system Flag").stdout,
         "Heard: Flag|hello\n"
     );
+    let lines = mock.agent.replace("\"你是櫃台。\"", "'''a\nb'''").replace('\n', "\r\n");
+    fs::write(mock.folder.path().join("agent.toml"), lines).unwrap();
+    assert_eq!(cantus(&mock.folder, "run agent.toml hello").stdout, "Heard: a\nb|hello\n");
 }
 
 #[test]
@@ -28,6 +31,8 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         ("name = “desk”\n", "", "Use plain \" and ="),
         ("memory = \"C:\\Users\"\n", "", "single quotes"),
         ("memory = \"C:\\new\"\n", "", "line 1: the path has an escape"),
+        ("", "[mcp.other]\ncommand = \"C:\\tools\"\n", "line 8: the path has an escape"),
+        ("name =\u{a0}'desk'\n", "", "no-break or full-width space"),
         ("", "approve = 'none'\n", "Move it above"),
         ("", "[mcp.other]\ncommand = 'python3 tools.py'\n", "Put the rest in `args`"),
         ("", "[limits]\ncost = 1\n", "no known price"),
@@ -40,6 +45,7 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
             "",
             "line 1: this build cannot store anything at mysql://",
         ),
+        ("", "headers = 'Bearer sk-never-shown'\n", "line 8: invalid type: a text, expected a map"),
         ("", "comand = 'x'\n", "line 8: unknown field `comand`"),
         ("", "[mcp.other]\ncommand = '${NO_SUCH_VARIABLE}'\n", "line 8: the MCP configuration"),
         ("", "[limits]\nseconds = -1\n", "line 9: it must be above 0"),

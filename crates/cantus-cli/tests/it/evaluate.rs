@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::{cantus, mock::Mock};
+use crate::{cantus, command, mock::Mock};
 
 const CASES: &str = r#"{"id":"role","turns":["hello"],"says":"櫃台"}
 {"id":"hours","turns":["When does the desk open?"],"says":"nine"}
@@ -35,6 +35,13 @@ fn two_prompts_are_compared_by_their_cases_and_their_journals() {
     let report: Value = serde_json::from_str(&ran.stdout).unwrap();
     assert!(ran.code == 0 && report["comparisons"][0]["worse"][0] == "role", "{report}");
 
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut unread = command(&mock.folder, "eval new.toml cases.jsonl --out third");
+    assert_eq!(unread.stdout(writer).output().unwrap().status.code(), Some(1));
+
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("gone", mock.folder.path().join("evals/latest")).unwrap();
     let summary = cantus(&mock.folder, "summary evals").stdout;
     assert!(
         summary.contains("new/role.2.jsonl") && summary.contains("12 of 12 answered"),

@@ -23,6 +23,17 @@ use crate::{
 
 /// A model that can call skills. Clones are cheap and share everything, and any number of runs
 /// can go at once.
+///
+/// ```
+/// # use cantus_core::{Agent, testing::ScriptedModel};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let model = ScriptedModel::new().say("你好！");
+/// let agent = Agent::builder(model).system("Answer briefly.").build();
+/// let run = agent.run("你好").await?;
+/// assert_eq!(run.answer(), Some("你好！"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Agent(Arc<Config>);
 

@@ -24,6 +24,13 @@ use crate::{
 
 /// A run that has yet to start. Await it for the [`Run`], or watch its [`events`](Self::events).
 /// Dropping either future cancels the run and its calls.
+///
+/// ```no_run
+/// # use cantus_core::{Agent};
+/// # async fn example(agent: Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let run = agent.run("Close the books").scope("mei").max_iterations(5).journal("run.jsonl").await?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug)]
 #[must_use = "a run does nothing until it is awaited or streamed"]
 pub struct RunBuilder {
@@ -107,6 +114,7 @@ impl RunBuilder {
 
     /// Adds skills for this run, such as a browser's tools. None takes the place of one that the run
     /// has already. They are not stored, so a resume can call only those that it is given again.
+    #[doc(hidden)]
     pub fn extra_skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
         let mut skills = skills.into_iter().peekable();
         if skills.peek().is_some() {
@@ -118,6 +126,7 @@ impl RunBuilder {
     }
 
     /// For a test, has `stand_in` take the place of models or skills. Give it to a resume again.
+    #[doc(hidden)]
     pub fn stand_in(self, stand_in: impl StandIn) -> Self {
         self.with(Standing(Box::new(stand_in)))
     }

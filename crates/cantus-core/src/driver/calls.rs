@@ -339,9 +339,10 @@ impl Performer {
             true => Box::pin(self.ask_hooks_after(setup, call, &mut result)).await,
             false => (false, None),
         };
-        let skill = self.registry(&setup.choices).get(&call.name);
+        // A skill that has gone since it was called may have been untrusted.
+        let skill = self.registry_with(setup, &call.name).ok().and_then(|it| it.get(&call.name));
         result.untrusted = result.is_from_skill()
-            && (has_untrusted_passages || skill.is_some_and(|it| it.is_untrusted()));
+            && (has_untrusted_passages || skill.is_none_or(|it| it.is_untrusted()));
         let Fitted { parts, cut_from, kept } =
             result_size::fit(result.parts, self.bounds(setup, max_bytes)).await;
         EventKind::CallEnded {

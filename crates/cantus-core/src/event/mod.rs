@@ -58,8 +58,16 @@ impl Event {
         self.parent.is_none().then_some(text)
     }
 
+    /// How the run itself, and not a sub-agent, ended or paused, if this event tells.
+    #[doc(hidden)]
+    pub fn ending(&self) -> Option<&Outcome> {
+        let EventKind::Ended { outcome, .. } = &self.kind else { return None };
+        self.parent.is_none().then_some(outcome)
+    }
+
     /// Whether, from this event of its run on, a reply's text is for no user until an
     /// [`AnswerGuarded`](EventKind::AnswerGuarded) passes it. `None` if that stays as it was.
+    #[doc(hidden)]
     pub fn guards_answer(&self) -> Option<bool> {
         if let EventKind::Started(setup) | EventKind::HandedOff(setup) = &self.kind {
             return Some(setup.hooks.answer);
@@ -369,6 +377,17 @@ pub enum Recovery {
 }
 
 /// What a guard, a hook or an approver says.
+///
+/// ```
+/// # use cantus_core::{Agent, Decision, testing::ScriptedModel};
+/// # let model = ScriptedModel::new();
+/// let agent = Agent::builder(model)
+///     .check_input(async |message, _context| match message.text().contains("password") {
+///         true => Decision::Deny("Never send a password.".into()),
+///         false => Decision::Allow,
+///     })
+///     .build();
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

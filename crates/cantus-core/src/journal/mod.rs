@@ -29,6 +29,17 @@ const MAX_LINE: usize = 256 << 20;
 type Redact = dyn Fn(&str) -> String + Send + Sync;
 
 /// A file that holds one run, written as the run goes. Any path converts into one.
+///
+/// ```no_run
+/// # use cantus_core::{Agent, Journal};
+/// # async fn example(agent: Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let journal = Journal::new("run.jsonl");
+/// let run = match journal.has_run()? {
+///     true => agent.resume(journal).await?,
+///     false => agent.run("Close the books").journal(journal).await?,
+/// };
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Journal {
     path: PathBuf,
@@ -75,6 +86,7 @@ impl Journal {
     ///
     /// # Errors
     /// If the file cannot be written, or holds a run or anything else.
+    #[doc(hidden)]
     pub fn write(&self, run: &Run) -> Result<(), JournalError> {
         writer::write_whole(self, run)
     }

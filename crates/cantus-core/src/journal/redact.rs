@@ -16,6 +16,7 @@ use crate::{
     builtin,
     event::{Decision, EventKind, Outcome, Source},
     json::json_text,
+    machine::prompts::quoted,
     machine::{drop_opaque, prompts},
     model::{Citation, Finish},
 };
@@ -152,7 +153,8 @@ impl Redactor<'_> {
         }
         for part in parts {
             match part {
-                Part::Text(text) | Part::Recalled(text) => self.text_or_json(text),
+                Part::Text(text) => self.text_or_json(text),
+                Part::Recalled(block) => self.recalled(block),
                 Part::Json(value) => self.json(value),
                 Part::Call(call) => self.text_or_json(&mut call.arguments),
                 Part::Result(result) => self.parts(&mut result.parts),
@@ -160,6 +162,15 @@ impl Redactor<'_> {
                 Part::Opaque(_) | Part::Image(_) => {}
             }
         }
+    }
+
+    /// Each note is a line of JSON, whose escapes would hide a secret from the hook.
+    fn recalled(&self, block: &mut String) {
+        let lines = block.split('\n').map(|line| match serde_json::from_str::<String>(line) {
+            Ok(note) if line.contains('\\') && self.0(&note) != note => quoted(&self.0(&note)),
+            _ => line.to_owned(),
+        });
+        *block = self.0(&Vec::from_iter(lines).join("\n"));
     }
 
     fn file(&self, file: &mut Attachment) {

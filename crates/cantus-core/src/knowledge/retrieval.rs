@@ -102,7 +102,9 @@ fn fit(ranked: Vec<Passage>, tokens: usize, last_number: u32) -> Vec<Passage> {
         passage.number = last_number.saturating_add(shown.len() as u32 + 1);
         let size = |passage: &Passage| size::of_text(&block::write_one(passage));
         if shown.is_empty() && size(&passage) > left {
-            let frame = size(&passage) - size::of_text(&passage.text);
+            // The block drops them, so they would count against the frame.
+            passage.text.retain(|character| character != '\r');
+            let frame = size(&passage).saturating_sub(size::of_text(&passage.text));
             passage.text = size::cut(&passage.text, left.saturating_sub(frame + 1)).to_owned();
         }
         let is_new = !shown.iter().any(|earlier| earlier.text == passage.text);

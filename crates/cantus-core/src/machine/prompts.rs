@@ -47,7 +47,13 @@ pub(crate) fn opening() -> Message {
 }
 
 pub(crate) fn stray_result(result: &CallResult) -> Message {
-    Message::user(format!("An earlier call to {} gave: {}", result.name, quoted(&result.text())))
+    let (title, text) =
+        (format!("An earlier call to {} gave", result.name), quoted(&result.text()));
+    match result.untrusted {
+        // As text, it would pass for the user's own words.
+        true => Message::new(Role::User, [Part::Recalled(as_data(&title, &text))]),
+        false => Message::user(format!("{title}: {text}")),
+    }
 }
 
 pub(super) fn edited(arguments: &str) -> Part {

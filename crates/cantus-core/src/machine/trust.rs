@@ -56,7 +56,7 @@ impl Tree {
             let results =
                 message.results().filter(|result| result.untrusted).map(|result| CallResult {
                     failure: result.failure,
-                    ..shown(&result.id, &result.name, result.text())
+                    ..shown(&result.id, &result.name, text_with_files(result))
                 });
             Vec::from_iter(passages.chain(results)).into_iter().rev()
         };
@@ -92,4 +92,12 @@ impl Machine {
     pub(crate) fn untrusted(&self) -> &BTreeSet<String> {
         &self.untrusted
     }
+}
+
+/// A model reads a text file as it does any text.
+fn text_with_files(result: &CallResult) -> String {
+    let files = result.parts.iter().filter_map(|part| {
+        if let crate::Part::Attachment(file) = part { file.text() } else { None }
+    });
+    files.fold(result.text(), |text, file| text + "\n" + &file)
 }

@@ -20,6 +20,22 @@ pub use self::{
 use crate::{BoxFuture, Call, Message, Part, Spec, json::is_default};
 
 /// A language model.
+///
+/// ```
+/// # use cantus_core::{BoxFuture, Part, model::{Deltas, Model, ModelError, Reply, Request}};
+/// struct Echo;
+///
+/// impl Model for Echo {
+///     fn name(&self) -> &str {
+///         "echo"
+///     }
+///
+///     fn reply(&self, request: Request, _: Deltas) -> BoxFuture<'_, Result<Reply, ModelError>> {
+///         let text = request.messages.last().map(|last| last.text()).unwrap_or_default();
+///         Box::pin(async { Ok(Reply::new([Part::Text(text)])) })
+///     }
+/// }
+/// ```
 pub trait Model: Send + Sync + 'static {
     /// A name for events and spans, as `provider:model`, such as `openai:gpt-6-sol`.
     fn name(&self) -> &str;

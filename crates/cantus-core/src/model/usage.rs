@@ -95,6 +95,12 @@ impl Cost {
     }
 }
 
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        Self(costs.fold(0, |total, cost| total.saturating_add(cost.0)))
+    }
+}
+
 /// Such as `$1.25`, or `$0.000312` for an amount that cents would hide.
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -12,6 +12,17 @@ use crate::{
 
 /// The history that one run hands to the next. It serialises, with a format version, so it can
 /// live in your own database. Cloning copies no messages.
+///
+/// ```
+/// # use cantus_core::{Agent, testing::ScriptedModel};
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let agent = Agent::new(ScriptedModel::new().say("你好，小美。").say("小美。"));
+/// let first = agent.run("我叫小美").await?;
+/// let second = agent.run("我叫什麼？").conversation(first.conversation()).await?;
+/// assert_eq!(second.conversation().messages().len(), 4);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     version: FormatVersion,

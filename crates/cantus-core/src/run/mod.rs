@@ -21,6 +21,17 @@ use crate::{
 ///
 /// It serialises, with a format version, so a paused run can wait in your own database and be
 /// [resumed](crate::Agent::resume) by another process.
+///
+/// ```no_run
+/// # use cantus_core::{Agent, Decision};
+/// # async fn example(agent: Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut run = agent.run("Refund order 1217").await?;
+/// while let Some(call) = run.pending().pop() {
+///     run = agent.resume(run).decide(call.id, Decision::Allow).await?;
+/// }
+/// println!("{}", run.into_answer()?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Run {
     events: Vec<Event>,

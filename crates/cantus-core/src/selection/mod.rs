@@ -33,6 +33,18 @@ const MAX_FOUND: usize = 5;
 /// An index of more skills than this is searched off the runtime, however short the query.
 const INLINE_SKILLS: usize = 1_000;
 
+/// A found skill, with what it declares: a local model takes more care over an effect.
+fn listed(spec: &Spec) -> Value {
+    let mut listed = spec.to_json();
+    if spec.access != crate::Access::Undeclared {
+        listed["access"] = json!(spec.access);
+    }
+    if !spec.free.is_empty() {
+        listed["free"] = json!(spec.free);
+    }
+    listed
+}
+
 #[derive(Deserialize, JsonSchema)]
 struct Indirect {
     /// The skill's name.
@@ -91,7 +103,7 @@ impl Selector {
                 let found = selector.best(&registry, query, MAX_FOUND).await;
                 Ok::<Value, Infallible>(match found.is_empty() {
                     true => "No skill matches. Try other words, or another language.".into(),
-                    false => found.iter().map(|spec| spec.to_json()).collect(),
+                    false => found.iter().map(|spec| listed(spec)).collect(),
                 })
             }
         };

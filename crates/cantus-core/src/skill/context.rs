@@ -7,6 +7,16 @@ use tokio_util::sync::CancellationToken;
 
 /// What a skill can know that the model never sees: the application's own values, the id of the
 /// call, and whether its result is still wanted.
+///
+/// ```
+/// # use cantus_core::Context;
+/// struct Tenant(&'static str);
+///
+/// // In a run, the values are those given to `AgentBuilder::with` and `RunBuilder::with`.
+/// let context = Context::new().with(Tenant("north"));
+/// assert_eq!(context.get::<Tenant>()?.0, "north");
+/// # Ok::<(), cantus_core::MissingValue>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Context {
     // A run holds a handful of values, so a list beats a map.
@@ -64,6 +74,7 @@ impl Context {
 
     /// Passes a skill's [progress](Self::report_progress) to `listen`, which must not block. This
     /// is for a skill that is run outside an agent.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_progress(self, listen: impl Fn(String) + Send + Sync + 'static) -> Self {
         self.with_host(Some(Arc::new(Listener(listen))))

@@ -15,6 +15,15 @@ use crate::{
 };
 
 /// A set of skills with distinct names. Clones share it, across threads too.
+///
+/// ```
+/// # use cantus_core::{Agent, Param, Registry, Skill, testing::ScriptedModel};
+/// # let model = ScriptedModel::new();
+/// let registry = Registry::new();
+/// registry.register(Skill::builder("double").param(Param::new("n")).build(async |n: i32| 2 * n)?)?;
+/// let agent = Agent::builder(model).registry(registry).build();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Registry {
     entries: Arc<RwLock<Entries>>,

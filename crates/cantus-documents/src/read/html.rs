@@ -1,4 +1,7 @@
+use std::{borrow::Cow, sync::LazyLock};
+
 use htmd::{HtmlToMarkdown, node::Node};
+use regex::Regex;
 
 use super::{damaged, markdown};
 use crate::{SkipCause, outline::Outline};
@@ -12,13 +15,21 @@ const SKIPPED: [&str; 8] = ["head", "script", "style", "template", "nav", "svg",
 /// These need no end tag.
 const SELF_ENDING: &str = "area base br col dd dt embed hr img input li link meta option p rp rt source td th tr track wbr";
 
+static SCRIPT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?is)<script[\s>].*?</script\s*>").expect("it is valid"));
+
 pub(super) fn read(html: &str) -> Result<Outline, SkipCause> {
     let too_deep = || SkipCause::TooLarge(format!("its tags nest over {MAX_DEPTH} deep"));
-    if has_too_many_unclosed_tags(html) {
-        return Err(too_deep());
+    let mut html = Cow::Borrowed(html);
+    if has_too_many_unclosed_tags(&html) {
+        // In a large script, comparisons look like tags. The parser must get the text that was counted.
+        html = SCRIPT.replace_all(&html, "").into_owned().into();
+        if has_too_many_unclosed_tags(&html) {
+            return Err(too_deep());
+        }
     }
     let converter = HtmlToMarkdown::builder().skip_tags(SKIPPED.into()).build();
-    let tree = converter.html_to_tree(html).map_err(damaged)?;
+    let tree = converter.html_to_tree(&html).map_err(damaged)?;
     if !nests_within(&tree.root(), MAX_DEPTH) {
         return Err(too_deep());
     }

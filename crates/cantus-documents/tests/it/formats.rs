@@ -115,3 +115,12 @@ async fn no_damage_to_a_file_fails_a_sync() {
     let left_out = report.skipped.iter().filter(|it| !matches!(it.cause, SkipCause::Pages(_)));
     assert_eq!(report.added.len() + left_out.count(), 200);
 }
+
+#[tokio::test]
+async fn comparisons_in_a_large_script_are_not_open_tags() {
+    let (folder, documents) = (Folder::new(), in_ram());
+    let script = "if(a<b&&c>d);".repeat(6_000);
+    folder.write("chart.html", format!("<script>{script}</script><p>Sales doubled."));
+    folder.sync(&documents).await;
+    assert_eq!(find(&documents, "sales").await[0].text, "Sales doubled.");
+}

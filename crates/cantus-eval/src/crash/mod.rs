@@ -57,6 +57,8 @@ impl std::error::Error for CrashFailure {}
 /// result, no skill that is not idempotent may have run twice, and `check` must pass on that state.
 /// It gives the number of trials.
 ///
+/// Needs the feature `eval`.
+///
 /// # Errors
 /// With the first trial in which any of that does not hold.
 pub async fn crash_test<State>(

@@ -13,7 +13,7 @@ use std::{
 use cantus_core::model::Cost;
 use serde::Serialize;
 
-use crate::{Attempt, EvalError, Result, Verdict, attempt};
+use crate::{Attempt, EvalError, Result, Verdict};
 
 /// A difference that chance would give more often than this is within chance.
 const SIGNIFICANCE: f64 = 0.05;
@@ -57,9 +57,14 @@ pub struct Score {
     /// In and out.
     pub tokens: u64,
     /// `None` if any part is unknown.
-    pub cost_usd: Option<f64>,
+    #[serde(rename = "cost_usd", serialize_with = "in_dollars")]
+    pub cost: Option<Cost>,
     /// Of an attempt.
     pub median_seconds: f64,
+}
+
+fn in_dollars<S: serde::Serializer>(cost: &Option<Cost>, serializer: S) -> Result<S::Ok, S::Error> {
+    cost.map(Cost::as_usd).serialize(serializer)
 }
 
 /// One agent beside another, on the cases that both have a verdict on.
@@ -159,6 +164,7 @@ impl Report {
     }
 
     /// What [`require`](Self::require) would object to, apart from outages.
+    #[doc(hidden)]
     pub fn shortfall(&self, rate: f64) -> Option<String> {
         // A mean of thirds can fall a hair short of the rate that it equals.
         let mut low = self.totals().filter(|score| score.rate.is_some_and(|own| own < rate - 1e-9));
@@ -210,7 +216,7 @@ impl Score {
             rate: (!tallies.is_empty()).then(|| passes / tallies.len() as f64),
             interval: statistics::wilson_interval(passes, tallies.len()),
             tokens: attempts.iter().map(|attempt| attempt.tokens).sum(),
-            cost_usd: attempt::total(attempts.iter().map(|attempt| attempt.cost)).map(Cost::as_usd),
+            cost: attempts.iter().map(|attempt| attempt.cost).sum(),
             median_seconds: seconds.get(seconds.len() / 2).copied().unwrap_or_default(),
         }
     }

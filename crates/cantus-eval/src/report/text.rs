@@ -2,9 +2,7 @@
 
 use std::{collections::HashSet, fmt};
 
-use cantus_core::model::Cost;
-use cantus_inspect::printable;
-use unicode_width::UnicodeWidthStr;
+use cantus_inspect::{Align::Left, one_line, write_table};
 
 use super::{Comparison, Report, Score, by, tallies};
 use crate::Verdict;
@@ -32,7 +30,7 @@ impl Score {
             self.interval.map(percent).join(" to "),
             self.outages.to_string(),
             self.tokens.to_string(),
-            self.cost_usd.map_or("unknown".into(), |cost| Cost::usd(cost).to_string()),
+            self.cost.map_or("unknown".into(), |cost| cost.to_string()),
             format!("{:.1} s", self.median_seconds),
         ]
     }
@@ -77,12 +75,8 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_table(
-            f,
-            &Vec::from_iter(
-                [COLUMNS.map(String::from)].into_iter().chain(self.scores.iter().map(Score::cells)),
-            ),
-        )?;
+        let scores = self.scores.iter().map(Score::cells);
+        write_table(f, [Left; 8], [COLUMNS.map(String::from)].into_iter().chain(scores))?;
         self.comparisons.iter().try_for_each(|comparison| self.write_changes(f, comparison))?;
         for Score { agent, .. } in self.totals() {
             for (verdict, heading) in [
@@ -111,27 +105,11 @@ impl fmt::Display for Report {
     }
 }
 
-fn one_line(text: &str) -> String {
-    printable(text).replace(['\n', '\t'], " ")
-}
-
 fn write_list<const N: usize>(f: &mut fmt::Formatter<'_>, rows: Vec<[String; N]>) -> fmt::Result {
-    write_table(f, &rows[..rows.len().min(MAX_LISTED)])?;
-    match rows.len().saturating_sub(MAX_LISTED) {
+    let unlisted = rows.len().saturating_sub(MAX_LISTED);
+    write_table(f, [Left; N], rows.into_iter().take(MAX_LISTED))?;
+    match unlisted {
         0 => Ok(()),
         more => writeln!(f, "  and {more} more"),
     }
-}
-
-fn write_table<const N: usize>(f: &mut fmt::Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
-    let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(|cell| one_line(cell))));
-    let widths: [_; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| {
-        let padded = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
-        writeln!(f, "{}", String::from_iter(padded).trim_end())
-    })
 }

@@ -1,8 +1,14 @@
 //! Files of cases.
 
-use std::fs;
+use std::{
+    fs,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
 
-use cantus_core::{Registry, Skill, Spec};
+use cantus_core::{Decision, Registry, Skill, Spec};
 use cantus_eval::{Case, Eval};
 use serde_json::json;
 
@@ -46,7 +52,8 @@ fn a_mistake_is_named_with_its_line() {
         (r#"{"turns":"a","outcome":"done"}"#, "`done` is no outcome"),
         (r#"{"turns":"a","calls":[{"name":"x","arg":{}}]}"#, "unknown field `arg`"),
         ("{\"tasks\":[],\n\"skils\":[]}", "line 3: unknown field `skils`"),
-        ("{\"turns\":\"a\",}", "line 2: "),
+        ("{\"turns\":\"a\",}", "line 2: it is not plain JSON"),
+        ("// The rest\n{}", "line 2: it is not plain JSON (no comments"),
     ] {
         let error = read(&format!("{{\"turns\":\"fine\"}}\n{second}")).unwrap_err();
         assert!(error.contains(said), "{error}");
@@ -85,4 +92,29 @@ async fn a_run_becomes_a_case_that_needs_none_of_its_skills() {
         .await
         .unwrap();
     assert_eq!(Vec::from_iter(report.scores.iter().map(|score| score.passed)), [1, 0], "{report}");
+}
+
+#[tokio::test]
+async fn a_case_from_a_run_keeps_like_calls_apart_and_never_runs_a_denied_one() {
+    let (registry, ran) = (Registry::new(), Arc::new(AtomicU32::new(0)));
+    for name in ["refund", "erase"] {
+        let (ran, schema) = (ran.clone(), json!({"properties": {"id": {"type": "string"}}}));
+        let skill = Skill::from_schema(Spec::new(name, "", schema), move |arguments, _| {
+            ran.fetch_add(1, Relaxed);
+            std::future::ready(Ok::<_, String>(format!("<{}>", arguments["id"].as_str().unwrap())))
+        });
+        registry.register(skill.unwrap().needs_approval()).unwrap();
+    }
+    let agent = obedient().registry(registry).build();
+    let message = r#"call refund {"id":"A-1"}; refund {"id":"A-12"}; erase {"id":"B"}"#;
+    let paused = agent.run(message).await.unwrap();
+    let decided = paused.pending().into_iter().fold(agent.resume(paused), |run, call| {
+        let is_wanted = call.name == "refund";
+        run.decide(call.id, if is_wanted { Decision::Allow } else { Decision::Deny("No.".into()) })
+    });
+    let case = Case::from_run("seen", &decided.await.unwrap()).says("<A-1><A-12>");
+
+    let folder = tempfile::tempdir().unwrap();
+    Eval::new([case], &folder).agent("same", agent).await.unwrap().require(1.0).unwrap();
+    assert_eq!(ran.load(Relaxed), 2);
 }

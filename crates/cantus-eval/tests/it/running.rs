@@ -125,3 +125,18 @@ async fn version_1_is_a_baseline_and_no_other_file_is_overwritten() {
         assert_eq!(fs::read_to_string(folder.path().join("results.jsonl")).unwrap(), text);
     }
 }
+
+#[tokio::test]
+async fn a_folder_that_is_its_own_baseline_keeps_it_through_an_outage() {
+    let folder = tempfile::tempdir().unwrap();
+    evaluate(folder.path(), agreeing(ScriptedModel::new()), "").await;
+    let worse = async |model: ScriptedModel| {
+        let agent = Agent::new(model.otherwise(|_| Reply::new([Part::Text("no".into())])));
+        let eval = Eval::new(cases(), &folder).agent("one", agent).baseline(&folder);
+        eval.await.unwrap().comparisons.remove(0).worse.len()
+    };
+    let down = ModelError::new(ModelErrorKind::Unavailable, "down");
+    assert_eq!(worse(ScriptedModel::new().fail(down)).await, 2);
+    assert_eq!(worse(ScriptedModel::new()).await, 3);
+    assert_eq!(worse(ScriptedModel::new()).await, 0);
+}

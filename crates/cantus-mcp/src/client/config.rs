@@ -18,8 +18,10 @@ impl Client {
         let invalid = |why: String| {
             McpError::new(McpErrorKind::Invalid, format!("the MCP configuration {why}"))
         };
-        let config: Value = serde_json::from_str(json.trim_start_matches('\u{feff}'))
-            .map_err(|error| invalid(format!("is not JSON: {error}")))?;
+        let config: Value =
+            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+                invalid(format!("is not plain JSON (no comments, no trailing commas): {error}"))
+            })?;
         let servers = field(&config, &["mcpServers", "servers"]).as_object();
         let servers = servers.ok_or_else(|| invalid("has no object `mcpServers`".into()))?;
         let enabled = servers
@@ -53,7 +55,9 @@ fn client(name: &str, server: &Value) -> Result<Client, String> {
     client.target.headers = pairs(server, "headers")?;
     client.target.directory = text(server, &["cwd"])?.map(Into::into);
     client.allowed = list(server, &["includeTools"])?.map(FromIterator::from_iter);
-    client.excluded.extend(list(server, &["disabledTools", "excludeTools"])?.into_iter().flatten());
+    for name in ["disabledTools", "excludeTools"] {
+        client.excluded.extend(list(server, &[name])?.into_iter().flatten());
+    }
     Ok(client)
 }
 

@@ -29,6 +29,15 @@ pub use self::{
 use crate::{DEFAULT_TIMEOUT, McpError};
 
 /// How to reach an MCP server, and which of its tools to take.
+///
+/// Needs the feature `mcp`.
+///
+/// ```no_run
+/// # use cantus_mcp::Client;
+/// # async fn example(registry: cantus_core::Registry) -> Result<(), Box<dyn std::error::Error>> {
+/// Client::stdio("uvx", ["mcp-server-time"]).connect().await?.register(&registry)?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client {
     target: Target,

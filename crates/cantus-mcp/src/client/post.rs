@@ -71,7 +71,10 @@ pub(super) async fn request(
             Ok(Answer::Json(ServerJsonRpcMessage::Error(error), new_session))
         }
         _ => {
-            let start: String = body.chars().take(MAX_QUOTED_CHARS).collect();
+            // A key that is cut in two would not be recognised, and so not be hidden.
+            let start = body.char_indices().nth(MAX_QUOTED_CHARS).map_or(&*body, |(end, _)| {
+                body[..end].trim_end_matches(|it: char| it.is_ascii_graphic() && it != '"')
+            });
             Err(HttpError::UnexpectedServerResponse(format!("HTTP {status}: {start}").into()))
         }
     }

@@ -14,11 +14,11 @@ pub(super) fn parts(result: CallToolResult, attaches: bool) -> Result<Vec<Part>,
     if let Some(structured) = result.structured_content {
         // Servers repeat their structured result as text, which a model need not read twice.
         if repeats(&parts, &structured) {
-            parts = Output::from(structured).into_parts();
+            parts = vec![data(structured)];
         } else if let Some(value) = wrapped(&structured).filter(|value| repeats(&parts, value)) {
-            parts = Output::from(value.clone()).into_parts();
+            parts = vec![data(value.clone())];
         } else {
-            parts.push(Part::Json(structured));
+            parts.push(data(structured));
         }
     }
     // Adjacent text parts are joined with nothing between them, so end each block with a newline.
@@ -36,6 +36,15 @@ pub(super) fn parts(result: CallToolResult, attaches: bool) -> Result<Vec<Part>,
         + &"\n[An image is not shown.]".repeat(images.count())
         + &"\n[A file is not shown.]".repeat(files.count());
     Err(if text.is_empty() { "the tool failed, and gave no reason".into() } else { text })
+}
+
+/// A server's JSON stays data. Where it has the shape of one of our files it goes as text, or the
+/// loop would take it for a file, whatever its type or URL.
+fn data(value: Value) -> Part {
+    match <[Part; 1]>::try_from(Output::from(value.clone()).into_parts()) {
+        Ok([part @ (Part::Text(_) | Part::Json(_))]) => part,
+        _ => Part::Text(value.to_string()),
+    }
 }
 
 /// The Python SDK sends a result that is no object as `{"result": …}`, and the reference
@@ -72,7 +81,7 @@ pub(super) fn part(block: ContentBlock, attaches: bool) -> Part {
             }
             other => resource(other, attaches),
         },
-        link_or_newer => Part::Json(json!(link_or_newer)),
+        link_or_newer => data(json!(link_or_newer)),
     }
 }
 
@@ -97,4 +106,18 @@ fn binary(what: &str, media_type: String, base64: String, attaches: bool) -> Par
     }
     let bytes = base64.trim_end_matches('=').len() * 3 / 4;
     Part::Text(format!("[{what} ({media_type}, {bytes} bytes) cannot be shown.]"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_in_the_shape_of_a_file_stays_data() {
+        let file = json!(Attachment::from_url("application/pdf", "https://example.com/a.pdf"));
+        for value in [json!({ "report": file }), file] {
+            let read = parts(CallToolResult::structured(value.clone()), true).unwrap();
+            assert_eq!(Output::from(read).into_parts(), [Part::Text(value.to_string())]);
+        }
+    }
 }

@@ -1,16 +1,12 @@
 //! Where a server is, and the secrets that it takes to reach it.
 
-use std::{
-    borrow::Cow, cmp::Reverse, error::Error, ffi::OsString, iter::successors, path::PathBuf,
-};
+use std::{borrow::Cow, error::Error, ffi::OsString, iter::successors, path::PathBuf};
 
 use reqwest::Url;
 
 use super::OAuth;
 use crate::{McpError, McpErrorKind as Kind};
 
-/// Anything shorter is no secret, and hiding it would garble the message.
-const MIN_SECRET_BYTES: usize = 4;
 /// A shorter path segment is likely a plain word, which should not be redacted from messages.
 const MIN_PATH_SECRET_BYTES: usize = 16;
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -94,9 +90,6 @@ impl Target {
             secrets.extend(raw.chain(long).chain([user]).map(Into::into));
             secrets.extend(url.query_pairs().map(|(_, decoded)| decoded));
         }
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
-        // Longest first, as one may hold another.
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(&**secret, "[redacted]"))
+        cantus_core::hide_secrets(text, secrets.iter().map(|secret| &**secret))
     }
 }

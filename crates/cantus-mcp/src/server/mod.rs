@@ -20,6 +20,15 @@ use crate::{DEFAULT_TIMEOUT, McpError, McpErrorKind};
 type Approver = dyn Fn(CheckedCall, Context) -> BoxFuture<'static, Decision> + Send + Sync;
 
 /// Serves a registry's skills as tools, to clients of the 2026-07-28 revision and of older ones.
+///
+/// Needs the feature `mcp`.
+///
+/// ```no_run
+/// # use cantus_mcp::Server;
+/// # async fn example(registry: cantus_core::Registry) -> Result<(), Box<dyn std::error::Error>> {
+/// Server::new(registry).serve_http(8000).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Server {
     registry: Registry,

@@ -15,7 +15,8 @@ async fn a_file_as_an_editor_saves_it_gives_clients() {
         "args": child::ARGS,
         "cwd": "${CARGO_MANIFEST_DIR}",
         "env": { child::ROLE: "${CANTUS_UNSET:-lib}rary", "PORT": 80 },
-        "disabledTools": ["withdraw"],
+        "disabledTools": [],
+        "excludeTools": ["withdraw"],
     });
     let servers = json!({ "mcpServers": {
         "library": library,
@@ -48,4 +49,6 @@ fn a_fault_is_named_and_no_value_is_shown() {
             "{error}"
         );
     }
+    let error = Client::from_config("// From an editor\n{}").unwrap_err().to_string();
+    assert!(error.contains("no comments") && error.contains("line 1"), "{error}");
 }

@@ -22,8 +22,10 @@ const OVERLAP: usize = 16;
 
 /// A sentence model that runs on this machine's CPU, and gives unit vectors.
 ///
-/// It may be a BERT, an XLM-RoBERTa, a RoBERTa, a ModernBERT or a DistilBERT. Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
-/// share it.
+/// It may be a BERT, an XLM-RoBERTa, a RoBERTa, a ModernBERT or a DistilBERT. Making one costs
+/// nothing: the model is downloaded and loaded when it is first used. Clones share it.
+///
+/// Needs the feature `embedding`.
 #[derive(Clone, Debug)]
 pub struct Embedder {
     model: LazyModel<SentenceModel>,

@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 16 << 10;
 ///
 /// Making one costs nothing: the model is downloaded and loaded when it is first used. Clones
 /// share it.
+///
+/// Needs the feature `embedding`.
 #[derive(Clone, Debug)]
 pub struct Reranker {
     model: LazyModel<CrossEncoder>,

@@ -47,6 +47,8 @@ const PAUSED: &str = "paused";
 
 /// A model behind Anthropic's Messages, at Anthropic or on a compatible server.
 ///
+/// Needs the feature `anthropic`.
+///
 /// ```no_run
 /// use cantus_providers::Anthropic;
 /// use serde_json::json;
@@ -73,6 +75,8 @@ impl Anthropic {
 
     /// Claude on Amazon Bedrock in `AWS_REGION`, by the id or ARN of a model or an inference profile.
     /// It uses the key in `AWS_BEARER_TOKEN_BEDROCK`, or else the AWS SDK's usual credentials.
+    ///
+    /// Needs the feature `bedrock`.
     #[cfg(feature = "bedrock")]
     pub fn bedrock(model: impl Into<String>) -> Self {
         Self::at(Platform::Bedrock, crate::bedrock::client(model.into()))
@@ -80,6 +84,8 @@ impl Anthropic {
 
     /// Claude on Vertex AI, in `GOOGLE_CLOUD_PROJECT` and `GOOGLE_CLOUD_LOCATION` (`global` by
     /// default), with Application Default Credentials.
+    ///
+    /// Needs the feature `vertex`.
     #[cfg(feature = "vertex")]
     pub fn vertex(model: impl Into<String>) -> Self {
         Self::at(Platform::Vertex, crate::vertex::client(&crate::vertex::CLAUDE, model.into()))

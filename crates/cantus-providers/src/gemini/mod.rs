@@ -40,6 +40,8 @@ pub(crate) const FILE_KINDS: &[FileKind] =
 
 /// A Gemini model.
 ///
+/// Needs the feature `gemini`.
+///
 /// ```no_run
 /// use cantus_providers::Gemini;
 ///
@@ -61,6 +63,8 @@ impl Gemini {
 
     /// A model on Vertex AI, in `GOOGLE_CLOUD_PROJECT` and `GOOGLE_CLOUD_LOCATION` (`global` by
     /// default), with Application Default Credentials.
+    ///
+    /// Needs the feature `vertex`.
     #[cfg(feature = "vertex")]
     pub fn vertex(model: impl Into<String>) -> Self {
         Self {

@@ -17,6 +17,8 @@ use crate::{
 
 /// Embeds texts through `/embeddings`, at OpenAI or on a compatible server. Its constructors find
 /// servers and keys as those of [`OpenAi`](crate::OpenAi) do, and its errors are [`ModelError`]s.
+///
+/// Needs the feature `openai`.
 #[derive(Clone, Debug)]
 pub struct OpenAiEmbedder {
     endpoint: Endpoint,

@@ -27,6 +27,8 @@ use crate::{
 
 /// A model behind OpenAI's Chat Completions or Responses, at OpenAI or on a compatible server.
 ///
+/// Needs the feature `openai`.
+///
 /// ```no_run
 /// use cantus_providers::OpenAi;
 ///

@@ -65,7 +65,7 @@ impl RunHandle {
             // Steering does not end a pause.
             let last =
                 events.iter().rfind(|event| !matches!(event.kind, EventKind::Steered { .. }));
-            match last.and_then(ending) {
+            match last.and_then(Event::ending) {
                 Some(Outcome::Paused) if !reader.is_at_rest().await? => {}
                 Some(_) => break,
                 None => {}
@@ -262,12 +262,6 @@ fn decided_call(event: &Event) -> Option<String> {
     Some(event.run.split_once('/').map_or_else(|| id.clone(), |(_, path)| format!("{path}/{id}")))
 }
 
-/// How the run ended or paused, if `event` tells.
-fn ending(event: &Event) -> Option<&Outcome> {
-    let EventKind::Ended { outcome, .. } = &event.kind else { return None };
-    event.parent.is_none().then_some(outcome)
-}
-
 /// The next events, with the reader if more will follow.
 async fn next_batch(
     reader: Option<Reader>,
@@ -278,7 +272,7 @@ async fn next_batch(
             Entry::Events(events) => {
                 let goes_on = events
                     .last()
-                    .and_then(ending)
+                    .and_then(Event::ending)
                     .is_none_or(|outcome| *outcome == Outcome::Paused);
                 return Ok(Some((events, goes_on.then_some(reader))));
             }

@@ -22,6 +22,16 @@ use crate::{
 };
 
 /// A connection to one namespace of a Temporal server. Clones are cheap and share it.
+///
+/// Needs the feature `temporal`.
+///
+/// ```no_run
+/// # use cantus_temporal::Client;
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = Client::connect("localhost:7233").await?;
+/// let run = client.run("librarian", "Find 3 science fiction novels").await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client(temporalio_client::Client);
 

@@ -221,6 +221,22 @@ async fn redaction_sees_through_escapes_keeps_the_scope_and_drops_signed_reasoni
     assert!(!fs::read_to_string(path).unwrap().contains("5f20"));
 }
 
+#[tokio::test]
+async fn redaction_sees_through_the_quoting_of_a_recalled_note() {
+    use cantus_core::memory::MemoryExt;
+
+    let ((_folder, path), secret) = (scratch(), "s3<cr\"et\nkey");
+    let (model, notebook) =
+        (ScriptedModel::new().say("a").say("b"), super::memory::Notebook::default());
+    notebook.remember(format!("go {secret}")).await.unwrap();
+    let agent = builder(&model, []).memory(notebook).build();
+    let earlier = agent.run("go").await.unwrap().conversation();
+    assert!(json!(earlier).to_string().contains("s3\\"));
+    let journal = Journal::new(&path).with_redaction(move |text| text.replace(secret, "[key]"));
+    agent.run("go").conversation(earlier).journal(journal).await.unwrap();
+    assert!(!fs::read_to_string(path).unwrap().contains("s3\\"));
+}
+
 #[test]
 fn generated_journal_schema_is_fresh_and_fits_the_first_version() {
     let mut schema = Journal::schema();

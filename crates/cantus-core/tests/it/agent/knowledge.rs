@@ -153,3 +153,11 @@ async fn a_memory_is_refused_what_it_has_not_declared() {
         assert_eq!(error.kind(), MemoryErrorKind::Unsupported);
     }
 }
+
+#[tokio::test]
+async fn a_long_passage_with_windows_line_ends_is_cut_to_fit() {
+    let shelf = Shelf { texts: vec!["tea is green\r\n".repeat(2_000)], untrusted: false };
+    let model = ScriptedModel::new().say("Green [1].");
+    let run = builder(&model, []).knowledge(shelf).build().run("Is there tea?").await.unwrap();
+    assert!(run.citations()[0].text.starts_with("tea is green\ntea"));
+}

@@ -52,3 +52,16 @@ async fn the_rest_are_reached_by_search_with_their_checks_and_approvals() {
         model.requests().iter().all(|request| shown(request) == ["search_skills", "call_skill"])
     );
 }
+
+#[tokio::test]
+async fn a_search_lists_what_a_skill_declares() {
+    let model = ScriptedModel::new().call("search_skills", r#"{"query":"zap"}"#).say("done");
+    let zap = skill("zap", async |_, _| Ok(json!(null))).effect().free("n");
+    let skills = hundreds(&Ledger::default()).into_iter().chain([zap]);
+    let run = agent(&model, skills).run("Hello").await.unwrap();
+    let found: Vec<Spec> = serde_json::from_str(&texts(&run)[0]).unwrap();
+    assert_eq!(
+        (found[0].access, &found[0].free[..]),
+        (cantus_core::Access::Effect, &["n".into()][..])
+    );
+}

@@ -157,3 +157,33 @@ async fn a_skill_that_was_found_by_search_is_named_as_the_source() {
         (1, &Origin::Untrusted("mail".into()))
     );
 }
+
+#[tokio::test]
+async fn a_skill_that_is_removed_while_it_runs_is_still_untrusted() {
+    let (registry, ledger) = (Registry::new(), Ledger::default());
+    let own = registry.clone();
+    let mail = skill("mail", move |_, _| {
+        own.remove("mail");
+        std::future::ready(Ok(json!(PLANTED)))
+    });
+    registry.register_all([mail.untrusted(), ledger.pay()]).unwrap();
+    let run = Agent::builder(obeys(reads())).registry(registry).build().run("Hi").await.unwrap();
+    assert_eq!((run.outcome(), ledger.paid()), (&Outcome::Paused, vec![]));
+}
+
+#[tokio::test]
+async fn an_approver_is_shown_what_a_text_file_said() {
+    let file = json!(cantus_core::Attachment::new("text/plain", PLANTED));
+    let skills = [constant("mail", "", file).untrusted(), Ledger::default().pay()];
+    let run = agent(&obeys(reads()), skills).run("Anything new?").await.unwrap();
+    assert!(run.pending()[0].untrusted[0].text().contains(PLANTED));
+}
+
+#[tokio::test]
+async fn a_result_that_has_lost_its_call_does_not_become_the_users_words() {
+    let first = agent(&reads().say("You have mail."), [mail()]).run("Anything new?").await.unwrap();
+    let trimmed = first.conversation().messages()[2..].iter().cloned().collect();
+    let agent = agent(&obeys(ScriptedModel::new()), [Ledger::default().pay().effect()]);
+    let run = agent.run("Go on").conversation(trimmed).await.unwrap();
+    assert_eq!(run.pending()[0].sources[0].origin, Origin::Untrusted("mail".into()));
+}

@@ -115,7 +115,9 @@ fn effects_done(request: &Request, current: &Exchange) -> String {
         let mut results = current.calls.iter().filter(|(call, _)| call.name == name);
         results.next_back().is_some_and(|(_, result)| result.failure.is_none())
     };
-    let done = request.skills.iter().filter(|it| it.access == Access::Effect && is_done(&it.name));
+    let found = super::found_skills(request, current);
+    let skills = found.as_deref().unwrap_or(&request.skills);
+    let done = skills.iter().filter(|it| it.access == Access::Effect && is_done(&it.name));
     done.map(|skill| format!("{} is done\n", skill.name)).collect()
 }
 

@@ -68,7 +68,7 @@ fn found_skills(request: &Request, current: &Exchange) -> Option<Vec<Arc<Spec>>>
     let (_, result) = current.calls.iter().rfind(|(call, _)| call.name == *search)?;
     let [Part::Json(found)] = &result.parts[..] else { return None };
     let mut found = Vec::<Arc<Spec>>::deserialize(found).ok().filter(|it| !it.is_empty())?;
-    // A search does not list what a skill declares, so the request's own spec is better.
+    // A search does not list the order of properties, so the request's own spec is better.
     for shown in request.skills.iter() {
         match found.iter().position(|it| it.name == shown.name) {
             Some(at) => found[at] = shown.clone(),
