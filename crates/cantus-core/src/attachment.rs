@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 /// let message = Message::user("Do these agree?").with(report).with(notes);
 /// ```
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "A file for a model to read, as its bytes or by URL.")]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Attachment {

@@ -18,7 +18,9 @@ fn a_file_reads_alike_from_windows_and_from_another_folder() {
     );
     let lines = mock.agent.replace("\"你是櫃台。\"", "'''a\nb'''").replace('\n', "\r\n");
     fs::write(mock.folder.path().join("agent.toml"), lines).unwrap();
-    assert_eq!(cantus(&mock.folder, "run agent.toml hello").stdout, "Heard: a\nb|hello\n");
+    assert_eq!(cantus(&mock.folder, "run agent.toml hello --journal run.jsonl").code, 0);
+    let journal = fs::read_to_string(mock.folder.path().join("run.jsonl")).unwrap();
+    assert!(journal.contains(r#""system":"a\nb"#), "{journal}");
 }
 
 #[test]

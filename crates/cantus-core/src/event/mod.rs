@@ -389,6 +389,7 @@ pub enum Recovery {
 ///     .build();
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "What a guard, a hook or an approver says.")]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
