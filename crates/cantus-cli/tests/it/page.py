@@ -93,6 +93,8 @@ def themes_and_widths(page: Page) -> None:
 
     page.locator(".call", has_text="search_book").click()
     background_is("rgb(255, 255, 255)", "light")
+    cut = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.textContent)"
+    assert page.locator(".name > .title").evaluate_all(cut) == []
     page.emulate_media(color_scheme="dark")
     press(page, "e")
     background_is("rgb(20, 22, 27)", "dark")
