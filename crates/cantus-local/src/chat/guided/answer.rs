@@ -2,7 +2,7 @@
 
 use cantus_core::{
     Access, Part,
-    model::{Deltas, Reply, Request},
+    model::{Delta, Deltas, Reply, Request},
 };
 use serde_json::Value;
 
@@ -64,6 +64,9 @@ const CHINESE_EXAMPLES: &[[&str; 2]] = &[
     ],
 ];
 
+/// A shorter answer may stand in a passage by chance.
+const MIN_COPIED_BYTES: usize = 20;
+
 /// `unmade` has a line for each call that the planner did not make.
 pub(super) fn write(
     chat: &Chat,
@@ -80,7 +83,8 @@ pub(super) fn write(
         turns.push(message("assistant", &exchange.answer));
     }
     let remarks = effects_done(request, current) + unmade;
-    turns.push(message("user", &current.question_with_results(&remarks)));
+    let asked = current.question_with_results(&remarks);
+    turns.push(message("user", &asked));
     turns.extend((!current.answer.is_empty()).then(|| message("assistant", &current.answer)));
 
     let (is_typed, is_chinese) = (request.output.is_some(), is_chinese(&current.question));
@@ -104,9 +108,25 @@ pub(super) fn write(
     if is_chinese && has_results && !is_typed {
         session.restrict_next(|bytes| matches!(bytes, [0xe4..=0xe9, ..]));
     }
-    let (text, end) =
+    let (mut text, end) =
         chat.generate_answer(session, &mut tokens, request.output.as_deref(), None, deltas)?;
+    if let Some(number) = copied_source(&asked, &text).filter(|_| !is_typed) {
+        let mark = format!(" [{number}]");
+        text += &mark;
+        deltas.send(Delta::Text(mark));
+    }
     Ok(build_reply(vec![Part::Text(text)], end == Stop::Finished))
+}
+
+/// The number of the passage in `asked` that has `answer` word for word. A model that copies a
+/// sentence tends to stop where it ends, and cite nothing.
+pub(super) fn copied_source(asked: &str, answer: &str) -> Option<u32> {
+    let answer = Some(answer.trim()).filter(|it| it.len() >= MIN_COPIED_BYTES)?;
+    let blocks = asked.split("<sources>\n").skip(1).filter_map(|it| it.split_once("</sources>"));
+    // A passage's own lines never start with a bracket.
+    let passages = blocks.flat_map(|(block, _)| block.split("\n[").skip(1));
+    let mut numbered = passages.filter_map(|passage| passage.split_once(']'));
+    numbered.find(|(_, text)| text.contains(answer))?.0.parse().ok()
 }
 
 /// A line for each effect that has run, or else the model would offer to run it.

@@ -76,3 +76,19 @@ fn waiting_skills_are_read_from_a_stored_part_of_this_version_only() {
     assert_eq!(waiting(stored("local.1")).unwrap(), "pay mail");
     assert_eq!(waiting(stored("local.2")), None);
 }
+
+#[test]
+fn only_an_answer_that_is_copied_from_a_passage_is_given_its_number() {
+    let asked = "<sources>\nPassages.\n[3] {}\nYes. Breakfast ends at ten.\n\
+        [4] {}\n\\[9] 會員可免費停車兩小時。\n</sources>\n\nIs the pool on the roof?";
+    for (answer, number) in [
+        ("Breakfast ends at ten.\n", Some(3)),
+        ("會員可免費停車兩小時。", Some(4)),
+        ("Breakfast ends at ten. [3]", None),
+        ("Breakfast ends at eleven.", None),
+        ("Is the pool on the roof?", None),
+        ("Yes.", None),
+    ] {
+        assert_eq!(super::answer::copied_source(asked, answer), number, "{answer}");
+    }
+}
