@@ -36,7 +36,7 @@ fn main() -> Result<()> {
     if options.peers {
         let rig = first_build("rig", &["--bin=first-agent"])?;
         options.report("build: rig 0.44, default features", rig, "s");
-        options.report_against("build: ours / rig", plain / rig, "times", Target::AtMost(0.5));
+        options.report_against("build: ours / rig", plain / rig, "times", Target::AtMost(0.4));
     }
     Ok(())
 }
