@@ -16,7 +16,6 @@ use crate::{
     builtin,
     event::{Decision, EventKind, Outcome, Source},
     json::json_text,
-    machine::prompts::quoted,
     machine::{drop_opaque, prompts},
     model::{Citation, Finish},
 };
@@ -166,9 +165,15 @@ impl Redactor<'_> {
 
     /// Each note is a line of JSON, whose escapes would hide a secret from the hook.
     fn recalled(&self, block: &mut String) {
-        let lines = block.split('\n').map(|line| match serde_json::from_str::<String>(line) {
-            Ok(note) if line.contains('\\') && self.0(&note) != note => quoted(&self.0(&note)),
-            _ => line.to_owned(),
+        let lines = block.split('\n').map(|line| {
+            if line.contains('\\')
+                && let Ok(note) = serde_json::from_str::<String>(line)
+                && let redacted = self.0(&note)
+                && redacted != note
+            {
+                return prompts::quoted(&redacted);
+            }
+            line.to_owned()
         });
         *block = self.0(&Vec::from_iter(lines).join("\n"));
     }

@@ -1,7 +1,9 @@
 //! The prompt for an answer. It has no calls' format, which the model would slip into.
 
+use std::sync::Arc;
+
 use cantus_core::{
-    Access, Part,
+    Access, Part, Spec,
     model::{Delta, Deltas, Reply, Request},
 };
 use serde_json::Value;
@@ -72,6 +74,7 @@ pub(super) fn write(
     chat: &Chat,
     session: &mut InferenceSession,
     request: &Request,
+    skills: &[Arc<Spec>],
     exchanges: &[Exchange],
     unmade: &str,
     deltas: &Deltas,
@@ -82,7 +85,7 @@ pub(super) fn write(
         turns.push(message("user", &exchange.question_with_results("")));
         turns.push(message("assistant", &exchange.answer));
     }
-    let remarks = effects_done(request, current) + unmade;
+    let remarks = effects_done(skills, current) + unmade;
     let asked = current.question_with_results(&remarks);
     turns.push(message("user", &asked));
     turns.extend((!current.answer.is_empty()).then(|| message("assistant", &current.answer)));
@@ -130,13 +133,11 @@ pub(super) fn copied_source(asked: &str, answer: &str) -> Option<u32> {
 }
 
 /// A line for each effect that has run, or else the model would offer to run it.
-fn effects_done(request: &Request, current: &Exchange) -> String {
+fn effects_done(skills: &[Arc<Spec>], current: &Exchange) -> String {
     let is_done = |name: &str| {
         let mut results = current.calls.iter().filter(|(call, _)| call.name == name);
         results.next_back().is_some_and(|(_, result)| result.failure.is_none())
     };
-    let found = super::found_skills(request, current);
-    let skills = found.as_deref().unwrap_or(&request.skills);
     let done = skills.iter().filter(|it| it.access == Access::Effect && is_done(&it.name));
     done.map(|skill| format!("{} is done\n", skill.name)).collect()
 }

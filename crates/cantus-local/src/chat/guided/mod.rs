@@ -52,7 +52,7 @@ pub(super) fn reply(
         plan = made;
     }
     if plan.calls.is_empty() {
-        return answer::write(chat, session, request, &exchanges, &plan.unmade(), deltas);
+        return answer::write(chat, session, request, skills, &exchanges, &plan.unmade(), deltas);
     }
     // The planner drops and changes calls once they are written, so none is streamed before.
     for (index, call) in plan.calls.iter().enumerate() {
