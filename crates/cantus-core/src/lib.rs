@@ -55,7 +55,8 @@ pub use self::skill::{
 };
 #[doc(hidden)]
 pub use self::{
-    args::schema::order as property_order, secrets::hide_secrets, skill::support as __private,
+    args::schema::order as property_order, offload::spawn_blocking, secrets::hide_secrets,
+    skill::support as __private,
 };
 
 pub use self::{

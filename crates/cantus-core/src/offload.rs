@@ -1,9 +1,9 @@
 //! Keeps long computations off the async runtime.
 
-use std::future::ready;
+use std::{any::Any, future::ready};
 
 use futures_util::future::Either;
-use tokio::{runtime::Handle, task::JoinHandle};
+use tokio::{runtime::Handle, task::JoinError};
 
 /// So many bytes of text are parsed or tokenized in about a millisecond. For less, a trip to
 /// another thread costs more than it spares.
@@ -16,12 +16,22 @@ pub(crate) fn offload_if<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = T> + Send {
     match is_long.then(Handle::try_current).and_then(Result::ok) {
-        Some(runtime) => Either::Left(join(runtime.spawn_blocking(work))),
+        Some(runtime) => Either::Left(join(spawn_blocking(&runtime, work))),
         None => Either::Right(ready(work())),
     }
 }
 
-async fn join<T>(task: JoinHandle<T>) -> T {
+/// As tokio's, but all work has one type, since tokio's task code is compiled again for each type.
+pub fn spawn_blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    runtime: &Handle,
+    work: F,
+) -> impl Future<Output = Result<T, JoinError>> + Send + use<T, F> {
+    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
+    let task = runtime.spawn_blocking(work);
+    async { task.await.map(|output| *output.downcast().expect("the work gives a `T`")) }
+}
+
+async fn join<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
     match task.await.map_err(|error| error.try_into_panic()) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

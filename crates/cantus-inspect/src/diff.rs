@@ -1,9 +1,6 @@
 //! Where two runs differ.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt,
-};
+use std::{collections::HashMap, fmt};
 
 use cantus_core::event::Event;
 use serde::Serialize;
@@ -155,8 +152,8 @@ fn subtrees(mut items: &[Item]) -> Vec<(String, Subtree<'_>)> {
 }
 
 /// An item's texts to compare, keyed by label and display name.
-fn by_label(item: &Item) -> BTreeMap<(Label, String), String> {
-    let mut texts: BTreeMap<_, Vec<_>> = BTreeMap::new();
+fn by_label(item: &Item) -> HashMap<(Label, String), String> {
+    let mut texts: HashMap<_, Vec<_>> = HashMap::new();
     for fact in item.facts.iter().filter(|fact| fact.label != Label::Fork) {
         let name = if fact.label == Label::Skill {
             format!("skill {}", fact.note)

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::{agent_state::Input, run_state::EventContext, units::count};
 
 /// What a fact is about. It serialises as its [name](Self::name).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Label {
     User,
     Steering,

@@ -120,8 +120,13 @@ impl Item {
     }
 
     fn of_guard(context: &EventContext, title: &str, decision: &Decision) -> Self {
-        let marks = (*decision != Decision::Allow).then_some(Mark::Guarded).into_iter().collect();
-        Self { marks, ..Self::ending_at(context, ItemKind::Control, title) }
+        let mark = (*decision != Decision::Allow).then_some(Mark::Guarded);
+        Self::ending_at(context, ItemKind::Control, title).marked(mark)
+    }
+
+    fn marked(mut self, mark: Option<Mark>) -> Self {
+        self.marks.extend(mark);
+        self
     }
 
     #[expect(clippy::wildcard_enum_match_arm, reason = "only these labels mark an item")]
@@ -291,11 +296,8 @@ impl Tree {
             EventKind::AnswerChecked { .. } => {
                 Item::new(ItemKind::Note, "answer check", context.now)
             }
-            EventKind::Ended { outcome, .. } => {
-                let marks =
-                    facts::is_failure(outcome).then_some(Mark::Failed).into_iter().collect();
-                Item { marks, ..Item::new(ItemKind::End, "end", context.now) }
-            }
+            EventKind::Ended { outcome, .. } => Item::new(ItemKind::End, "end", context.now)
+                .marked(facts::is_failure(outcome).then_some(Mark::Failed)),
             EventKind::Delta(_) | EventKind::Stopping { .. } => return,
             _ => return,
         };
@@ -340,8 +342,8 @@ impl Tree {
         });
         for place in Vec::from_iter(unended.map(|(place, _)| *place)) {
             let facts = vec![Label::Outcome.text("cut off")];
-            let marks = [Mark::Failed].into();
-            self.push(place, Item { facts, marks, ..Item::new(ItemKind::End, "end", now) });
+            let end = Item { facts, ..Item::new(ItemKind::End, "end", now) };
+            self.push(place, end.marked(Some(Mark::Failed)));
         }
     }
 

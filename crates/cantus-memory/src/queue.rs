@@ -28,7 +28,7 @@ impl<J: Job> Queue<J> {
         }
         let worker = Worker { queue: Self(self.0.clone()), has_finished: false };
         match Handle::try_current() {
-            Ok(runtime) => drop(runtime.spawn_blocking(|| worker.run())),
+            Ok(runtime) => drop(cantus_core::spawn_blocking(&runtime, || worker.run())),
             Err(_) => worker.run(),
         }
     }

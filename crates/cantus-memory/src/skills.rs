@@ -2,9 +2,8 @@ use std::sync::Arc;
 
 use cantus_core::{
     Context, Param, Skill, SkillError,
-    memory::{Entry, Forget, Hit, Memory, MemoryExt, Query, Scope},
+    memory::{Entry, Forget, Hit, Memory, MemoryExt, Query, Scope, utc_text},
 };
-use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::Result;
@@ -55,12 +54,8 @@ struct Fact {
 
 impl From<Hit> for Fact {
     fn from(hit: Hit) -> Self {
-        let time = Timestamp::from_microsecond(hit.entry().unix_micros()).ok();
-        Self {
-            id: hit.id().into(),
-            text: hit.text().into(),
-            time: time.map(|it| format!("{it:.0}")),
-        }
+        let time = utc_text(hit.entry().unix_micros());
+        Self { id: hit.id().into(), text: hit.text().into(), time }
     }
 }
 

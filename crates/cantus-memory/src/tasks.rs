@@ -5,7 +5,10 @@ use std::{
     task::Poll,
 };
 
-use cantus_core::memory::{MemoryError, MemoryErrorKind};
+use cantus_core::{
+    memory::{MemoryError, MemoryErrorKind},
+    spawn_blocking,
+};
 use tokio::{
     runtime::Handle,
     sync::oneshot,
@@ -22,7 +25,7 @@ pub(crate) const INLINE_BYTES: usize = 512 << 10;
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(task_failed)?
+    spawn_blocking(&Handle::current(), work).await.map_err(task_failed)?
 }
 
 /// Does `work`, which handles `bytes`, here if they are few and otherwise off the runtime.
@@ -38,7 +41,7 @@ pub(crate) fn drop_off_runtime(bytes: usize, value: impl Send + 'static) {
     if bytes > INLINE_BYTES
         && let Ok(runtime) = Handle::try_current()
     {
-        runtime.spawn_blocking(move || drop(value));
+        drop(spawn_blocking(&runtime, move || drop(value)));
     }
 }
 

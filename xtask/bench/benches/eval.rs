@@ -37,7 +37,7 @@ async fn seconds_for(agent: &Agent, count: usize) -> Result<f64> {
 }
 
 fn pydantic_evals() -> Result<Dialogue> {
-    let packages = ["pydantic-ai-slim==2.82.0", "pydantic-evals==2.82.0"];
+    let packages = ["pydantic-ai-slim==2.85.0", "pydantic-evals==2.85.0"];
     let mut python = Command::new(xtask::pip_install("pydantic-evals", &packages)?.join("python"));
     Dialogue::start(python.arg(xtask::root().join("xtask/peers/pydantic_evals_cases.py")))
 }

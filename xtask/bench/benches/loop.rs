@@ -137,7 +137,7 @@ fn rig() -> Result<Command> {
 
 fn pydantic_ai() -> Result<Command> {
     let mut python = Command::new(
-        xtask::pip_install("pydantic-ai", &["pydantic-ai-slim==2.82.0"])?.join("python"),
+        xtask::pip_install("pydantic-ai", &["pydantic-ai-slim==2.85.0"])?.join("python"),
     );
     python
         .arg(xtask::root().join("xtask/peers/pydantic_ai_steps.py"))

@@ -95,7 +95,7 @@ impl Server {
 
     async fn peer() -> Result<Self> {
         Self::start(|port, _| {
-            let packages = ["pydantic-ai-slim[ui]==2.82.0", "uvicorn[standard]"];
+            let packages = ["pydantic-ai-slim[ui]==2.85.0", "uvicorn[standard]"];
             let mut python =
                 Command::new(xtask::pip_install("pydantic-ai-web", &packages)?.join("python"));
             python

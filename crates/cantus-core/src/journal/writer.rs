@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Journal, JournalError, JournalErrorKind, MAX_LINE, header, redact};
+use crate::spawn_blocking;
 use crate::{
     Run,
     event::{Event, FormatVersion},
@@ -118,7 +119,7 @@ impl Drop for Writer {
             && let Ok(runtime) = Handle::try_current()
         {
             let shared = self.shared.clone();
-            runtime.spawn_blocking(move || shared.flush(false));
+            drop(spawn_blocking(&runtime, move || shared.flush(false)));
         }
         if Arc::strong_count(&self.shared) > 1 {
             let mut closing = lock(&CLOSING);
@@ -145,7 +146,7 @@ async fn unblock<T: Send + 'static>(
     work: impl FnOnce(&Shared) -> Result<T, JournalError> + Send + 'static,
 ) -> Result<T, JournalError> {
     let path = shared.journal.path.clone();
-    let done = tokio::task::spawn_blocking(move || work(&shared)).await;
+    let done = spawn_blocking(&Handle::current(), move || work(&shared)).await;
     done.map_err(|error| JournalError::io(&path, error.into()))?
 }
 

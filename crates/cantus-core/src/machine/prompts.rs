@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::size;
@@ -168,8 +167,8 @@ pub(super) fn recalled(memories: &[Recollection]) -> String {
 
 /// The line above a note, by which a model can tell the newer of two, or forget one.
 fn note_label(memory: &Recollection) -> String {
-    let time = memory.unix_micros.and_then(|micros| Timestamp::from_microsecond(micros).ok());
-    time.map_or_else(String::new, |time| format!("{time:.0}, id {}:\n", quoted(&memory.id)))
+    let time = memory.unix_micros.and_then(crate::memory::utc_text);
+    time.map_or_else(String::new, |time| format!("{time}, id {}:\n", quoted(&memory.id)))
 }
 
 pub(super) fn summary(text: &str) -> Message {

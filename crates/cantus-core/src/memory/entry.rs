@@ -1,6 +1,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    fmt::Write,
     hash::{BuildHasher, RandomState},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
@@ -201,4 +202,11 @@ impl From<&String> for Entry {
 pub(super) fn unix_micros(time: SystemTime) -> i64 {
     let micros = |span: Duration| i64::try_from(span.as_micros()).unwrap_or(i64::MAX);
     time.duration_since(UNIX_EPOCH).map_or_else(|before| -micros(before.duration()), micros)
+}
+
+/// An entry's time as a model reads it: RFC 3339, to the second. None outside 1970 to 9999.
+pub fn utc_text(unix_micros: i64) -> Option<String> {
+    let time = UNIX_EPOCH.checked_add(Duration::from_micros(unix_micros.try_into().ok()?))?;
+    let mut text = String::new();
+    write!(text, "{}", humantime::format_rfc3339_seconds(time)).ok().map(|()| text)
 }

@@ -13,6 +13,8 @@ use futures_core::Stream;
 use futures_util::{TryFutureExt, TryStreamExt, future::ready};
 
 pub(crate) use self::entry::MAX_TEXT;
+#[doc(hidden)]
+pub use self::entry::utc_text;
 pub use self::{
     embed::{Embed, Purpose},
     entry::{Entry, Scope},

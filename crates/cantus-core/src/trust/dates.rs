@@ -1,6 +1,6 @@
 //! Dates and times of day as people write them, in English and Chinese.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::HashSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
@@ -72,10 +72,10 @@ pub(super) fn parse_iso(text: &str) -> Option<(Option<Date>, Option<Time>)> {
 pub(super) struct Dates {
     dates: Vec<Date>,
     /// Days from today.
-    offsets: BTreeSet<i32>,
+    offsets: HashSet<i32>,
     /// From Monday, which is 0.
-    weekdays: BTreeSet<i32>,
-    days_of_month: BTreeSet<i32>,
+    weekdays: HashSet<i32>,
+    days_of_month: HashSet<i32>,
     times: Vec<Time>,
 }
 
@@ -119,7 +119,7 @@ impl Dates {
     }
 
     /// Any of `days` may be today. A weekday or a day of the month is one of the next two.
-    pub(super) fn has_date(&self, wanted: Date, days: &BTreeSet<i32>) -> bool {
+    pub(super) fn has_date(&self, wanted: Date, days: &HashSet<i32>) -> bool {
         let is_named = |date: &Date| {
             (date.month, date.day) == (wanted.month, wanted.day)
                 && date.year.is_none_or(|year| Some(year) == wanted.year)

@@ -85,11 +85,10 @@ impl Evidence {
         let wordings = Vec::from_iter(
             witnesses.iter().map(|it| (read(it.text.as_str()), it.sent.as_deref().map(read))),
         );
-        let days = LazyCell::new(|| {
-            BTreeSet::from_iter(wordings.iter().flat_map(|(text, _)| text.days()))
-        });
+        let days =
+            LazyCell::new(|| HashSet::from_iter(wordings.iter().flat_map(|(text, _)| text.days())));
         let first_to_state = |detail: &Detail| {
-            let days = if detail.is_date() { &*days } else { &BTreeSet::new() };
+            let days = if detail.is_date() { &*days } else { &HashSet::new() };
             let states = |wording: &Wording| wording.states(detail, days);
             let found = wordings.iter().position(|(text, sent)| {
                 states(text) && !sent.as_ref().is_some_and(|sent| states(sent))

@@ -1,6 +1,6 @@
 //! Tells whether a text states a value, however people write it.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::HashSet, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
@@ -70,7 +70,7 @@ impl Wording {
     }
 
     /// `days` are those of all the texts.
-    pub(super) fn states(&self, detail: &Detail, days: &BTreeSet<i32>) -> bool {
+    pub(super) fn states(&self, detail: &Detail, days: &HashSet<i32>) -> bool {
         let has_number = |wanted: f64| {
             let margin = if wanted.fract() == 0.0 { 1e-6 } else { wanted.abs() * 1e-12 };
             self.numbers.iter().any(|number| (number - wanted).abs() <= margin)

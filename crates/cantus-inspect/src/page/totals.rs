@@ -1,6 +1,9 @@
 //! Where a run's time, tokens and money went, by skill and by agent.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+};
 
 use cantus_core::model::Usage;
 use serde::Serialize;
@@ -63,7 +66,7 @@ impl Total {
 pub(super) fn of(items: &[Item]) -> [Table; 2] {
     let (mut skills, mut agents) = (BTreeMap::<&str, Total>::new(), BTreeMap::<&str, Total>::new());
     // The items above this one, and the agent that last started at each depth.
-    let (mut above, mut started) = (Vec::<&Item>::new(), BTreeMap::new());
+    let (mut above, mut started) = (Vec::<&Item>::new(), HashMap::new());
     for (at, item) in items.iter().enumerate() {
         above.truncate(item.depth);
         if item.kind == ItemKind::Start {
@@ -79,7 +82,7 @@ pub(super) fn of(items: &[Item]) -> [Table; 2] {
             agent.spend(item.usage);
             let callers =
                 above.iter().filter(|it| it.kind == ItemKind::Call).map(|it| it.title.as_str());
-            for skill in std::collections::BTreeSet::from_iter(callers) {
+            for skill in callers.collect::<HashSet<_>>() {
                 skills.entry(skill).or_default().spend(item.usage);
             }
         }

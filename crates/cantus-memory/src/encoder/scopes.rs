@@ -1,7 +1,7 @@
 //! What the encoder keeps for each scope: a lock while it encodes, and a backoff after a refusal.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -18,7 +18,7 @@ const MAX_BACKOFFS: usize = 10_000;
 
 /// A lock for each scope that a recall is encoding or waiting for.
 #[derive(Default)]
-pub(super) struct ScopeLocks(Mutex<BTreeMap<Scope, Arc<tokio::sync::Mutex<()>>>>);
+pub(super) struct ScopeLocks(Mutex<HashMap<Scope, Arc<tokio::sync::Mutex<()>>>>);
 
 pub(super) struct ScopeLock<'a> {
     locks: &'a ScopeLocks,
