@@ -8,17 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-/// The deepest value that an event may hold. serde_json reads 128 levels, and the event and what
-/// carries it take some.
-pub(crate) const MAX_STORED_DEPTH: usize = 100;
-
-/// Compact JSON with sorted keys. Any crate in a build can turn on serde_json's `preserve_order`,
-/// and prompts must not change with it.
-pub(crate) fn json_text(value: &Value) -> String {
-    let mut value = value.clone();
-    value.sort_all_objects();
-    value.to_string()
-}
+pub(crate) use crate::args::value::{MAX_STORED_DEPTH, json_text, nests_within};
 
 /// A string as it is, and any other value as JSON.
 pub(crate) fn plain_text(value: &Value) -> String {
@@ -42,15 +32,6 @@ pub fn json_size(value: &impl Serialize) -> usize {
 
     let mut count = Count(0);
     serde_json::to_writer(&mut count, value).map_or(usize::MAX, |()| count.0)
-}
-
-pub(crate) fn nests_within(value: &Value, levels: usize) -> bool {
-    let fits = |inner| levels > 0 && nests_within(inner, levels - 1);
-    match value {
-        Value::Array(items) => items.iter().all(fits),
-        Value::Object(fields) => fields.values().all(fits),
-        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => true,
-    }
 }
 
 /// Whether `value` holds more than about `bytes`. It stops counting there.

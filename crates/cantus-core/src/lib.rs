@@ -7,8 +7,6 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod agent;
-#[expect(clippy::wildcard_enum_match_arm, reason = "it matches on JSON and schemas, not events")]
-mod args;
 mod attachment;
 pub mod blocking;
 mod builtin;
@@ -26,11 +24,7 @@ pub mod memory;
 mod message;
 pub mod model;
 mod offload;
-mod panic;
 mod partial;
-#[cfg(feature = "protobuf")]
-#[expect(clippy::wildcard_enum_match_arm, reason = "it matches on schemas, not events")]
-mod protobuf;
 mod run;
 mod scheduler;
 mod secrets;
@@ -42,6 +36,10 @@ mod stand_in;
 pub mod testing;
 mod trust;
 mod version;
+
+#[cfg(feature = "protobuf")]
+use cantus_args::protobuf;
+use cantus_args::{self as args, panic};
 
 pub use self::{
     attachment::Attachment,
@@ -55,8 +53,8 @@ pub use self::skill::{
 };
 #[doc(hidden)]
 pub use self::{
-    args::schema::order as property_order, offload::spawn_blocking, secrets::hide_secrets,
-    skill::support as __private,
+    args::schema::order as property_order, knowledge::block::passages_in, offload::spawn_blocking,
+    secrets::hide_secrets, skill::support as __private,
 };
 
 pub use self::{

@@ -3,7 +3,13 @@
 use std::{process::Command, time::Instant};
 
 use anyhow::Result;
-use cantus_bench::{Options, Target};
+use cantus_bench::{Options, Target, median};
+
+const ROUNDS: usize = 3;
+
+/// Cargo keeps incremental state for a crate that it finds by path, which slows a first build. It
+/// keeps none for one from git or a registry, as rig is.
+const AS_A_DOWNLOAD: &str = "--config=build.incremental=false";
 
 fn first_build(package: &str, flags: &[&str]) -> Result<f64> {
     let cargo = |subcommand| {
@@ -17,6 +23,7 @@ fn first_build(package: &str, flags: &[&str]) -> Result<f64> {
     let (empty, mut build) = (tempfile::tempdir()?, cargo("build"));
     build
         .args(flags)
+        .env_remove("CARGO_INCREMENTAL")
         .env("CARGO_TARGET_DIR", empty.path())
         .env("CARGO_BUILD_BUILD_DIR", empty.path());
     let started = Instant::now();
@@ -26,17 +33,21 @@ fn first_build(package: &str, flags: &[&str]) -> Result<f64> {
 
 fn main() -> Result<()> {
     let options = Options::from_args();
-    let plain = first_build("first-agent", &[])?;
-    options.report("build: default features", plain, "s");
-    options.report(
-        "build: with `openai`",
-        first_build("first-agent", &["--features=openai"])?,
-        "s",
-    );
+    let (mut ours, mut rig) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        ours.push(first_build("first-agent", &[AS_A_DOWNLOAD])?);
+        if options.peers {
+            rig.push(first_build("rig", &[AS_A_DOWNLOAD, "--bin=first-agent"])?);
+        }
+    }
+    options.report("build: default features", median(ours.clone()), "s");
+    options.report("build: the same, by path", first_build("first-agent", &[])?, "s");
+    let with_openai = first_build("first-agent", &[AS_A_DOWNLOAD, "--features=openai"])?;
+    options.report("build: with `openai`", with_openai, "s");
     if options.peers {
-        let rig = first_build("rig", &["--bin=first-agent"])?;
-        options.report("build: rig 0.44, default features", rig, "s");
-        options.report_against("build: ours / rig", plain / rig, "times", Target::AtMost(0.4));
+        let ratio = median(ours.iter().zip(&rig).map(|(ours, rig)| ours / rig));
+        options.report("build: rig 0.44, default features", median(rig), "s");
+        options.report_against("build: ours / rig", ratio, "times", Target::AtMost(0.4));
     }
     Ok(())
 }

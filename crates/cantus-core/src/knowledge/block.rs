@@ -48,6 +48,11 @@ pub(crate) fn read(text: &str) -> Vec<Passage> {
     passages
 }
 
+/// The passages of every block in a `prompt`, which may hold other text too.
+pub fn passages_in(prompt: &str) -> impl Iterator<Item = Passage> {
+    prompt.split_inclusive(CLOSE).filter_map(|it| Some(&it[it.find(OPEN)?..])).flat_map(read)
+}
+
 fn read_place(line: &str) -> Option<Passage> {
     let (number, place) = line.strip_prefix('[')?.split_once("] ")?;
     Some(Passage { number: number.parse().ok()?, ..serde_json::from_str(place).ok()? })

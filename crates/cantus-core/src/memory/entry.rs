@@ -210,3 +210,14 @@ pub fn utc_text(unix_micros: i64) -> Option<String> {
     let mut text = String::new();
     write!(text, "{}", humantime::format_rfc3339_seconds(time)).ok().map(|()| text)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::utc_text;
+
+    #[test]
+    fn a_time_is_shown_to_the_second_and_a_far_one_not_at_all() {
+        assert_eq!(utc_text(1_000_000_000_999_999).as_deref(), Some("2001-09-09T01:46:40Z"));
+        assert_eq!([-1, i64::MIN, i64::MAX].map(utc_text), [None, None, None]);
+    }
+}

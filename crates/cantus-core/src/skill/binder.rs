@@ -58,7 +58,7 @@ impl<S: Slots> Binder for S {
     fn bind_protobuf(&self, plan: &Plan, layout: &Layout, message: &[u8]) -> Option<Arguments> {
         let mut cells = Box::<S::Cells>::default();
         let mut fields = Fields::root(plan, layout, message).ok()?;
-        while let Some(index) = fields.next().ok()? {
+        while let Some(index) = fields.next_field().ok()? {
             self.fill(&mut cells, index, fields.value()).ok()?;
         }
         complete(self, cells, "", &mut Vec::new())

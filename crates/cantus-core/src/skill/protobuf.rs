@@ -6,8 +6,11 @@ use super::{
     CallError, Checked, Context, Output, Registry, Skill, SkillError, catch_panic, checked::Sent,
     handle::Inner,
 };
-use crate::offload::{INLINE_BYTES, offload_if};
-use crate::protobuf::Layout;
+use crate::{
+    Spec,
+    offload::{INLINE_BYTES, offload_if},
+    protobuf::Layout,
+};
 
 impl Inner {
     #[inline]
@@ -26,7 +29,8 @@ impl Skill {
     /// # Errors
     /// If a parameter has no protobuf form, such as an enum with data, or a field number is taken.
     pub fn proto(&self) -> Result<String, SkillError> {
-        Ok(self.0.layout()?.render(&self.0.plan, self.spec()))
+        let Spec { name, description, args_schema, .. } = &**self.spec();
+        Ok(self.0.layout()?.render(&self.0.plan, name, description, args_schema))
     }
 
     /// [`check`](Self::check) for a message of the skill's [`proto`](Self::proto).

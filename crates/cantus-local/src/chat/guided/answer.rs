@@ -125,11 +125,7 @@ pub(super) fn write(
 /// sentence tends to stop where it ends, and cite nothing.
 pub(super) fn copied_source(asked: &str, answer: &str) -> Option<u32> {
     let answer = Some(answer.trim()).filter(|it| it.len() >= MIN_COPIED_BYTES)?;
-    let blocks = asked.split("<sources>\n").skip(1).filter_map(|it| it.split_once("</sources>"));
-    // A passage's own lines never start with a bracket.
-    let passages = blocks.flat_map(|(block, _)| block.split("\n[").skip(1));
-    let mut numbered = passages.filter_map(|passage| passage.split_once(']'));
-    numbered.find(|(_, text)| text.contains(answer))?.0.parse().ok()
+    cantus_core::passages_in(asked).find(|it| it.text.contains(answer)).map(|it| it.number)
 }
 
 /// A line for each effect that has run, or else the model would offer to run it.

@@ -79,8 +79,15 @@ fn waiting_skills_are_read_from_a_stored_part_of_this_version_only() {
 
 #[test]
 fn only_an_answer_that_is_copied_from_a_passage_is_given_its_number() {
-    let asked = "<sources>\nPassages.\n[3] {}\nYes. Breakfast ends at ten.\n\
-        [4] {}\n\\[9] 會員可免費停車兩小時。\n</sources>\n\nIs the pool on the roof?";
+    let asked = r#"<sources>
+Passages.
+[3] {"document":"hotel.md"}
+Yes. Breakfast ends at ten.
+[4] {"document":"parking.md"}
+\[9] 會員可免費停車兩小時。
+</sources>
+
+Is the pool on the roof?"#;
     for (answer, number) in [
         ("Breakfast ends at ten.\n", Some(3)),
         ("會員可免費停車兩小時。", Some(4)),
