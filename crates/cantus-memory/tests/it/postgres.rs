@@ -299,6 +299,38 @@ async fn approximate_search_keeps_the_top_ten() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Postgres"]
+async fn a_cached_plan_of_a_search_scans_no_table() {
+    // A connection has reported its scans by the time that it has closed.
+    const AWAIT_CLOSING: &str = "
+        SET statement_timeout = '60s';
+        DO $$ BEGIN
+            WHILE (SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+                   AND backend_type = 'client backend') > 1
+            LOOP PERFORM pg_sleep(0.05), pg_stat_clear_snapshot(); END LOOP;
+        END $$";
+    let server = Postgres::given_or_new().unwrap();
+    let url = server.database().unwrap();
+    let connect = async || EmbeddingMemory::connect(&url, approximate::embedder()).await.unwrap();
+    let memory = connect().await;
+    memory.remember_all((0..21_000).map(|n| Entry::new(n.to_string()))).await.unwrap();
+    best(&memory, "0").await;
+    drop(memory);
+    let cache_plans = "DO $$ BEGIN EXECUTE format(
+        'ALTER DATABASE %I SET plan_cache_mode = force_generic_plan', current_database()); END $$";
+    for sql in [AWAIT_CLOSING, "ANALYZE", cache_plans, "SELECT pg_stat_reset()"] {
+        server.execute(&url, sql).unwrap();
+    }
+
+    assert_eq!(best(&connect().await.with_approximate_search(), "7").await.text(), "7");
+    let assert_no_scan = "DO $$ BEGIN ASSERT (SELECT idx_scan > 0 AND seq_scan = 0
+        FROM pg_stat_user_tables WHERE relname = 'cantus_vectors'); END $$";
+    for sql in [AWAIT_CLOSING, assert_no_scan] {
+        server.execute(&url, sql).unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Postgres"]
 async fn a_crash_gives_errors_then_recovery_and_loses_nothing() {
     let server = Postgres::new().unwrap();
     let memory = hybrid(&server.database().unwrap()).await;

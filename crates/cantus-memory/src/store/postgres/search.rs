@@ -30,7 +30,7 @@ pub(super) async fn search(
     request: SearchRequest,
     keywords: Vec<Keyword>,
 ) -> Result<Vec<Hit>, PostgresError> {
-    session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    session.begin_read().await?;
     let hits = search_snapshot(session, sketches, request, keywords).await?;
     session.execute("COMMIT").await?;
     Ok(hits)

@@ -9,6 +9,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::PostgresError;
 
+/// Plans are cached, and one that was made for an empty table, or for any parameters, would scan
+/// the whole table to find a few rows.
+const USE_INDEXES: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+
 /// A connection from the pool.
 pub struct Session {
     client: Object,
@@ -52,20 +56,24 @@ impl Session {
         Ok(self.query(sql, &[&name]).await?.pop().map_or(Ok(false), |row| row.try_get(0))?)
     }
 
+    /// Begins a transaction whose reads all see one snapshot.
+    pub async fn begin_read(&self) -> Result<(), PostgresError> {
+        self.execute(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {USE_INDEXES}"))
+            .await
+    }
+
     /// Begins a transaction that will write.
     pub async fn begin_write(&self) -> Result<(), PostgresError> {
         let server_timeout = (self.timeout + Duration::from_secs(1)).as_millis();
         // - A writer waits for a lock, and must then see what the lock's holder did.
         // - A machine that is lost in mid-write would otherwise hold its locks for hours.
         // - The server should not go on with a statement that we gave up on.
-        // - A plan is cached, and one that was made for an empty table would scan it for each row.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
              SET LOCAL idle_in_transaction_session_timeout = '30s';
              SELECT set_config('statement_timeout', '{server_timeout}', true)
              WHERE current_setting('statement_timeout') = '0';
-             SET LOCAL enable_seqscan = off;
-             SET LOCAL jit = off"
+             {USE_INDEXES}"
         );
         self.execute(&begin).await
     }
